@@ -1,0 +1,86 @@
+"""`log(sigmoid(x))` or `log(1 - sigmoid(x))` becomes infinite where `logsigmoid` does not.
+
+The sigmoid rounds to 0 or 1 long before its logarithm is large, and a pairwise loss gets there as
+soon as the model is confident. Autocast does not help, since it leaves the sigmoid in half. An
+epsilon hides the infinity in fp32, but the loss goes flat and the worst samples get no gradient.
+
+| Expression | fp32 | bf16 | fp16 |
+|---|---|---|---|
+| `log(sigmoid(x))` fails below | -89 | -89 | -11 |
+| `log(1 - sigmoid(x))` fails above | 16.6 | 6.2 | 8.3 |
+
+The fix is safe, unless it drops an epsilon. An operand that is bounded tightly enough is not reported.
+
+## Bad
+
+```python
+import torch
+
+def reward_loss(chosen, rejected):
+    return -torch.log(torch.sigmoid(chosen - rejected)).mean()
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def reward_loss(chosen, rejected):
+    return -F.logsigmoid(chosen - rejected).mean()
+```
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from trainlint.analysis.file import File
+from trainlint.analysis.intervals import interval
+from trainlint.analysis.logarithms import LOGS, Logarithm, logarithms_of, passes_to_log
+from trainlint.claims import Unstable
+from trainlint.findings import Fix
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+MESSAGES = {
+    False: "log(sigmoid(x)) loses its gradient below x = -11 in fp16, and is -inf below -89 even in fp32; "
+    "write logsigmoid(x)",
+    True: "log(1 - sigmoid(x)) is -inf above x = 6.2 in bf16, and above 16.6 even in fp32; write logsigmoid(-x)",
+}
+WITH_EPSILON = "{} with an epsilon goes flat, so the worst samples get no gradient; write {}"
+SAFE_UP_TO = {False: 11.0, True: 5.0}
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    sigmoids = (found.value for found in file.operations("sigmoid"))
+    for log in chain(file.operations(*LOGS), file.in_helpers(sigmoids, passes_to_log, *LOGS)):
+        for found in logarithms_of(log, "sigmoid"):
+            x, flipped = found.inner.input, found.complement
+            message = MESSAGES[flipped]
+            if found.epsilon:
+                forms = (
+                    ("log(1 - sigmoid(x))", "logsigmoid(-x)")
+                    if flipped
+                    else ("log(sigmoid(x))", "logsigmoid(x)")
+                )
+                message = WITH_EPSILON.format(*forms)
+            reach = interval(x).high if flipped else -interval(x).low
+            yield Report(
+                found.site,
+                message,
+                related=[(found.inner.value, "the sigmoid"), (log.value, "the logarithm")],
+                fix=_fix(found),
+                claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)"),
+                guarded=reach <= SAFE_UP_TO[flipped] and found.epsilon < 1e-5,
+            )
+
+
+def _fix(found: Logarithm) -> Fix | None:
+    if not found.is_plain:
+        return None
+    rewrite = Rewrite(found.site)
+    function = rewrite.name("torch.nn.functional.logsigmoid")
+    sign = "-" * found.complement
+    rewrite.wrap(found.site, found.inner.input, f"{function}({sign}", ")", atom=found.complement)
+    rewrite.drop_if_unread(found.inner.value)
+    return rewrite.fix(f"use {function}({sign}x)", safe=not found.epsilon)

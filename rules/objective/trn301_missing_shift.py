@@ -1,0 +1,113 @@
+"""A causal language model is trained to predict its own input token instead of the next one.
+
+The logits at position `t` must be scored against token `t + 1`. Without that shift the model learns
+to copy: the loss falls to 0, and generation repeats the last token of the prompt.
+
+The finding is an error where the labels provably are the inputs. A causal head that takes its labels
+as a parameter is right only if its callers shift them, so the files that use the class are read: it
+is a warning where none of them shifts, and there is no finding where one does. Masked LMs,
+encoder-decoders and permutation LMs rightly do not shift.
+
+## Bad
+
+```python
+import torch.nn.functional as F
+
+def lm_loss(model, batch):
+    logits = model(batch["input_ids"]).logits
+    labels = batch["input_ids"]
+    return F.cross_entropy(logits.view(-1, logits.size(-1)), labels.view(-1))
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def lm_loss(model, batch):
+    logits = model(batch["input_ids"]).logits[:, :-1]
+    labels = batch["input_ids"][:, 1:]
+    return F.cross_entropy(logits.reshape(-1, logits.size(-1)), labels.reshape(-1))
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.causality import feeds_a_causal_model, is_causal_head, shifts_labels, users_of
+from trainlint.analysis.constants import constant
+from trainlint.analysis.file import File
+from trainlint.analysis.flow import in_callers
+from trainlint.analysis.operations import Operation, operation_at
+from trainlint.analysis.tokens import Alignment, alignment, fed_into
+from trainlint.analysis.values import Parameter
+from trainlint.claims import Misaligned
+from trainlint.findings import Fix
+from trainlint.knowledge.operations import TOKEN_LOSSES
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+CURE = "score logits[..., :-1, :] against labels[..., 1:]"
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    for loss in file.operations(*TOKEN_LOSSES):
+        aligned = alignment(loss)
+        if aligned.shift != 0:
+            continue
+        if aligned.inputs:
+            yield from _where_labels_are_inputs(loss, [loss])
+        elif isinstance(aligned.labels.root, Parameter):
+            yield from _with_labels_from_callers(loss, aligned)
+
+
+def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iterator[Report]:
+    shifts = [(context, alignment(context)) for context in contexts]
+    for context, aligned in shifts:
+        if aligned.inputs and aligned.shift == 0 and feeds_a_causal_model(aligned):
+            yield Report(
+                loss.value,
+                f"the labels are the input tokens, unshifted, so the model learns to copy its input; {CURE}",
+                related=[(context.value.scope.caller or aligned.layers[-1], "the same tokens go in here")],
+                fix=None if any(other.inputs and other.shift for _, other in shifts) else _fix(loss),
+                claim=Misaligned(context, aligned),
+            )
+            return
+
+
+def _with_labels_from_callers(loss: Operation, aligned: Alignment) -> Iterator[Report]:
+    function = loss.value.scope.function
+    head = function.owner if function and is_causal_head(function, aligned) else None
+    users = users_of(head) if head else []
+    modules = dict.fromkeys([loss.value.scope.module, *users])
+    twins = (operation_at(twin) for module in modules for twin in in_callers(loss.value, module))
+    proven = list(_where_labels_are_inputs(loss, list(filter(None, twins))))
+    yield from proven
+    if proven or not head or not any(fed_into(aligned.logits.root)):
+        return
+    if not any(shifts_labels(user, head.module) for user in users):
+        yield Report(
+            loss.value,
+            f"{head.name} scores position t against label t, and no caller in this project shifts the labels: "
+            f"given its input as labels, it learns to copy; {CURE}",
+            fix=_fix(loss),
+            claim=Misaligned(loss, aligned),
+            severity="warning",
+        )
+
+
+def _fix(loss: Operation) -> Fix | None:
+    logits, labels = operation_at(loss.input), operation_at(loss["target"])
+    if not (logits and labels and {logits.name, labels.name} <= {"view", "reshape"}):
+        return None
+    if (
+        [constant(size) for size in labels.rest] != [-1]
+        or len(logits.rest) != 2
+        or constant(logits.rest[0]) != -1
+    ):
+        return None
+    rewrite = Rewrite(loss.value)
+    for flattened, index in ((logits, "[..., :-1, :]"), (labels, "[..., 1:]")):
+        suffix = index + ".contiguous()" * (flattened.name == "view")
+        rewrite.wrap(flattened.input, flattened.input, "", suffix, atom=True)
+    return rewrite.fix("shift the labels by one, for batch-first tensors", safe=False)

@@ -1,0 +1,73 @@
+"""A script shuffles its data and never seeds torch, so no two runs see the same order.
+
+`shuffle=True` and the random samplers draw from torch's global generator, which starts differently in
+every process. Runs then differ by more than the change that you wanted to measure.
+
+The rule follows a script from its entry point through the project's own functions. A seed anywhere
+in the run counts, as do a `generator=` and the transformers Trainer, which seeds by itself. Library
+code without an entry point is not reported.
+
+## Bad
+
+```python
+from torch.utils.data import DataLoader
+
+def main():
+    for batch in DataLoader(range(1000), batch_size=8, shuffle=True):
+        print(batch)
+
+if __name__ == "__main__":
+    main()
+```
+
+## Good
+
+```python
+import torch
+from torch.utils.data import DataLoader
+
+def main():
+    torch.manual_seed(0)
+    for batch in DataLoader(range(1000), batch_size=8, shuffle=True):
+        print(batch)
+
+if __name__ == "__main__":
+    main()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.run import Run
+from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
+from trainlint.claims import RunsDiffer
+from trainlint.findings import Fix
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    run = file.run
+    if not run or any("torch" in seed.generators for seed in seeds(run)):
+        return
+    loaders = list(shuffles(run))
+    if loaders and not run.may_hide(SEEDING_WORDS):
+        yield Report(
+            loaders[0],
+            "this loader shuffles and nothing in the run seeds torch, so every run sees another order; "
+            "call torch.manual_seed at the start",
+            related=[(other, "this one too") for other in loaders[1:]],
+            fix=_fix(run),
+            claim=RunsDiffer(run, loaders[0]),
+        )
+
+
+def _fix(run: Run) -> Fix | None:
+    start = run.start_of_work()
+    if start is None:
+        return None
+    rewrite = Rewrite(start)
+    rewrite.insert_before(start, f"{rewrite.name('torch.manual_seed')}(0)")
+    return rewrite.fix("seed torch at the start of the run", safe=False)

@@ -1,0 +1,53 @@
+"""The run's only seed is itself random, and there is no way to fix it.
+
+A seed from the clock, the process id or an unseeded generator looks like seeding, yet no run can be
+repeated. Take the seed from an option. A random default behind such an option is fine.
+
+The rule knows the seeding calls of torch, NumPy, `random` and MXNet, and the helpers of transformers,
+accelerate and Lightning.
+
+## Bad
+
+```python
+import random
+import torch
+
+if __name__ == "__main__":
+    torch.manual_seed(random.randint(0, 1000))
+```
+
+## Good
+
+```python
+import argparse
+import torch
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    torch.manual_seed(parser.parse_args().seed)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
+from trainlint.claims import RunsDiffer
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    run = file.run
+    if not run or not all(seed.entropy for seed in seeds(run)):
+        return
+    first = next((seed for seed in seeds(run) if seed.argument or "torch" in seed.generators), None)
+    if first and first.entropy and not run.may_hide(SEEDING_WORDS):
+        source, description = first.entropy
+        yield Report(
+            first.call,
+            f"the run's only seed comes from {description}, so no run can be repeated; take it from an option",
+            related=[(source, "the seed is drawn here")],
+            claim=RunsDiffer(run, next(shuffles(run), None)),
+        )

@@ -1,0 +1,64 @@
+"""A seeded run trains through a CUDA kernel that does not repeat.
+
+A seed fixes the weights and the data order, but the backward pass of attention, convolutions,
+`scatter_add` and others adds in an order that varies, so two runs drift apart. Many people accept
+that for the speed, which is why this rule is opt-in. TRN408 covers runs that ask for determinism.
+
+## Bad
+
+```python
+import torch
+from transformers import AutoModelForCausalLM, Trainer, set_seed
+
+set_seed(0)
+model = AutoModelForCausalLM.from_pretrained("Qwen/Qwen2.5-0.5B", dtype=torch.bfloat16)
+Trainer(model).train()
+```
+
+## Good
+
+```python
+import torch
+from transformers import AutoModelForCausalLM, Trainer, set_seed
+
+set_seed(0, deterministic=True)
+model = AutoModelForCausalLM.from_pretrained("Qwen/Qwen2.5-0.5B", dtype=torch.bfloat16)
+Trainer(model).train()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.determinism import determinism, unrepeatable_kernels
+from trainlint.analysis.file import File
+from trainlint.analysis.seeding import seeds
+from trainlint.analysis.training import first_training_step
+from trainlint.claims import KernelDiffers
+from trainlint.rule import Report, rule
+
+NAMES = {"sdpa": "SDPA", "flash": "flash attention"}
+
+
+@rule("warning", default=False)
+def check(file: File) -> Iterator[Report]:
+    run = file.run
+    seed = (
+        next((seed for seed in seeds(run) if "torch" in seed.generators and not seed.entropy), None)
+        if run
+        else None
+    )
+    if not run or not seed or not first_training_step(run):
+        return
+    asked = determinism(run)
+    covered_elsewhere = bool(asked.partial or asked.strict)
+    kernels = (
+        each for each in unrepeatable_kernels(run, asked) if not (each.is_attention and covered_elsewhere)
+    )
+    if kernel := next(kernels, None):
+        yield Report(
+            kernel.value,
+            f"the run is seeded but trains through {NAMES.get(kernel.name, kernel.name)}, which differs from run to "
+            "run on CUDA; call torch.use_deterministic_algorithms(True)",
+            related=[(seed.call, "the seed does not cover it")],
+            claim=KernelDiffers(run, kernel, asked),
+        )

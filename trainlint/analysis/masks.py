@@ -1,0 +1,162 @@
+"""Large constants that mask scores, followed to the dtype that has to hold them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from trainlint.analysis.constants import numbers, reachable
+from trainlint.analysis.dtypes import dtype, dtype_operand, kind, overflows, requested_dtype
+from trainlint.analysis.flow import Use, downstream, uses
+from trainlint.analysis.intervals import UNIT, interval
+from trainlint.analysis.operations import Operation, chain, operation_at
+from trainlint.analysis.values import Value, spelling
+from trainlint.knowledge import operations as known
+from trainlint.precision import Precision
+
+FILL_OPERANDS = {
+    "masked_fill": ("value",),
+    "fill": ("value",),
+    "full": ("value",),
+    "full_like": ("value",),
+    "new_full": ("value",),
+    "setitem": ("value",),
+    "where": ("input", "other"),
+    "mul": ("input", "other"),
+}
+_MASK_NAME = re.compile(r"mask|pad|valid", re.IGNORECASE)
+_CARRY_A_FILL = known.SAME_ELEMENTS | known.words(
+    "add sub cat stack tril triu buffer parameter setitem masked_fill where"
+)
+
+
+@dataclass(eq=False)
+class Fill:
+    """An operation that writes a constant into some positions of a tensor."""
+
+    operation: Operation
+    constant: Value
+
+    def amounts(self, precision: Precision | None = None) -> list[float]:
+        return numbers(self.constant, precision)
+
+    def filled(self) -> Value | None:
+        """The tensor that lends the result its dtype."""
+        operands = (self.operation.get(name) for name in ("input", "other"))
+        return next(
+            (each for each in operands if each and each is not self.constant and not numbers(each)), None
+        )
+
+
+def fill_of(found: Operation, at_least: float) -> Fill | None:
+    """The fill, if the operation is one and its constant reaches that magnitude."""
+    for name in FILL_OPERANDS.get(found.name, ()):
+        constant = found.get(name)
+        amounts = [each for each in numbers(constant) if abs(each) >= at_least] if constant else []
+        if constant and amounts and found.library in (None, "torch"):
+            fill = Fill(found, constant)
+            return fill if _masks_a_tensor(fill, min(amounts)) else None
+    return None
+
+
+def _masks_a_tensor(fill: Fill, amount: float) -> bool:
+    found, filled = fill.operation, fill.filled()
+    if amount > 0 and isinstance(amount, int) and found.name != "mul":
+        return False  # A sentinel among indices.
+    if found.name == "mul":
+        subtracted = any(use.name == "sub" and operand == "other" for use, operand, _ in uses(found.value))
+        return (
+            filled is not None and (amount < 0 or subtracted) and is_mask(filled) and _is_tensor(found.value)
+        )
+    return found.name == "masked_fill" or _is_tensor(found.value)
+
+
+def _is_tensor(value: Value) -> bool:
+    made = kind(value)
+    if made:
+        return made == "tensor"
+    later = downstream(value, lambda use: use.operation.name in _CARRY_A_FILL)
+    return any(
+        kind(use.operation.value) == "tensor" and use.operation.name not in known.WRAPPERS for use in later
+    )
+
+
+def is_mask(value: Value) -> bool:
+    """Whether the value holds only zeros and ones, by its making or by its name."""
+    steps = [value, *chain(value, known.SAME_ELEMENTS)]
+    last = operation_at(steps[-1])
+    if last and last.name == "sub" and numbers(last.input) == [1]:
+        return True
+    if last and last.name in (
+        "invert",
+        "logical_and",
+        "logical_or",
+        "tril",
+        "triu",
+        "one_hot",
+        *known.BOOLEAN_RESULTS,
+    ):
+        return True
+    is_constant = bool(numbers(value))
+    return any(_MASK_NAME.search(spelling(step)) for step in steps) or (
+        is_constant and interval(value).within(*UNIT)
+    )
+
+
+def carries_fill(use: Use) -> bool:
+    """Whether the operation's result still holds the constant."""
+    name = use.operation.name
+    if name == "mul":
+        other = use.operation["other" if use.operand == "input" else "input"]
+        return is_mask(other)
+    if name in ("add", "sub", "where", "setitem", "cat", "stack"):
+        return use.operand in ("input", "other", "value", "tensors")
+    return name in _CARRY_A_FILL and use.operand in ("input", "data")
+
+
+def overflow_path(fill: Fill, precision: Precision) -> list[Use] | None:
+    """The steps from the fill to the first tensor too narrow for it: none where that is the filled one."""
+    start = fill.operation.value
+    amount = max(fill.amounts(precision), key=abs, default=0)
+    if not overflows(amount, precision.activations) or not reachable(start, precision):
+        return None
+    if overflows(amount, dtype(start, precision)):
+        return []
+    for use in downstream(start, lambda use: carries_fill(use) and reachable(use.operation.value, precision)):
+        result = use.operation.value
+        if carries_fill(use) and _narrows(use) and reachable(result, precision):
+            if overflows(amount, dtype(result, precision)):
+                return use.path()
+    return None
+
+
+def _narrows(use: Use) -> bool:
+    """Whether the result's dtype owes nothing to this operand."""
+    found = use.operation
+    if found.name in known.CASTS:
+        return found.name in known.FIXED_CASTS or dtype_operand(found) is not None
+    return found.name in ("buffer", "parameter") or (found.in_place and use.operand != "input")
+
+
+def path_to_softmax(fill: Fill, start: list[Use]) -> list[Use]:
+    """The path, extended to the softmax that reads it where there is one."""
+    last = start[-1].operation.value if start else fill.operation.value
+    for use in downstream(
+        last,
+        lambda use: carries_fill(use) or (use.operation.name in ("mul", "div") and use.operand == "input"),
+    ):
+        if use.operation.name in ("softmax", "log_softmax") and use.operand == "input":
+            return [*start, *use.path()]
+    return start
+
+
+def is_upcast(fill: Fill) -> bool:
+    """Whether the filled tensor was cast to fp32 on purpose."""
+    filled = fill.filled()
+    steps = (
+        map(operation_at, chain(filled, known.SAME_ELEMENTS))
+        if filled and fill.operation.name != "mul"
+        else ()
+    )
+    casts = (requested_dtype(step, Precision.FP16) for step in steps if step and step.name in known.CASTS)
+    return next(filter(None, casts), None) == "float32"

@@ -1,0 +1,194 @@
+"""A file cut into pieces, so that LibCST parses only those that something asks for."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import Literal
+
+import libcst as cst
+from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
+
+from trainlint import syntax
+from trainlint.errors import Unreadable
+from trainlint.findings import Position
+
+TOO_DEEP = "the code is nested too deeply to analyse"
+Kind = Literal["def", "class", "import", "assignment", "call", "code"]
+
+
+class _Tree:
+    def __init__(self, text: str) -> None:
+        self.module = cst.parse_module(text)
+
+    @cached_property
+    def ranges(self) -> dict[cst.CSTNode, CodeRange]:
+        return dict(MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider))
+
+
+# Keyed by text, so an edit in the editor costs only the piece that it touched.
+_parse = lru_cache(maxsize=256)(_Tree)
+
+
+class Chunk:
+    """Whole lines of a file that LibCST parses together."""
+
+    def __init__(self, text: str, first_row: int, nested: bool = False) -> None:
+        self._nested = nested
+        self._text = ("if 1:\n" if nested else "") + text + "\n"
+        self._rows_above = first_row - 1 - nested
+
+    def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
+        try:
+            tree = _parse(self._text)
+        except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
+            row = getattr(error, "raw_line", 1 + self._nested) + self._rows_above
+            raise Unreadable("LibCST cannot parse this statement", row) from error
+        body: Sequence[cst.BaseStatement] = tree.module.body
+        if self._nested:
+            body = cst.ensure_type(cst.ensure_type(body[0], cst.If).body, cst.IndentedBlock).body
+        return Parsed(tree, self._rows_above, self._text), body
+
+
+@dataclass(eq=False)
+class Parsed:
+    """Where the nodes of a chunk lie in the file."""
+
+    _tree: _Tree
+    _rows_above: int
+    text: str
+
+    def extent(self, node: cst.CSTNode) -> tuple[Position, Position]:
+        """Without the node's own parentheses."""
+        found = self._tree.ranges[node]
+        start, end = (Position(at.line + self._rows_above, at.column + 1) for at in (found.start, found.end))
+        return start, end
+
+    @cached_property
+    def is_faithful(self) -> bool:
+        """LibCST drops some odd whitespace, and then its positions are no ground for an edit."""
+        return self._tree.module.code == self.text
+
+
+@dataclass(eq=False)
+class Piece:
+    """One statement of a module or class body."""
+
+    kind: Kind
+    text: str
+    source: Chunk | tuple[Parsed, Sequence[cst.BaseStatement]]
+    """For a class, only the header needs to be there."""
+    names: tuple[str, ...] | None = None
+    """What it binds; `None` for any word in its text."""
+    members: list[Piece] = field(default_factory=list)
+
+    def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
+        return self.source.statements() if isinstance(self.source, Chunk) else self.source
+
+    def may_bind(self, name: str) -> bool:
+        if self.names is not None:
+            return name in self.names
+        return name in self.text and re.search(rf"(?<![\w.]){name}\b", self.text) is not None
+
+
+@lru_cache(maxsize=256)
+def outline(text: str) -> list[Piece]:
+    try:
+        tree = syntax.parse(text)
+    except SyntaxError as error:
+        return _outline_newer_syntax(text, error)
+    except ValueError as error:
+        raise Unreadable(f"syntax error: {error}") from error
+    except (RecursionError, MemoryError) as error:
+        raise Unreadable(TOO_DEEP) from error
+    return list(_cut(tree.body, text.split("\n"), nested=False))
+
+
+def _outline_newer_syntax(text: str, error: SyntaxError) -> list[Piece]:
+    """What the interpreter rejects may be a later Python, which LibCST reads."""
+    refusal = Unreadable(f"syntax error: {error.msg}", error.lineno or 1, error.offset or 1)
+    if "\0" in text or "too many" in error.msg or not _NEWER_SYNTAX.search(error.text or "type "):
+        raise refusal from error
+    try:
+        parsed, statements = Chunk(text, 1).statements()
+    except Unreadable:
+        raise refusal from error
+    return [piece_of(statement, parsed) for statement in statements]
+
+
+# Half-typed code is common in an editor, and LibCST is slow to reject a long file.
+_NEWER_SYNTAX = re.compile(r"""\b(?:type|def|class|except|lazy)\b|\b[rR]?[fFtT][rR]?["']|[*{}]""")
+
+
+def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
+    """The piece for a statement that is parsed already."""
+    source = parsed, [node]
+    if isinstance(node, cst.FunctionDef):
+        return Piece("def", parsed.text, source, (node.name.value,))
+    if isinstance(node, cst.ClassDef):
+        body = node.body.body if isinstance(node.body, cst.IndentedBlock) else ()
+        return Piece(
+            "class", parsed.text, source, (node.name.value,), [piece_of(item, parsed) for item in body]
+        )
+    return Piece("code", cst.Module([]).code_for_node(node), source)
+
+
+def _cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[Piece]:
+    for group in _sharing_lines(body):
+        node, first = group[0], _first_row(group[0], lines)
+        text = "\n".join(lines[first - 1 : group[-1].end_lineno])
+        chunk = Chunk(text, first, nested)
+        match node:
+            case _ if len(group) > 1:
+                yield Piece("code", text, chunk)
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                yield Piece("def", text, chunk, (node.name,))
+            case ast.ClassDef():
+                yield _class_piece(node, Piece("class", text, chunk, (node.name,)), lines, nested)
+            case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.AnnAssign(value=None):
+                pass
+            case ast.Expr():
+                yield Piece("call", text, chunk, ())
+            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+                yield Piece("assignment", text, chunk, (name,))
+            case ast.Import() | ast.ImportFrom():
+                names = tuple(alias.asname or alias.name.partition(".")[0] for alias in node.names)
+                yield Piece("import", text, chunk, names)
+            case _:
+                yield Piece("import" if _only_imports(node) else "code", text, chunk)
+
+
+def _class_piece(node: ast.ClassDef, piece: Piece, lines: list[str], nested: bool) -> Piece:
+    first, body_row = _first_row(node, lines), _first_row(node.body[0], lines)
+    indent = lines[node.body[0].lineno - 1][: node.body[0].col_offset]
+    if not indent.strip(" \t\f@"):
+        piece.source = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
+        piece.members = list(_cut(node.body, lines, nested=True))
+    return piece
+
+
+def _sharing_lines(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:
+    groups: list[list[ast.stmt]] = []
+    for node in body:
+        if groups and groups[-1][-1].end_lineno == node.lineno:
+            groups[-1].append(node)
+        else:
+            groups.append([node])
+    return groups
+
+
+def _first_row(node: ast.stmt, lines: list[str]) -> int:
+    decorators: list[ast.expr] = getattr(node, "decorator_list", [])
+    if not decorators:
+        return node.lineno
+    return next(row for row in range(decorators[0].lineno, 0, -1) if lines[row - 1].lstrip().startswith("@"))
+
+
+def _only_imports(node: ast.AST) -> bool:
+    if isinstance(node, ast.If | ast.Try | ast.ExceptHandler):
+        blocks = (getattr(node, name, ()) for name in ("body", "handlers", "orelse", "finalbody"))
+        return all(_only_imports(child) for block in blocks for child in block)
+    return isinstance(node, ast.Import | ast.ImportFrom | ast.Pass | ast.Raise)

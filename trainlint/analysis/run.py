@@ -1,0 +1,192 @@
+"""The calls and assignments that a script makes, in order, through its helpers and other files."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator
+
+import libcst as cst
+
+from trainlint.analysis.constants import reachable
+from trainlint.analysis.definitions import Function, Module
+from trainlint.analysis.origin import api, callee_class, class_member, follow, resolve, target
+from trainlint.analysis.scope import Scope
+from trainlint.analysis.values import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Defined,
+    Imported,
+    Name,
+    Operator,
+    Value,
+    spelling,
+)
+from trainlint.knowledge.libraries import HOOKS, INERT_PACKAGES
+
+MAX_SCOPES = 400
+MAX_VISITS = 6
+
+_BORING = sys.stdlib_module_names | {""}
+_MAIN_GUARD = re.compile(r"""if\W+(?:__name__\W+__main__|__main__\W+__name__)""")
+_DRIVES_TRAINING = re.compile(r"\.(?:backward|fit|train)\(|\bfor\b.+\bin\b.*(?:loader|Loader|_dl\b|\bdl\b)")
+_SETS_UP_A_RUN = re.compile(r"seed|determinis")
+
+
+def is_entry_point(module: Module) -> bool:
+    if module.document.is_notebook:
+        return True
+    functions = {piece.names[0] for piece in module.pieces if piece.kind == "def" and piece.names}
+    running = [piece for piece in module.pieces if piece.kind in ("code", "call", "assignment")]
+    has_loader = any("DataLoader(" in piece.text for piece in running)
+    return any(
+        _MAIN_GUARD.match(piece.text)
+        or (piece.kind == "call" and piece.text.partition("(")[0] in functions)
+        or (has_loader and piece.text.startswith(("for ", "while ")))
+        or (
+            not re.search(r"^\s+(?:def|class) ", piece.text, re.MULTILINE)
+            and _DRIVES_TRAINING.search(piece.text)
+        )
+        for piece in running
+    )
+
+
+class Run:
+    """Iterating gives the steps. They are found lazily, so a rule that stops early saves the rest."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._visits: Counter[Function] = Counter()
+        self._unfollowed: set[Call] = set()
+        self._steps: list[Value] = []
+        self._remaining = self._start()
+
+    def __iter__(self) -> Iterator[Value]:
+        index = 0
+        while True:
+            if index == len(self._steps):
+                if (step := next(self._remaining, None)) is None:
+                    return
+                self._steps.append(step)
+            yield self._steps[index]
+            index += 1
+
+    def calls(self) -> Iterator[Call]:
+        return (step for step in self if type(step) is Call)
+
+    def start_of_work(self) -> Value | None:
+        """The script's first call beyond the standard library, where a statement before it would run once."""
+        for call in self.module.scope.values:
+            if isinstance(call, Call) and (
+                target(call) or callee_class(call) or _package(call) not in _BORING
+            ):
+                regions = [region for region in call.regions() if region.kind != "with"]
+                return (
+                    call
+                    if all(spelling(next(iter(region.head.inputs), call)) == "__name__" for region in regions)
+                    else None
+                )
+        return None
+
+    def may_hide(self, words: re.Pattern[str]) -> bool:
+        """Whether a call that the analysis cannot see into might do what the words suggest."""
+        return any(self._may_hide(call, words) for call in self.calls())
+
+    def _may_hide(self, call: Call, words: re.Pattern[str]) -> bool:
+        if found := target(call):
+            return call in self._unfollowed and words.search(found.function.piece.text) is not None
+        callee = resolve(call.function)
+        package = _package(call)
+        if package in INERT_PACKAGES or package in sys.stdlib_module_names or callee_class(call):
+            return False
+        if isinstance(callee, Attribute) and isinstance(base := resolve(callee.base), Call):
+            if _package(base) in INERT_PACKAGES:
+                return False
+        # A foreign function whose result is thrown away is called for an effect, and that may be any.
+        statement = call.place.statement
+        for_effect = (
+            isinstance(callee, Imported | Name)
+            and isinstance(statement, cst.Expr)
+            and statement.value is call.node
+        )
+        return for_effect or any(map(words.search, [spelling(call), *call.keywords]))
+
+    def _start(self) -> Iterator[Value]:
+        for module in _imported_set_up(self.module):
+            yield from self._walk(module.scope)
+        yield from self._walk(self.module.scope)
+
+    def _walk(self, scope: Scope) -> Iterator[Value]:
+        for value in scope.values:
+            is_store = type(value) is AttributeStore or (type(value) is Operator and value.name == "setitem")
+            if (is_store or type(value) is Call) and reachable(value):
+                started = list(self._started_by(value)) if isinstance(value, Call) else []
+                yield value
+                for inner in started:
+                    yield from self._walk(inner)
+
+    def _started_by(self, call: Call) -> Iterator[Scope]:
+        if found := target(call):
+            scope = follow(call) if self._admit(found.function) else None
+            if scope:
+                yield scope
+            else:
+                self._unfollowed.add(call)
+        else:
+            yield from self._callbacks(call)
+        if cls := callee_class(call):
+            for hook in (class_member(cls, name) for name in HOOKS):
+                if (
+                    isinstance(hook, Function)
+                    and hook.receiver
+                    and not self._visits[hook]
+                    and self._admit(hook)
+                ):
+                    yield hook.scope_with({hook.receiver: call}, call)
+
+    def _callbacks(self, call: Call) -> Iterator[Scope]:
+        """`mp.spawn(worker)`, `fire.Fire(main)`. What a loader runs in its workers is not the run's own."""
+        if "DataLoader" in spelling(call):
+            return
+        for argument in call.inputs[1:]:
+            passed = resolve(argument) if isinstance(argument, Name | Defined) else None
+            if isinstance(passed, Defined) and isinstance(function := passed.definition, Function):
+                if not self._visits[function] and self._admit(function):
+                    yield function.scope_with({}, call)
+
+    def _admit(self, function: Function) -> bool:
+        self._visits[function] += 1
+        return self._visits[function] <= MAX_VISITS and len(self._visits) <= MAX_SCOPES
+
+
+def _package(call: Call) -> str:
+    return (api(call.function) or "").partition(".")[0]
+
+
+def _imported_set_up(script: Module) -> Iterator[Module]:
+    """The project's modules that set something up as they are imported."""
+    seen = {script}
+    importers = [script]
+    for _ in range(2):
+        importers = [
+            module for importer in importers for module in imports_of(importer) if module not in seen
+        ]
+        for module in dict.fromkeys(importers):
+            seen.add(module)
+            running = [piece.text for piece in module.pieces if piece.kind in ("code", "call")]
+            if any(_SETS_UP_A_RUN.search(text) and not _MAIN_GUARD.match(text) for text in running):
+                yield module
+
+
+def imports_of(module: Module) -> list[Module]:
+    found = []
+    for value in module.import_scope.values:
+        if isinstance(value, Imported):
+            package = value.dotted.rpartition(".")[0]
+            names = (value.dotted, package if package.strip(".") else "")
+            found += [
+                next(filter(None, (module.project.imported(name, module) for name in names if name)), None)
+            ]
+    return list(filter(None, dict.fromkeys(found)))

@@ -1,0 +1,1 @@
+"""Tables of facts about torch and the libraries around it. Data only."""

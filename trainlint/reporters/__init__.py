@@ -1,0 +1,16 @@
+"""One module for each output format, each with `write(findings, workspace, stream)`."""
+
+import importlib
+from collections.abc import Sequence
+from typing import TextIO
+
+from trainlint.findings import Finding
+from trainlint.workspace import Workspace
+
+FOR_PEOPLE = ("full", "concise")
+FORMATS = (*FOR_PEOPLE, "json", "github", "gitlab", "sarif")
+
+
+def write(format_name: str, findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:
+    if findings or format_name not in FOR_PEOPLE:
+        importlib.import_module(f"{__name__}.{format_name}").write(findings, workspace, stream)

@@ -1,0 +1,86 @@
+"""Code frames, related locations, the fix and the probe's evidence."""
+
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from trainlint.findings import Finding, Span, Verdict
+from trainlint.reporters.text import location, printable
+from trainlint.workspace import Workspace
+
+MAX_FRAME_ROWS = 6
+MAX_FRAME_COLUMNS = 200
+GUTTER = "bold blue"
+STYLES = {
+    "error": "bold red",
+    "warning": "bold yellow",
+    "confirmed": "bold red",
+    "dismissed": "bold green",
+    "inconclusive": "bold yellow",
+}
+
+
+def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:
+    console = Console(file=stream, soft_wrap=True)
+    for finding in findings:
+        console.print(Text("\n").join(_lines(finding, workspace)), end="\n\n")
+
+
+def _lines(finding: Finding, workspace: Workspace) -> Iterator[Text]:
+    style = STYLES["dismissed" if finding.dismissed else finding.severity]
+    yield Text.assemble(
+        (f"{finding.code} {finding.name}", style), (f": {printable(finding.message)}", "bold")
+    )
+    yield from frame(finding.span, workspace, "-->", style)
+    for span, message in finding.related:
+        yield from frame(span, workspace, ":::", "cyan", message)
+    if finding.fix and not finding.dismissed:
+        yield Text.assemble(
+            (f"  fix ({'safe' if finding.fix.safe else 'unsafe'})", "green"),
+            f": {printable(finding.fix.message)}",
+        )
+    if finding.probe:
+        yield from _evidence(finding.probe)
+
+
+def frame(span: Span, workspace: Workspace, arrow: str, style: str, label: str = "") -> Iterator[Text]:
+    document = workspace.readable(span.path)
+    lines = (
+        document.cell_lines(span.cell)[span.start.row - 1 : span.end.row][:MAX_FRAME_ROWS] if document else []
+    )
+    width = len(str(span.start.row + len(lines)))
+    yield Text.assemble((f"{' ' * width}{arrow} ", GUTTER), printable(location(span)))
+    margin = (f"{' ' * width} | ", GUTTER)
+    for row, line in enumerate(lines, span.start.row):
+        first = span.start.column - 1 if row == span.start.row else len(line) - len(line.lstrip())
+        last = span.end.column - 1 if row == span.end.row else len(line)
+        left = max(0, first - MAX_FRAME_COLUMNS // 2) if len(line) > MAX_FRAME_COLUMNS else 0
+        right = left + MAX_FRAME_COLUMNS
+        before, marked = _shown(line[left:first]), _shown(line[first : min(last, right)])
+        yield Text.assemble((f"{row:>{width}} | ", GUTTER), _shown(line[left:right]))
+        note = f" {printable(label)}" if label and row == span.start.row + len(lines) - 1 else ""
+        yield Text.assemble(margin, " " * cell_len(before), ("^" * max(1, cell_len(marked)) + note, style))
+
+
+def _shown(code: str) -> str:
+    return printable(code.replace("\t", "    "))
+
+
+def _evidence(verdict: Verdict) -> Iterator[Text]:
+    yield Text.assemble(
+        "  probe: ",
+        (verdict.outcome, STYLES[verdict.outcome]),
+        printable(f" on {verdict.device}: {verdict.reason}"),
+    )
+    if any(trial.witness for trial in verdict.precisions.values()):
+        for precision, (outcome, witness) in verdict.precisions.items():
+            yield Text.assemble(
+                f"    {precision:<9}",
+                (f"{outcome:<13}", STYLES[outcome].removeprefix("bold ")),
+                printable(witness or ""),
+            )
+    for assumption in verdict.assumptions:
+        yield Text(f"    assuming {printable(assumption)}", "dim")

@@ -1,0 +1,85 @@
+"""SARIF 2.1.0, as GitHub code scanning reads it."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TextIO
+from urllib.parse import quote
+
+from trainlint import __version__, registry
+from trainlint.findings import Finding, Span
+from trainlint.reporters.json import verdict_data
+from trainlint.reporters.text import fingerprints, message_for_hosts, shown_path
+from trainlint.workspace import Workspace
+
+SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
+
+
+def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:
+    codes = sorted({finding.code for finding in findings})
+    results = [
+        {
+            **_result(finding),
+            "ruleIndex": codes.index(finding.code),
+            "partialFingerprints": {"trainlint/v1": fingerprint},
+        }
+        for finding, fingerprint in zip(findings, fingerprints(findings, workspace), strict=True)
+    ]
+    driver = {
+        "name": "trainlint",
+        "version": __version__,
+        "rules": [_rule(registry.entries()[code]) for code in codes],
+    }
+    run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
+    print(json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2), file=stream)
+
+
+def _rule(entry: registry.Entry) -> dict[str, Any]:
+    return {
+        "id": entry.code,
+        "name": entry.name,
+        "shortDescription": {"text": entry.summary},
+        "fullDescription": {"text": " ".join(entry.documentation.split("\n\n")[1].split())[:1024]},
+        "help": {"text": entry.documentation, "markdown": entry.documentation},
+        "defaultConfiguration": {"level": entry.rule.severity},
+    }
+
+
+def _result(finding: Finding) -> dict[str, Any]:
+    result = {
+        "ruleId": finding.code,
+        "level": "note" if finding.dismissed else finding.severity,
+        "message": _message(message_for_hosts(finding)),
+        "locations": [_location(finding.span)],
+        "relatedLocations": [
+            {"id": number, **_location(span), "message": _message(text)}
+            for number, (span, text) in enumerate(finding.related, 1)
+        ],
+    }
+    if finding.probe:
+        result["properties"] = {"probe": verdict_data(finding.probe)}
+    return result
+
+
+def _message(text: str) -> dict[str, str]:
+    # Braces would be read as placeholders, and `[...](...)` as a link.
+    return {"text": re.sub(r"\[([^\]]*)\]\(", r"\\[\1\\](", text).replace("{", "{{").replace("}", "}}")}
+
+
+def _location(span: Span) -> dict[str, Any]:
+    path = shown_path(span.path)
+    uri = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
+    region = {
+        "startLine": span.start.row,
+        "startColumn": span.start.column,
+        "endLine": span.end.row,
+        "endColumn": span.end.column,
+    }
+    return {
+        "physicalLocation": {
+            "artifactLocation": {"uri": uri},
+            "region": {"startLine": 1} if span.cell else region,
+        }
+    }

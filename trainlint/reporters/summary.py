@@ -1,0 +1,43 @@
+"""The closing lines of a run, and `--statistics`."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from trainlint.findings import Finding
+from trainlint.fixes import is_fixable
+from trainlint.reporters.text import counted
+
+
+def closing_lines(findings: Sequence[Finding], files: int, fixed: int) -> Iterator[str]:
+    if fixed:
+        yield f"Fixed {counted(fixed, 'finding')}."
+    yield f"{counted(len(findings), 'finding') if findings else 'No findings'} in {counted(files, 'file')}."
+    verdicts = Counter(finding.probe.outcome for finding in findings if finding.probe)
+    if verdicts:
+        yield (
+            "Probe: "
+            + ", ".join(f"{verdicts[name]} {name}" for name in ("confirmed", "dismissed", "inconclusive"))
+            + "."
+        )
+    safe, every = (sum(is_fixable(finding, unsafe) for finding in findings) for unsafe in (False, True))
+    offers = [f"{safe} with --fix"] * bool(safe) + [f"{every} with --fix --unsafe-fixes"] * (every > safe)
+    if offers:
+        yield f"Fixable: {', '.join(offers)}."
+
+
+def write_statistics(findings: Sequence[Finding], as_json: bool, stream: TextIO) -> None:
+    counts = Counter(
+        (finding.code, finding.name) for finding in findings if not finding.dismissed
+    ).most_common()
+    if as_json:
+        print(
+            json.dumps(
+                [{"code": code, "name": name, "count": count} for (code, name), count in counts], indent=2
+            ),
+            file=stream,
+        )
+        return
+    for (code, name), count in counts:
+        print(f"{count:>{len(str(counts[0][1]))}}  {code}  {name}", file=stream)

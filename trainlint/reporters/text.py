@@ -1,0 +1,58 @@
+"""Wording that several formats share."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from trainlint.findings import Finding, Span, Verdict
+from trainlint.fingerprints import stable_key
+from trainlint.workspace import Workspace
+
+_UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Users' text with anything that a terminal would obey spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def shown_path(path: str) -> str:
+    """Relative to the working folder, where it lies in it."""
+    return Path(path.removeprefix(os.getcwd().rstrip(os.sep) + os.sep)).as_posix()
+
+
+def location(span: Span) -> str:
+    cell = f"cell {span.cell}:" if span.cell else ""
+    return f"{shown_path(span.path)}:{cell}{span.start.row}:{span.start.column}"
+
+
+def verdict_line(verdict: Verdict) -> str:
+    return f"{verdict.outcome} on {verdict.device}: {verdict.reason}"
+
+
+def message_with_verdict(finding: Finding) -> str:
+    return finding.message + (f" (probe: {verdict_line(finding.probe)})" if finding.probe else "")
+
+
+def message_for_hosts(finding: Finding) -> str:
+    """For services that know no cells, and so get a notebook's finding on its first line."""
+    span = finding.span
+    return (f"cell {span.cell}, line {span.start.row}: " if span.cell else "") + message_with_verdict(finding)
+
+
+def fingerprints(findings: Sequence[Finding], workspace: Workspace) -> Iterator[str]:
+    """Distinct for each finding, and the same after its line has moved."""
+    seen: Counter[object] = Counter()
+    for finding in findings:
+        key = shown_path(finding.span.path), stable_key(finding, workspace.readable(finding.span.path))
+        seen[key] += 1
+        yield hashlib.sha256(ascii((key, seen[key])).encode()).hexdigest()[:32]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

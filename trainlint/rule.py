@@ -1,0 +1,38 @@
+"""What a rule file is made of. See docs/adding-a-rule.md."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from trainlint.analysis.file import File
+from trainlint.analysis.values import Value
+from trainlint.claims import Claim
+from trainlint.findings import Fix, Severity
+
+
+@dataclass(frozen=True)
+class Report:
+    at: Value
+    """If it lies in another file, the finding goes to the call in this file that leads there."""
+    message: str
+    related: Sequence[tuple[Value, str]] = ()
+    fix: Fix | None = None
+    claim: Claim | None = None
+    severity: Severity | None = None
+    """Where it differs from the rule's."""
+    guarded: bool = False
+
+
+Check = Callable[[File], Iterable[Report]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    check: Check
+    severity: Severity
+    default: bool
+
+
+def rule(severity: Severity, default: bool = True) -> Callable[[Check], Rule]:
+    return lambda check: Rule(check, severity, default)

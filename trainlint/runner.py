@@ -1,0 +1,113 @@
+"""Lints many files: from the cache where it can, and on every core where that pays."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from trainlint.cache import Cache
+from trainlint.config import Configuration
+from trainlint.errors import Unreadable
+from trainlint.findings import Finding
+from trainlint.progress import tracked
+from trainlint.settings import Settings
+from trainlint.workspace import Workspace
+
+if TYPE_CHECKING:
+    from trainlint.linter import Result
+
+Job = tuple[str, Settings]
+FILES_PER_WORKER = 16
+BATCH_SIZE = 8
+
+_workspace = Workspace()
+
+
+@dataclass
+class Outcome:
+    findings: dict[str, list[Finding]] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+
+
+def lint_files(
+    paths: Sequence[str], configuration: Configuration, workspace: Workspace, cache: Cache | None
+) -> Outcome:
+    outcome, jobs = Outcome(), []
+    for path in paths:
+        settings = configuration.for_file(path)
+        cached = cache.get(path, settings.cache_key(path), workspace) if cache else None
+        outcome.findings[path] = cached or []
+        if cached is None:
+            jobs.append((path, settings))
+    for (path, settings), result in tracked(_results(jobs, workspace), len(jobs), "Linting"):
+        outcome.findings[path] = result.findings
+        outcome.errors += result.errors
+        if cache and not result.errors and result.reads.get(path):
+            cache.put(path, settings.cache_key(path), result.reads, result.findings)
+    if cache:
+        cache.save()
+    return outcome
+
+
+def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Result]]:
+    if not jobs:
+        return
+    # Parsing allocates millions of objects that all stay alive for a while.
+    gc.set_threshold(200_000, 2, 2)
+    from trainlint.linter import lint
+
+    workers = min(_cores(), len(jobs) // FILES_PER_WORKER)
+    if workers < 2:
+        yield from ((job, replace(lint(job[0], workspace, job[1]), claims={})) for job in jobs)
+        return
+    jobs[0][1].codes(jobs[0][0])  # Forked workers then inherit the rules.
+    gc.freeze()
+    done = 0
+    while done < len(jobs):
+        for result in _in_workers(jobs[done:], workers, BATCH_SIZE):
+            yield jobs[done], result
+            done += 1
+        # A worker died. One file at a time shows which one kills it.
+        for job in jobs[done : done + workers * BATCH_SIZE]:
+            yield job, next(iter(list(_in_workers([job], 1, 1))), None) or _crashed(job[0], workspace)
+            done += 1
+
+
+def _in_workers(jobs: list[Job], workers: int, batch_size: int) -> Iterator[Result]:
+    """In order, ending early where a worker dies."""
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    context = get_context("fork" if sys.platform == "linux" else None)
+    pool = ProcessPoolExecutor(workers, context, initializer=_start_worker)
+    try:
+        yield from pool.map(_lint_in_worker, jobs, chunksize=batch_size)
+    except BrokenProcessPool:
+        return
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _lint_in_worker(job: Job) -> Result:
+    from trainlint.linter import lint
+
+    return replace(lint(job[0], _workspace, job[1]), claims={})
+
+
+def _crashed(path: str, workspace: Workspace) -> Result:
+    from trainlint.linter import Result, unreadable
+
+    return Result([unreadable(path, workspace, Unreadable("the process that analysed this file died"))])
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,98 @@
+"""The settings that hold for a file: which rules run, in which precisions, and what is left out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from trainlint import registry
+from trainlint.precision import Precision
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+
+class Globs:
+    """Patterns in the syntax of `.gitignore`, relative to a folder."""
+
+    def __init__(self, folder: str, patterns: Iterable[str]) -> None:
+        self.folder = folder
+        self.patterns = [
+            pattern.replace("./", "/", 1) if pattern.startswith("./") else pattern for pattern in patterns
+        ]
+
+    @cached_property
+    def _spec(self) -> GitIgnoreSpec:
+        from pathspec import GitIgnoreSpec
+
+        usable: list[Any] = []
+        for pattern in self.patterns:
+            try:
+                usable += GitIgnoreSpec.from_lines([pattern]).patterns
+            except ValueError:
+                continue  # git, too, lets a malformed pattern match nothing.
+        return GitIgnoreSpec(usable)
+
+    def verdict(self, path: str, is_folder: bool = False) -> bool | None:
+        """True where a pattern matches, False where a `!` pattern does, else `None`."""
+        prefix = self.folder.rstrip(os.sep) + os.sep
+        if not self.patterns or not path.startswith(prefix):
+            return None
+        return self._spec.check_file(path.removeprefix(prefix) + "/" * is_folder).include
+
+
+class Selection(NamedTuple):
+    """The selectors of one configuration file, or of the command line."""
+
+    select: tuple[str, ...] | None = None
+    extend: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    folder: str
+    selections: tuple[Selection, ...] = ()
+    per_file_ignores: tuple[tuple[Globs, tuple[str, ...]], ...] = ()
+    exclude: tuple[Globs, ...] = ()
+    precisions: tuple[Precision, ...] = tuple(Precision)
+    baseline: str | None = None
+    unsafe_fixes: bool = False
+
+    def codes(self, path: str) -> list[str]:
+        """Later selections override earlier ones; within one, the more specific selector wins."""
+        enabled = {code for code, entry in registry.entries().items() if entry.rule.default}
+        for select, extend, ignore in self.selections:
+            if select is not None:
+                enabled &= {registry.UNREADABLE}
+            steps = [(selector, True) for selector in (*(select or ()), *extend)] + [
+                (each, False) for each in ignore
+            ]
+            for selector, wanted in sorted(steps, key=lambda step: _specificity(step[0])):
+                enabled = (enabled.union if wanted else enabled.difference)(registry.matching(selector))
+        return sorted(enabled.difference(*map(registry.matching, self._ignored_in(path))))
+
+    def _ignored_in(self, path: str) -> list[str]:
+        return [
+            selector
+            for globs, selectors in self.per_file_ignores
+            if globs.verdict(path)
+            for selector in selectors
+        ]
+
+    def cache_key(self, path: str) -> str:
+        """All that bears on a file's findings."""
+        return repr(
+            (
+                [tuple(each) for each in self.selections],
+                self._ignored_in(path),
+                [each.value for each in self.precisions],
+            )
+        )
+
+
+def _specificity(selector: str) -> int:
+    return 0 if selector == "ALL" else len(selector) if selector.upper().startswith("TRN") else len("TRN000")

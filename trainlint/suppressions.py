@@ -1,0 +1,123 @@
+"""Reads and writes `# trainlint: ignore[TRN101] reason`, and reads coded `# noqa`."""
+
+from __future__ import annotations
+
+import io
+import re
+import sys
+import tokenize
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from trainlint import registry
+from trainlint.document import Document
+from trainlint.findings import Edit, Finding, Position, Span
+
+_MAY_SUPPRESS = re.compile(r"#\s*(?:trainlint\s*:|noqa\s*:[^\n]*TRN)", re.IGNORECASE)
+_OWN = re.compile(r"#\s*trainlint\s*:\s*ignore(?P<file>-file)?\s*\[(?P<selectors>[^\]]*)\]", re.IGNORECASE)
+_NOQA = re.compile(
+    r"#\s*(?P<file>trainlint\s*:\s*)?noqa\s*:\s*(?P<selectors>[A-Z]+\d+(?:[,\s]+[A-Z]+\d+)*)", re.IGNORECASE
+)
+_WHOLE_FILE = range(1, sys.maxsize)
+_LAYOUT = (tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
+
+
+class Comment(NamedTuple):
+    text: str
+    start: Position
+
+
+@dataclass
+class LogicalLine:
+    """A statement or the header of one, with the comments on it and on the lines above it."""
+
+    rows: range = range(0)
+    comments: list[Comment] = field(default_factory=list)
+    breaks: list[int] = field(default_factory=list)
+    """The rows that can end in a comment."""
+
+
+class Suppression(NamedTuple):
+    selector: str
+    rows: range
+    span: Span
+
+    def covers(self, code: str, row: int) -> bool:
+        return row in self.rows and code in registry.matching(self.selector)
+
+
+class Suppressions:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    @cached_property
+    def _lines(self) -> list[LogicalLine]:
+        lines = [LogicalLine()]
+        # An old interpreter may stumble on new syntax; the comments up to there still count.
+        with suppress(tokenize.TokenError, SyntaxError):
+            for token in tokenize.generate_tokens(io.StringIO(self._document.text).readline):
+                line, row = lines[-1], token.start[0]
+                if token.type == tokenize.COMMENT:
+                    line.comments.append(Comment(token.string, Position(row, token.start[1] + 1)))
+                elif token.type not in _LAYOUT:
+                    line.rows = range(line.rows.start if line.rows else row, token.end[0] + 1)
+                if token.type in (tokenize.NL, tokenize.NEWLINE) and line.rows:
+                    line.breaks.append(row)
+                if token.type == tokenize.NEWLINE:
+                    lines.append(LogicalLine())
+        return lines
+
+    @cached_property
+    def all(self) -> list[Suppression]:
+        lines = self._lines if _MAY_SUPPRESS.search(self._document.text) else []
+        return [found for line in lines for comment in line.comments for found in self._read(comment, line)]
+
+    def _read(self, comment: Comment, line: LogicalLine) -> Iterator[Suppression]:
+        for directive in (*_OWN.finditer(comment.text), *_NOQA.finditer(comment.text)):
+            is_noqa = directive.re is _NOQA
+            if is_noqa and not directive["file"] and comment.start.row not in line.rows:
+                continue
+            start, end = (comment.start._replace(column=comment.start.column + at) for at in directive.span())
+            for selector in re.findall(r"[\w-]+", directive["selectors"]):
+                if not is_noqa or selector.upper().startswith("TRN"):
+                    yield Suppression(
+                        selector,
+                        _WHOLE_FILE if directive["file"] else line.rows,
+                        self._document.span(start, end),
+                    )
+
+    def hide(self, finding: Finding) -> bool:
+        row = self._document.row_in_text(finding.span)
+        return any(suppression.covers(finding.code, row) for suppression in self.all)
+
+    def unused(self, findings: Sequence[Finding], judged: Iterable[str]) -> Iterator[Suppression]:
+        places = [(finding.code, self._document.row_in_text(finding.span)) for finding in findings]
+        for suppression in self.all:
+            codes = set(registry.matching(suppression.selector))
+            is_judged = codes <= set(judged) and registry.UNUSED_SUPPRESSION not in codes
+            if is_judged and not any(suppression.covers(*place) for place in places):
+                yield suppression
+
+    def edits_to_ignore(self, reasons: Iterable[tuple[Finding, str]]) -> list[Edit]:
+        """One comment for each row, at its end."""
+        wanted: dict[int, dict[str, str]] = {}
+        for finding, reason in reasons:
+            first = self._document.row_in_text(finding.span)
+            row = next((row for line in self._lines for row in line.breaks if row >= first), None)
+            if row and finding.code != registry.UNREADABLE:
+                wanted.setdefault(row, {})[finding.code] = " ".join(reason.split())
+        return [self._comment(row, by_code) for row, by_code in wanted.items()]
+
+    def _comment(self, row: int, reasons: dict[str, str]) -> Edit:
+        text, codes = self._document.lines[row - 1], ", ".join(sorted(reasons))
+        reason = "; ".join(filter(None, dict.fromkeys(reasons.values())))
+        comments = (comment for line in self._lines for comment in line.comments if comment.start.row == row)
+        own = next((_OWN.search(text, comment.start.column - 1) for comment in comments), None)
+        if own and not own["file"] and not reason:
+            at, content = own.end("selectors"), f", {codes}"
+        else:
+            at, content = len(text), f"  # trainlint: ignore[{codes}] {reason}".rstrip()
+        return Edit(self._document.span(Position(row, at + 1), Position(row, at + 1)), content)
