@@ -39,13 +39,9 @@ class Baseline:
             content = json.loads(Path(path).read_bytes())
             if content["version"] != VERSION:
                 raise UsageError(f"{path}: baseline version {content['version']} needs a newer trainlint")
-            return cls(
-                path, [Entry(*(str(row[key]) for key in Entry._fields)) for row in content["findings"]]
-            )
+            return cls(path, [Entry(*(str(row[key]) for key in Entry._fields)) for row in content["findings"]])
         except OSError as error:
-            raise UsageError(
-                f"{path}: {error.strerror}; create the baseline with --write-baseline"
-            ) from error
+            raise UsageError(f"{path}: {error.strerror}; create the baseline with --write-baseline") from error
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             raise UsageError(f"{path}: not a trainlint baseline ({error})") from error
 
@@ -61,9 +57,7 @@ class Baseline:
             return []
         left = Counter(self._by_file.get(self._relative(findings[0].span.path), ()))
         entries = {
-            index: self._entry(finding, document)
-            for index, finding in enumerate(findings)
-            if not finding.guarded
+            index: self._entry(finding, document) for index, finding in enumerate(findings) if not finding.guarded
         }
         excused = set()
         for exact in (True, False):
@@ -78,9 +72,7 @@ class Baseline:
                     excused.add(index)
         return [finding for index, finding in enumerate(findings) if index not in excused]
 
-    def update(
-        self, path: str, findings: Sequence[Finding], document: Document | None, ran: Collection[str]
-    ) -> int:
+    def update(self, path: str, findings: Sequence[Finding], document: Document | None, ran: Collection[str]) -> int:
         """Replaces the file's entries for the rules that `ran`, and counts the new ones."""
         # An excuse for a file that does not parse would excuse everything in it.
         if any(finding.code == registry.UNREADABLE for finding in findings):
@@ -99,8 +91,6 @@ class Baseline:
         )
         rows = ",\n".join(f"    {json.dumps(entry._asdict())}" for entry in entries)
         try:
-            atomic.write(
-                self.path, f'{{\n  "version": {VERSION},\n  "findings": [\n{rows}\n  ]\n}}\n'.encode()
-            )
+            atomic.write(self.path, f'{{\n  "version": {VERSION},\n  "findings": [\n{rows}\n  ]\n}}\n'.encode())
         except OSError as error:
             raise UsageError(f"{self.path}: {error.strerror}") from error

@@ -54,10 +54,6 @@ class Checker:
             result = self.lint(path, self.workspace.with_overlay(document))
             if result.errors:
                 raise FixError(result.errors[0])
-            return [
-                finding
-                for finding in result.findings
-                if not kept or stable_key(finding, document) not in kept
-            ]
+            return [finding for finding in result.findings if not kept or stable_key(finding, document) not in kept]
 
         return fix_all(original, findings_in, unsafe)

@@ -58,6 +58,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
         "--device", choices=("auto", "cuda", "cpu"), default="auto", help="default: CUDA if there is one"
     )
     group.add_argument("--python", metavar="PATH", help="an interpreter that has torch; default: this one")
+    group.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each finding; default: 60")
     explain = commands.add_parser("explain", help="show a rule's page, or list the rules")
     explain.add_argument("rule", nargs="?", help="a code or a name")
     commands.add_parser("server", help="speak the Language Server Protocol over stdio")
@@ -68,9 +69,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 
 def _add_lint_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "paths", nargs="*", metavar="PATH", help="files and folders, or - for stdin; default: ."
-    )
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="files and folders, or - for stdin; default: .")
 
     def add_list(group: argparse._ArgumentGroup, flag: str, metavar: str, text: str) -> None:
         group.add_argument(flag, type=split, action="extend", metavar=metavar, help=text)
@@ -84,9 +83,7 @@ def _add_lint_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("changing files")
     exclusive = group.add_mutually_exclusive_group()
     exclusive.add_argument("--fix", action="store_true", help="apply the safe fixes")
-    group.add_argument(
-        "--unsafe-fixes", action="store_true", default=None, help="include fixes that change the run"
-    )
+    group.add_argument("--unsafe-fixes", action="store_true", default=None, help="include fixes that change the run")
     group.add_argument("--diff", action="store_true", help="show the fixes as a diff and write nothing")
     exclusive.add_argument(
         "--add-ignore",

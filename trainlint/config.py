@@ -33,9 +33,7 @@ _EXPECTED = {list: "a list of strings", dict: "a table", str: "a string", bool: 
 class Configuration:
     """Gives each file the settings of the nearest configuration file above it."""
 
-    def __init__(
-        self, flags: Mapping[str, Any] | None = None, file: str | None = None, isolated: bool = False
-    ) -> None:
+    def __init__(self, flags: Mapping[str, Any] | None = None, file: str | None = None, isolated: bool = False) -> None:
         self._flags = flags or {}
         self._by_folder: dict[str, Settings] = {}
         self._fixed: Settings | None = None
@@ -108,14 +106,10 @@ def _overlay(base: Settings, table: Mapping[str, Any], folder: str, source: str)
         for selector in value:
             if not registry.matching(selector):
                 known = [word for entry in registry.entries().values() for word in (entry.code, entry.name)]
-                raise UsageError(
-                    f"{source}: unknown rule `{selector}` in `{key}`{_suggestion(selector, known)}"
-                )
+                raise UsageError(f"{source}: unknown rule `{selector}` in `{key}`{_suggestion(selector, known)}")
         return tuple(value)
 
-    select, extend, ignore = (
-        selectors(table.get(key, []), key) for key in ("select", "extend-select", "ignore")
-    )
+    select, extend, ignore = (selectors(table.get(key, []), key) for key in ("select", "extend-select", "ignore"))
     per_file = table.get("per-file-ignores", {}).items()
     excluded = Globs(folder, [*table.get("exclude", []), *table.get("extend-exclude", [])])
     return replace(
@@ -123,10 +117,7 @@ def _overlay(base: Settings, table: Mapping[str, Any], folder: str, source: str)
         selections=(*base.selections, Selection(select if "select" in table else None, extend, ignore)),
         per_file_ignores=(
             *base.per_file_ignores,
-            *(
-                (Globs(folder, [pattern]), selectors(value, "per-file-ignores"))
-                for pattern, value in per_file
-            ),
+            *((Globs(folder, [pattern]), selectors(value, "per-file-ignores")) for pattern, value in per_file),
         ),
         exclude=(*(() if "exclude" in table else base.exclude), excluded),
         precisions=_precisions(table["precision"], source) if "precision" in table else base.precisions,
@@ -136,9 +127,7 @@ def _overlay(base: Settings, table: Mapping[str, Any], folder: str, source: str)
 
 
 def _require(value: Any, kind: type, what: str) -> None:
-    if not isinstance(value, kind) or (
-        isinstance(value, list) and not all(isinstance(item, str) for item in value)
-    ):
+    if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
         raise UsageError(f"{what} must be {_EXPECTED[kind]}")
     if isinstance(value, str) and "\0" in value:
         raise UsageError(f"{what} must not hold a NUL character")

@@ -8,25 +8,14 @@ from pathlib import Path
 
 from trainlint.config import Configuration
 from trainlint.errors import UsageError
+from trainlint.knowledge.operations import words
 from trainlint.settings import Globs
 
 SUFFIXES = (".py", ".ipynb")
 IGNORE_FILES = (os.path.join(".git", "info", "exclude"), ".gitignore", ".ignore")
-SKIPPED_FOLDERS = frozenset(
-    (
-        ".git",
-        ".hg",
-        ".svn",
-        ".venv",
-        "venv",
-        ".tox",
-        ".nox",
-        ".eggs",
-        ".direnv",
-        ".pixi",
-        ".ipynb_checkpoints",
-    )
-    + ("node_modules", "site-packages", "__pycache__", "__pypackages__", ".mypy_cache", "_build", "dist")
+SKIPPED_FOLDERS = words(
+    ".git .hg .svn .venv venv .tox .nox .eggs .direnv .pixi .ipynb_checkpoints "
+    "node_modules site-packages __pycache__ __pypackages__ .mypy_cache _build dist"
 )
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 

@@ -55,9 +55,7 @@ class Document:
         index = max(i for i, first in enumerate(self._first_rows) if first <= start.row)
         above = self._first_rows[index] - 1
         number = self.cells[index].number if self.cells else None
-        return Span(
-            self.path, number, start._replace(row=start.row - above), end._replace(row=end.row - above)
-        )
+        return Span(self.path, number, start._replace(row=start.row - above), end._replace(row=end.row - above))
 
     def row_in_text(self, span: Span) -> int:
         index = next((i for i, cell in enumerate(self.cells) if cell.number == span.cell), 0)
@@ -83,9 +81,7 @@ class Document:
         if before.encode(encoding) != original:
             raise UnicodeError(f"{encoding} would not write the untouched text back as it is")
         if self.is_notebook:
-            return notebook.with_sources(before, {cell.number: cell.source for cell in self.cells}).encode(
-                encoding
-            )
+            return notebook.with_sources(before, {cell.number: cell.source for cell in self.cells}).encode(encoding)
         return self.cells[0].source.encode(encoding)
 
 

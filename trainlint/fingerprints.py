@@ -30,9 +30,7 @@ def _enclosing_definition(finding: Finding, document: Document | None) -> str:
     """Such as `Model.forward`, judged by indentation."""
     names: list[str] = []
     indent = None
-    for line in reversed(
-        document.cell_lines(finding.span.cell)[: finding.span.start.row] if document else []
-    ):
+    for line in reversed(document.cell_lines(finding.span.cell)[: finding.span.start.row] if document else []):
         width = len(line) - len(line.lstrip())
         if indent is None:
             indent = width

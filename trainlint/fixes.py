@@ -22,11 +22,7 @@ class Change(NamedTuple):
 
 
 def is_fixable(finding: Finding, unsafe: bool) -> bool:
-    return (
-        finding.fix is not None
-        and (unsafe or finding.fix.safe)
-        and not (finding.guarded or finding.dismissed)
-    )
+    return finding.fix is not None and (unsafe or finding.fix.safe) and not (finding.guarded or finding.dismissed)
 
 
 def fix_all(document: Document, findings_in: Callable[[Document], list[Finding]], unsafe: bool) -> Change:
@@ -64,8 +60,4 @@ def _compatible(findings: Iterable[Finding]) -> tuple[list[Edit], int]:
 
 
 def _touch(one: Edit, other: Edit) -> bool:
-    return (
-        one.span.cell == other.span.cell
-        and one.span.start <= other.span.end
-        and other.span.start <= one.span.end
-    )
+    return one.span.cell == other.span.cell and one.span.start <= other.span.end and other.span.start <= one.span.end

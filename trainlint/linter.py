@@ -43,9 +43,7 @@ def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
         file = File(project.open(path), settings.precisions)
         for code in codes:
             _apply(registry.entries()[code], file, result)
-        result.findings = sorted(
-            _unsuppressed(file, result.findings, codes), key=lambda finding: finding.order
-        )
+        result.findings = sorted(_unsuppressed(file, result.findings, codes), key=lambda finding: finding.order)
     except (Unreadable, RecursionError) as error:
         refusal = error if isinstance(error, Unreadable) else Unreadable(TOO_DEEP)
         result.findings = [unreadable(path, workspace, refusal)] if registry.UNREADABLE in codes else []
@@ -64,9 +62,7 @@ def _apply(entry: registry.Entry, file: File, result: Result) -> None:
     except (Unreadable, RecursionError):
         raise
     except Exception:
-        result.errors.append(
-            f"internal error in {entry.code} on {file.module.path}\n{traceback.format_exc(limit=-4)}"
-        )
+        result.errors.append(f"internal error in {entry.code} on {file.module.path}\n{traceback.format_exc(limit=-4)}")
     result.findings += found.values()
 
 
@@ -75,9 +71,7 @@ def _finding(entry: registry.Entry, report: Report, file: File) -> Finding:
     notes: list[tuple[Value, str]] = [*report.related, (report.at, "it happens here")]
     span = span_of(site) if site else Span(file.module.path, None, Position(1, 1), Position(1, 1))
     related = {
-        where: Related(where, text)
-        for value, text in reversed(notes)
-        if not _within(where := span_of(value), span)
+        where: Related(where, text) for value, text in reversed(notes) if not _within(where := span_of(value), span)
     }
     fix = report.fix if report.fix and all(edit.span.path == span.path for edit in report.fix.edits) else None
     severity = report.severity or entry.rule.severity
@@ -102,9 +96,7 @@ def _unsuppressed(file: File, findings: list[Finding], codes: list[str]) -> Iter
     if registry.UNUSED_SUPPRESSION in codes:
         real = [finding for finding in findings if not finding.guarded]
         findings = findings + [
-            _own_finding(
-                registry.UNUSED_SUPPRESSION, f"nothing here for `{unused.selector}` to suppress", unused.span
-            )
+            _own_finding(registry.UNUSED_SUPPRESSION, f"nothing here for `{unused.selector}` to suppress", unused.span)
             for unused in suppressions.unused(real, codes)
         ]
     return (finding for finding in findings if not suppressions.hide(finding))

@@ -22,9 +22,7 @@ def code_cells(text: str) -> list[tuple[int, str]]:
     try:
         content = json.loads(text)
         metadata = content.get("metadata", {})
-        language = metadata.get("language_info", {}).get("name") or metadata.get("kernelspec", {}).get(
-            "language"
-        )
+        language = metadata.get("language_info", {}).get("name") or metadata.get("kernelspec", {}).get("language")
         if language and "python" not in language.lower():
             return []
         cells = enumerate(content["cells"], 1)
@@ -52,9 +50,7 @@ def mask_magics(source: str) -> str:
 def _mask(lines: list[str], index: int) -> None:
     line = lines[index]
     assigned = _ASSIGNED_MAGIC.match(line)
-    lines[index] = (
-        f"{assigned[1]}get_ipython()" if assigned else line[: len(line) - len(line.lstrip())] + "pass"
-    )
+    lines[index] = f"{assigned[1]}get_ipython()" if assigned else line[: len(line) - len(line.lstrip())] + "pass"
     while line.endswith("\\") and index + 1 < len(lines):
         index += 1
         line, lines[index] = lines[index], ""

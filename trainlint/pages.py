@@ -5,6 +5,8 @@ from pathlib import Path
 
 from trainlint import registry
 
+_DEFAULT = {True: "on", False: "opt-in"}
+
 
 def page(entry: registry.Entry) -> str:
     status = "on by default" if entry.rule.default else f"opt-in: `--extend-select {entry.code}`"
@@ -14,7 +16,7 @@ def page(entry: registry.Entry) -> str:
 def files() -> dict[str, str]:
     entries = registry.entries().values()
     rows = [
-        f"| [{entry.code}]({entry.name}.md) | {entry.name} | {'on' if entry.rule.default else 'opt-in'} | {entry.summary} |\n"
+        f"| [{entry.code}]({entry.name}.md) | {entry.name} | {_DEFAULT[entry.rule.default]} | {entry.summary} |\n"
         for entry in entries
     ]
     index = "# Rules\n\n| Code | Name | Default | Reports |\n|---|---|---|---|\n" + "".join(rows)

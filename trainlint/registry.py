@@ -50,9 +50,7 @@ def entries() -> dict[str, Entry]:
     for path in sorted(rules_folder().glob("*/trn*.py"), key=lambda path: path.name):
         code, name = re.split("_", path.stem, maxsplit=1)
         group = path.parent.name
-        found[code.upper()] = Entry(
-            code.upper(), name.replace("_", "-"), group, f"{PACKAGE}.{group}.{path.stem}"
-        )
+        found[code.upper()] = Entry(code.upper(), name.replace("_", "-"), group, f"{PACKAGE}.{group}.{path.stem}")
     return found
 
 
@@ -61,7 +59,5 @@ def matching(selector: str) -> list[str]:
     prefix = "TRN" if selector == "ALL" else selector.upper()
     by_code = prefix.startswith("TRN")
     return [
-        code
-        for code, entry in entries().items()
-        if entry.name == selector or (by_code and code.startswith(prefix))
+        code for code, entry in entries().items() if entry.name == selector or (by_code and code.startswith(prefix))
     ]

@@ -52,15 +52,8 @@ class Rewrite:
             return min(spelled, key=len)
         package = dotted.partition(".")[0]
         imports = [value for value in self._module.import_scope.values if value.place.region is None]
-        anchor = next(
-            (value for value in imports if "__future__" not in getattr(value, "dotted", "__future__")), None
-        )
-        if (
-            anchor is None
-            or self._is_local(package)
-            or self._module.member(package)
-            or not self._comes_first(anchor)
-        ):
+        anchor = next((value for value in imports if "__future__" not in getattr(value, "dotted", "__future__")), None)
+        if anchor is None or self._is_local(package) or self._module.member(package) or not self._comes_first(anchor):
             self._possible = False
         else:
             self.insert_before(anchor, f"import {package}")
@@ -74,10 +67,7 @@ class Rewrite:
         found = [
             (name, value.dotted)
             for name, ((order, value), *others) in scope.bindings.items()
-            if isinstance(value, Imported)
-            and not others
-            and order <= self._at.order
-            and value.place.region is None
+            if isinstance(value, Imported) and not others and order <= self._at.order and value.place.region is None
         ]
         for name, ((_, value), *_) in self._module.import_scope.bindings.items():
             imported = self._module.member(name)
@@ -109,9 +99,7 @@ class Rewrite:
         if isinstance(value, Attribute):
             key = f"{getattr(value.base, 'name', '')}.{value.name}"
             return not scope.rebinds(key, value, self._at) and self.can_repeat(value.base)
-        is_plain = isinstance(value, Constant) or not (
-            isinstance(value, Operator) and value.name == "comprehension"
-        )
+        is_plain = isinstance(value, Constant) or not (isinstance(value, Operator) and value.name == "comprehension")
         return is_plain and all(map(self.can_repeat, value.inputs))
 
     def _dominates(self, read: Name) -> bool:
@@ -167,11 +155,7 @@ class Rewrite:
     def drop_if_unread(self, value: Value) -> None:
         """Removes `name = value` where the fixed line was its only reader and it has a line to itself."""
         statement = value.place.statement
-        if not (
-            isinstance(statement, cst.Assign)
-            and statement.value is value.node
-            and len(statement.targets) == 1
-        ):
+        if not (isinstance(statement, cst.Assign) and statement.value is value.node and len(statement.targets) == 1):
             return
         name, function = statement.targets[0].target, value.scope.function
         if not isinstance(name, cst.Name) or function is None or value.place.region != self._at.place.region:
@@ -180,9 +164,7 @@ class Rewrite:
         lines = self._module.document.lines
         alone = not (lines[start.row - 1][: start.column - 1] + lines[end.row - 1][end.column - 1 :]).strip()
         mentions = len(re.findall(rf"\b{name.value}\b", function.piece.text))
-        indents = {
-            re.split(r"\S", lines[row - 1])[0] for row in (start.row, end.row + 1) if row <= len(lines)
-        }
+        indents = {re.split(r"\S", lines[row - 1])[0] for row in (start.row, end.row + 1) if row <= len(lines)}
         if alone and mentions == 2 and len(indents) == 1 and "#" not in self._source(start, end):
             self._edit(Position(start.row, 1), Position(end.row + 1, 1), "")
 

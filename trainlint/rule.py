@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -32,6 +33,11 @@ class Rule:
     check: Check
     severity: Severity
     default: bool
+
+
+def number_text(number: float) -> str:
+    """As people write it: `-1e9`."""
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.3g}")
 
 
 def rule(severity: Severity, default: bool = True) -> Callable[[Check], Rule]:

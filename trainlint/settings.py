@@ -20,9 +20,7 @@ class Globs:
 
     def __init__(self, folder: str, patterns: Iterable[str]) -> None:
         self.folder = folder
-        self.patterns = [
-            pattern.replace("./", "/", 1) if pattern.startswith("./") else pattern for pattern in patterns
-        ]
+        self.patterns = [pattern.replace("./", "/", 1) if pattern.startswith("./") else pattern for pattern in patterns]
 
     @cached_property
     def _spec(self) -> GitIgnoreSpec:
@@ -68,20 +66,13 @@ class Settings:
         for select, extend, ignore in self.selections:
             if select is not None:
                 enabled &= {registry.UNREADABLE}
-            steps = [(selector, True) for selector in (*(select or ()), *extend)] + [
-                (each, False) for each in ignore
-            ]
+            steps = [(selector, True) for selector in (*(select or ()), *extend)] + [(each, False) for each in ignore]
             for selector, wanted in sorted(steps, key=lambda step: _specificity(step[0])):
                 enabled = (enabled.union if wanted else enabled.difference)(registry.matching(selector))
         return sorted(enabled.difference(*map(registry.matching, self._ignored_in(path))))
 
     def _ignored_in(self, path: str) -> list[str]:
-        return [
-            selector
-            for globs, selectors in self.per_file_ignores
-            if globs.verdict(path)
-            for selector in selectors
-        ]
+        return [selector for globs, selectors in self.per_file_ignores if globs.verdict(path) for selector in selectors]
 
     def cache_key(self, path: str) -> str:
         """All that bears on a file's findings."""

@@ -22,9 +22,7 @@ Reads = dict[str, str]
 class Workspace:
     """A view of the disk at one moment. Make a new one to see later changes."""
 
-    def __init__(
-        self, overlays: dict[str, Document] | None = None, contents: dict[str, bytes] | None = None
-    ) -> None:
+    def __init__(self, overlays: dict[str, Document] | None = None, contents: dict[str, bytes] | None = None) -> None:
         """Both arguments stand in for the files at their paths."""
         self.overlays = overlays or {}
         self._contents = contents or {}
@@ -92,9 +90,7 @@ class Workspace:
         needle = word.encode()
         saved = {path for path, content in self._project_texts[root].items() if needle in content}
         unsaved = {path for path, document in self.overlays.items() if word in document.text}
-        return sorted(
-            (saved - self.overlays.keys()) | {path for path in unsaved if path.startswith(root + os.sep)}
-        )
+        return sorted((saved - self.overlays.keys()) | {path for path in unsaved if path.startswith(root + os.sep)})
 
 
 def read_bytes(path: str) -> bytes:
@@ -112,11 +108,7 @@ def _searchable(path: str) -> bytes:
     try:
         content = read_bytes(path)
         # A notebook's outputs are most of its size and none of its code.
-        return (
-            Document.decode(path, content).text.encode(errors="replace")
-            if path.endswith(".ipynb")
-            else content
-        )
+        return Document.decode(path, content).text.encode(errors="replace") if path.endswith(".ipynb") else content
     except Unreadable:
         return b""
 

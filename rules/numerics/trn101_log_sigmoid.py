@@ -58,11 +58,7 @@ def check(file: File) -> Iterator[Report]:
             x, flipped = found.inner.input, found.complement
             message = MESSAGES[flipped]
             if found.epsilon:
-                forms = (
-                    ("log(1 - sigmoid(x))", "logsigmoid(-x)")
-                    if flipped
-                    else ("log(sigmoid(x))", "logsigmoid(x)")
-                )
+                forms = ("log(1 - sigmoid(x))", "logsigmoid(-x)") if flipped else ("log(sigmoid(x))", "logsigmoid(x)")
                 message = WITH_EPSILON.format(*forms)
             reach = interval(x).high if flipped else -interval(x).low
             yield Report(

@@ -100,11 +100,7 @@ def _fix(loss: Operation) -> Fix | None:
     logits, labels = operation_at(loss.input), operation_at(loss["target"])
     if not (logits and labels and {logits.name, labels.name} <= {"view", "reshape"}):
         return None
-    if (
-        [constant(size) for size in labels.rest] != [-1]
-        or len(logits.rest) != 2
-        or constant(logits.rest[0]) != -1
-    ):
+    if [constant(size) for size in labels.rest] != [-1] or len(logits.rest) != 2 or constant(logits.rest[0]) != -1:
         return None
     rewrite = Rewrite(loss.value)
     for flattened, index in ((logits, "[..., :-1, :]"), (labels, "[..., 1:]")):

@@ -40,12 +40,13 @@ from trainlint.findings import Fix
 from trainlint.knowledge.dtypes import FLOATS, SHORT_NAMES
 from trainlint.knowledge.operations import FIXED_CASTS
 from trainlint.rewrite import Rewrite
-from trainlint.rule import Report, rule
+from trainlint.rule import Report, number_text, rule
 
 TOO_LARGE = FLOATS["float16"].max + 1
 LARGE_NUMBER = Trigger(
-    r"[eE](?<=[\d.].)(?<![a-zA-Z_]..)\+?0*(?:[4-9]|[1-9]\d+)\b",
-    r"-\s?\(?[\d_]{5,}",
+    r"[eE](?<=[\d.].)(?<![a-zA-Z_]..)(?<!\w{3}..)\+?0*(?:[4-9]|[1-9]\d{1,2})\b(?![.'\"/-])",
+    r"-(?<![\w/]-)\s?\(?[\d_]{5,}\b",
+    r"\.0\b(?<=[\d_]{5}\.0)",
     r"\*\*(?<=[\d (]..)\s?(?:[5-9]|\d\d)\b",
     r"finfo\(\w+\.(?:float|float32|float64|double)\)",
 )
@@ -67,12 +68,14 @@ def check(file: File) -> Iterator[Report]:
             continue
         path = next(iter(failing.values()), [])
         outcome = (
-            "raises" if fill.operation.name in RAISES and not path else "becomes infinite, which gives NaN"
+            "raises"
+            if fill.operation.name in RAISES and not path
+            else "becomes infinite, so a fully masked row gives NaN"
         )
         dtypes = " or ".join(SHORT_NAMES[name] for name in failing) or "fp16"
         yield Report(
             outermost(fill.operation.value),
-            f"{max(fill.amounts(), key=abs):.3g} does not fit {dtypes} and {outcome} there; "
+            f"{number_text(max(fill.amounts(), key=abs))} does not fit {dtypes}, where it {outcome}; "
             "use torch.finfo(dtype).min of the tensor that holds it",
             related=[(literal_behind(fill.constant), "the constant"), (fill.operation.value, "the fill")]
             + [(use.operation.value, "it is narrowed here") for use in path[-1:]],

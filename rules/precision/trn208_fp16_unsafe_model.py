@@ -39,12 +39,7 @@ def check(file: File) -> Iterator[Report]:
     for model in loaded_models(file.run):
         family = next(filter(None, map(FP16_UNSAFE_FAMILY.search, model.names)), None)
         # A frozen text encoder beside the trained model is a different matter.
-        if (
-            not family
-            or not model.pretrained
-            or "Encoder" in model.names[0]
-            or not first_training_step(file.run)
-        ):
+        if not family or not model.pretrained or "Encoder" in model.names[0] or not first_training_step(file.run):
             continue
         chosen = [*list(weight_casts(file.run, model))[-1:], *half_settings(file.run)]
         in_fp16 = [setting for setting, dtype in chosen if dtype == "float16"]

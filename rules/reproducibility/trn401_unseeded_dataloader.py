@@ -53,7 +53,7 @@ def check(file: File) -> Iterator[Report]:
     if not run or any("torch" in seed.generators for seed in seeds(run)):
         return
     loaders = list(shuffles(run))
-    if loaders and not run.may_hide(SEEDING_WORDS):
+    if loaders and not run.may_hide(SEEDING_WORDS, whatever_the_name=True):
         yield Report(
             loaders[0],
             "this loader shuffles and nothing in the run seeds torch, so every run sees another order; "

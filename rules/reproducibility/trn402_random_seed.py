@@ -32,6 +32,7 @@ if __name__ == "__main__":
 from collections.abc import Iterator
 
 from trainlint.analysis.file import File
+from trainlint.analysis.run import runs_once
 from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
 from trainlint.claims import RunsDiffer
 from trainlint.rule import Report, rule
@@ -40,9 +41,13 @@ from trainlint.rule import Report, rule
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     run = file.run
-    if not run or not all(seed.entropy for seed in seeds(run)):
+    if not run or any(not seed.entropy and runs_once(seed.call) for seed in seeds(run)):
         return
-    first = next((seed for seed in seeds(run) if seed.argument or "torch" in seed.generators), None)
+    # A fixed seed behind a condition is a way to repeat the run, unless a random one always overrides it.
+    every = list(seeds(run))
+    last_fixed = max((index for index, seed in enumerate(every) if not seed.entropy), default=-1)
+    standing = [seed for seed in every[last_fixed + 1 :] if last_fixed < 0 or runs_once(seed.call)]
+    first = next((seed for seed in standing if seed.argument or "torch" in seed.generators), None)
     if first and first.entropy and not run.may_hide(SEEDING_WORDS):
         source, description = first.entropy
         yield Report(

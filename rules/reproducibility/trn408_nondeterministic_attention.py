@@ -73,12 +73,7 @@ def check(file: File) -> Iterator[Report]:
 
 def _fix(kernel: Kernel, file: File) -> Fix | None:
     call = kernel.value
-    if not (
-        kernel.model
-        and kernel.model.pretrained
-        and isinstance(call, Call)
-        and call.scope.module is file.module
-    ):
+    if not (kernel.model and kernel.model.pretrained and isinstance(call, Call) and call.scope.module is file.module):
         return None
     rewrite = Rewrite(call)
     rewrite.add_keyword(call, "attn_implementation", '"eager"')

@@ -42,18 +42,12 @@ NAMES = {"sdpa": "SDPA", "flash": "flash attention"}
 @rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     run = file.run
-    seed = (
-        next((seed for seed in seeds(run) if "torch" in seed.generators and not seed.entropy), None)
-        if run
-        else None
-    )
+    seed = next((seed for seed in seeds(run) if "torch" in seed.generators and not seed.entropy), None) if run else None
     if not run or not seed or not first_training_step(run):
         return
     asked = determinism(run)
     covered_elsewhere = bool(asked.partial or asked.strict)
-    kernels = (
-        each for each in unrepeatable_kernels(run, asked) if not (each.is_attention and covered_elsewhere)
-    )
+    kernels = (each for each in unrepeatable_kernels(run, asked) if not (each.is_attention and covered_elsewhere))
     if kernel := next(kernels, None):
         yield Report(
             kernel.value,

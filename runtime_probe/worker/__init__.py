@@ -1,0 +1,1 @@
+"""The process that runs slices. It imports torch and the standard library, and nothing else."""

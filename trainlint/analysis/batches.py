@@ -48,9 +48,7 @@ def sample_field(value: Value) -> Value | None:
     match value:
         case Element(index=int(key), whole=batch):
             pass
-        case Operator(name="getitem", operands=[batch, index]) if isinstance(
-            key := constant(index), int | str
-        ):
+        case Operator(name="getitem", operands=[batch, index]) if isinstance(key := constant(index), int | str):
             pass
         case _:
             return None

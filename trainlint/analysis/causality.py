@@ -22,10 +22,7 @@ _RECURRENT = ("torch.nn.LSTM", "torch.nn.GRU")
 def feeds_a_causal_model(aligned: Alignment) -> bool:
     """For labels that are the model's input: an autoencoder or a masked LM does that on purpose."""
     owners = [
-        site.scope.function.owner
-        for layer in aligned.layers
-        for site in layer.call_chain()
-        if site.scope.function
+        site.scope.function.owner for layer in aligned.layers for site in layer.call_chain() if site.scope.function
     ]
     built = [each for layer in aligned.layers for each in objects(layer.function)]
     names = [*(owner.name for owner in owners if owner), *filter(None, map(called, built))]
@@ -103,9 +100,7 @@ def _builds(module: Module, cls: Class) -> bool:
     )
     for read in reads:
         found = resolve(read)
-        is_lookalike = (
-            isinstance(found, Imported) and not found.dotted.startswith(".") and called(read) is not None
-        )
+        is_lookalike = isinstance(found, Imported) and not found.dotted.startswith(".") and called(read) is not None
         if getattr(found, "definition", cls) is cls and not is_lookalike and not _is_own_method(read, cls):
             return True
     return False

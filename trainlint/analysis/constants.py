@@ -87,13 +87,7 @@ def _constants_of(value: Value, precision: Precision | None) -> tuple[Any, ...]:
             return (*constants(default, precision), UNKNOWN)
         case Attribute(name="min" | "max" | "eps" | "tiny") if info := operation(value.base, "finfo"):
             limits = FLOATS.get(named_dtype(info["dtype"]) or "")
-            return (
-                UNKNOWN
-                if not limits
-                else -limits.max
-                if value.name == "min"
-                else getattr(limits, value.name),
-            )
+            return (UNKNOWN if not limits else -limits.max if value.name == "min" else getattr(limits, value.name),)
         case Call(arguments=[only]) if convert := _BUILTINS.get(called(value) or ""):
             return _fold(convert, [only], precision, (int, float, str))
     if found := operation_at(value):
@@ -110,13 +104,9 @@ def _constants_of_operation(found: Operation, precision: Precision | None) -> tu
         return (_FILLED[found.name],)
     if found.name in known.WRAPPERS - {"parameter"} or found.name == "new_tensor":
         data = origin(found["data"])
-        return constants(
-            data.items[0] if isinstance(data, Items) and len(data.items) == 1 else data, precision
-        )
+        return constants(data.items[0] if isinstance(data, Items) and len(data.items) == 1 else data, precision)
     if found.name in known.COPIES | known.CASTS or found.name in ("expand", "expand_as"):
-        return tuple(
-            each if type(each) in (int, float) else UNKNOWN for each in constants(found.input, precision)
-        )
+        return tuple(each if type(each) in (int, float) else UNKNOWN for each in constants(found.input, precision))
     return (UNKNOWN,)
 
 
@@ -134,9 +124,7 @@ def _fold(
     results = []
     for arguments in product(*reversed(options)):
         try:
-            result = (
-                compute(*arguments) if all(type(argument) in types for argument in arguments) else UNKNOWN
-            )
+            result = compute(*arguments) if all(type(argument) in types for argument in arguments) else UNKNOWN
             results.append(result if isinstance(result, int | float) and not math.isnan(result) else UNKNOWN)
         except (ArithmeticError, ValueError, TypeError):
             results.append(UNKNOWN)
@@ -185,14 +173,10 @@ def truth(condition: Value, precision: Precision | None) -> bool | None:
 def _equal(left: Value, right: Value, precision: Precision | None) -> bool | None:
     """For a collection on the right, whether it holds the left."""
     left, right = origin(left), origin(right)
-    candidates = (
-        [origin(item) for item in right.items] if isinstance(right, Items) and not right.keys else [right]
-    )
+    candidates = [origin(item) for item in right.items] if isinstance(right, Items) and not right.keys else [right]
     if isinstance(left, Constant) and all(isinstance(candidate, Constant) for candidate in candidates):
         values = [candidate.value for candidate in candidates if isinstance(candidate, Constant)]
-        is_substring_test = (
-            isinstance(right, Constant) and isinstance(right.value, str) and left.value != right.value
-        )
+        is_substring_test = isinstance(right, Constant) and isinstance(right.value, str) and left.value != right.value
         return None if is_substring_test and str(left.value) in str(values[0]) else left.value in values
     if named_dtype(left) and not named_dtype(right):
         left, candidates = right, [left]

@@ -135,9 +135,7 @@ class Namespace:
         """The last definition or import of the name, which is what the body's own code starts from."""
         if name not in self._members:
             pieces = [
-                piece
-                for piece in self.pieces
-                if piece.kind in ("def", "class", "import") and piece.may_bind(name)
+                piece for piece in self.pieces if piece.kind in ("def", "class", "import") and piece.may_bind(name)
             ]
             if pieces and pieces[-1].kind != "import":
                 self._members[name] = self._definition(pieces[-1])
@@ -193,9 +191,7 @@ class Module(Namespace):
 
     @cached_property
     def star_imports(self) -> list[Value]:
-        pieces = [
-            piece for piece in self.pieces if piece.kind in ("import", "code") and "import *" in piece.text
-        ]
+        pieces = [piece for piece in self.pieces if piece.kind in ("import", "code") and "import *" in piece.text]
         return [value for _, value in self._lower(pieces).bindings.get("*", ())]
 
 

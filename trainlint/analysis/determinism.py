@@ -78,9 +78,7 @@ def _read_call(call: Call, found: Determinism) -> None:
         found.strict |= may_be_true(asked) and constant(asked) != "warn"
     elif name == "torch.set_deterministic_debug_mode":
         found.strict = True
-    elif name.startswith("torch.") and name.endswith(
-        ("sdpa_kernel", "sdp_kernel", "enable_mem_efficient_sdp")
-    ):
+    elif name.startswith("torch.") and name.endswith(("sdpa_kernel", "sdp_kernel", "enable_mem_efficient_sdp")):
         backends = origin(call.arguments[0]) if call.arguments else call
         chosen = [spelling(each) for each in (backends.items if isinstance(backends, Items) else [backends])]
         found.math_attention |= not any(backend.endswith("_ATTENTION") for backend in chosen)
@@ -112,9 +110,7 @@ def _kernels(run: Run) -> Iterator[Kernel]:
         name = called(call) or ""
         if name in known.ATTENTION_CALLS:
             yield Kernel(call, "sdpa")
-        elif name in known.FLASH_CALLS and not (
-            call.unpacked or may_be_true(call.keywords.get("deterministic"))
-        ):
+        elif name in known.FLASH_CALLS and not (call.unpacked or may_be_true(call.keywords.get("deterministic"))):
             yield Kernel(call, "flash")
         elif other := known.NONDETERMINISTIC_KERNELS.get(name or f"torch.{spelling(call).removesuffix('_')}"):
             yield Kernel(call, other)

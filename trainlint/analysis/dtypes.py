@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from trainlint.analysis.constants import constant, feasible, named_dtype
-from trainlint.analysis.operations import Operation, operation, operation_at
+from trainlint.analysis.operations import Operation, operation, operation_at, strip
 from trainlint.analysis.origin import annotation, api, called, origin, present, resolve
 from trainlint.analysis.project import query
-from trainlint.analysis.values import Attribute, Call, Constant, Element, Items, Parameter, Value, spelling
+from trainlint.analysis.values import Attribute, Call, Constant, Element, Items, Operator, Parameter, Value, spelling
 from trainlint.knowledge import dtypes as known_dtypes
 from trainlint.knowledge import operations as known
 from trainlint.knowledge.dtypes import FLOATS, HALVES
@@ -23,9 +23,7 @@ _KEEP_INTEGERS = (
         "neg pos abs invert masked_fill fill setitem tril triu sum cumsum prod max min amax amin pad relu square sign"
     )
 )
-_PROMOTE = known.words(
-    "add sub mul floordiv mod pow maximum minimum logical_and logical_or xor where outer dot lerp"
-)
+_PROMOTE = known.words("add sub mul floordiv mod pow maximum minimum logical_and logical_or xor where outer dot lerp")
 _INTEGER_RESULTS = known.words("argmax argmin randint randperm one_hot")
 _PYTHON_RESULTS = known.words("size dim numel item tolist finfo iinfo")
 
@@ -39,11 +37,7 @@ def dtype(value: Value, precision: Precision) -> str:
 def _dtype(value: Value, precision: Precision) -> str | None:
     """`None` on the back edge of a loop, which then adds nothing to the other paths."""
     options = feasible(value, precision)
-    found = (
-        {_dtype(option, precision) for option in options}
-        if options != [value]
-        else {_own_dtype(value, precision)}
-    )
+    found = {_dtype(option, precision) for option in options} if options != [value] else {_own_dtype(value, precision)}
     names = [name for name in _WEAKEST_FIRST if name in found]
     return next((name for name in names if name in FLOATS), names[-1] if names else None)
 
@@ -53,13 +47,7 @@ def _own_dtype(value: Value, precision: Precision) -> str | None:
         return _result(found, precision)
     match value:
         case Constant():
-            return (
-                None
-                if value.value is None
-                else PYTHON_FLOAT
-                if isinstance(value.value, float)
-                else PYTHON_INT
-            )
+            return None if value.value is None else PYTHON_FLOAT if isinstance(value.value, float) else PYTHON_INT
         case Attribute(name="data" | "T" | "mT" | "values"):
             return _dtype(value.base, precision)
         case Attribute(name="weight" | "bias"):
@@ -88,12 +76,10 @@ def _result(found: Operation, precision: Precision) -> str | None:
     if found.in_place or name in known.LIKE_CONSTRUCTORS:
         return _dtype(found.input, precision)
     operands = _tensor_operands(found)
+    # A tensor without dimensions yields to one that has them, as a Python number does.
+    operands = [operand for operand in operands if len(operands) < 2 or not _is_scalar_tensor(operand)] or operands
     promoted = promote(each for operand in operands if (each := _dtype(operand, precision)))
-    if (
-        name in known.WRAPPERS
-        or name == "arange"
-        or (name == "where" and promoted in (PYTHON_FLOAT, PYTHON_INT))
-    ):
+    if name in known.WRAPPERS or name == "arange" or (name == "where" and promoted in (PYTHON_FLOAT, PYTHON_INT)):
         promoted = {PYTHON_FLOAT: "float32", PYTHON_INT: "int64"}.get(promoted or "", promoted)
         return precision.weights if name in ("parameter", "buffer") and promoted in FLOATS else promoted
     if promoted in (PYTHON_FLOAT, PYTHON_INT, None):
@@ -104,6 +90,15 @@ def _result(found: Operation, precision: Precision) -> str | None:
         if promoted in HALVES and _is_lifted(found, precision):
             return "float32"
     return promoted if promoted in FLOATS or name in _KEEP_INTEGERS or name in _PROMOTE else "float32"
+
+
+def _is_scalar_tensor(value: Value) -> bool:
+    made = operation(strip(value, known.COPIES | known.CASTS | {"sqrt", "rsqrt", "buffer"}), "tensor")
+    return (
+        made is not None
+        and isinstance(origin(made.input), Constant | Attribute | Operator)
+        and kind(made.input) in ("python", None)
+    )
 
 
 def _is_lifted(found: Operation, precision: Precision) -> bool:
@@ -182,9 +177,7 @@ def autocasts(value: Value, precision: Precision) -> bool:
         manager = resolve(region.head)
         if region.kind == "with" and isinstance(manager, Call) and "autocast" in spelling(manager):
             return constant(manager.keywords.get("enabled")) is not False
-    return not any(
-        site.scope.function and site.scope.function.disables_autocast for site in value.call_chain()
-    )
+    return not any(site.scope.function and site.scope.function.disables_autocast for site in value.call_chain())
 
 
 @query(unknown=lambda _: None)
@@ -200,13 +193,9 @@ def kind(value: Value) -> str | None:
             return "python"
         case Parameter():
             written = annotation(value).removeprefix("Optional[").removesuffix(" | None").rstrip("]")
-            if written in ("float", "int", "bool", "str") or (
-                value.default and kind(value.default) == "python"
-            ):
+            if written in ("float", "int", "bool", "str") or (value.default and kind(value.default) == "python"):
                 return "python"
-            return (
-                "tensor" if written.endswith("Tensor") else "numpy" if written.endswith("ndarray") else None
-            )
+            return "tensor" if written.endswith("Tensor") else "numpy" if written.endswith("ndarray") else None
         case Attribute(name="shape" | "ndim"):
             return "python"
         case Attribute(name="min" | "max" | "eps" | "tiny") if operation(value.base, "finfo", "iinfo"):
@@ -215,16 +204,12 @@ def kind(value: Value) -> str | None:
             return kind(value.base)
         case Element():
             return kind(value.whole) if not isinstance(origin(value.whole), Items) else None
-        case Call() if any(
-            (called(built) or "").startswith("torch.nn.") for built in present(value.function)
-        ):
+        case Call() if any((called(built) or "").startswith("torch.nn.") for built in present(value.function)):
             return "tensor"
     name = called(value) or api(value) or ""
     if name.rpartition(".")[2] in ("min", "max", "sum", "next", "getattr"):
         return None
-    return {"torch": "tensor", "numpy": "numpy", "math": "python", "builtins": "python"}.get(
-        name.partition(".")[0]
-    )
+    return {"torch": "tensor", "numpy": "numpy", "math": "python", "builtins": "python"}.get(name.partition(".")[0])
 
 
 def _kind_of_result(found: Operation) -> str | None:

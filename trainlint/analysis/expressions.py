@@ -59,16 +59,12 @@ class ExpressionLowering:
                 for stale in self._attributes_of.pop(name, ()):
                     self.variables.changes[stale] = self.add(Opaque(target, self.place, []))
             case cst.Attribute():
-                self.add(
-                    AttributeStore(target, self.place, self.lower(target.value), target.attr.value, value)
-                )
+                self.add(AttributeStore(target, self.place, self.lower(target.value), target.attr.value, value))
                 if key := _variable(target):
                     self.bind(key, value)
             case cst.Subscript():
                 operands = [self.lower(target.value), self._index(target), value]
-                stored = self.add(
-                    Operator(self.place.statement, self.place, "setitem", operands, in_place=True)
-                )
+                stored = self.add(Operator(self.place.statement, self.place, "setitem", operands, in_place=True))
                 self._mutate(target.value, stored)
             case cst.Tuple() | cst.List():
                 self._unpack(target.elements, value)
@@ -80,9 +76,7 @@ class ExpressionLowering:
                 from_end = len(targets)
                 self.assign(target.value, self.add(Opaque(target.value, self.place, [whole])))
             else:
-                self.assign(
-                    target.value, self.add(Element(target.value, self.place, whole, index - from_end))
-                )
+                self.assign(target.value, self.add(Element(target.value, self.place, whole, index - from_end)))
 
     def _mutate(self, changed: cst.BaseExpression, result: Value) -> None:
         """Later reads of an object that changed in place see the change."""
@@ -112,9 +106,7 @@ class ExpressionLowering:
         if type(node) is cst.Subscript:
             return self._operator(node, "getitem", self.lower(node.value), self._index(node))
         if type(node) is cst.BinaryOperation or type(node) is cst.BooleanOperation:
-            return self._operator(
-                node, operator_name(node.operator), self.lower(node.left), self.lower(node.right)
-            )
+            return self._operator(node, operator_name(node.operator), self.lower(node.left), self.lower(node.right))
         return self._rarer(node)
 
     def _rarer(self, node: cst.BaseExpression) -> Value:
@@ -124,9 +116,7 @@ class ExpressionLowering:
             case cst.Comparison(comparisons=[only]):
                 operands = self.lower(node.left), self.lower(only.comparator)
                 return self._operator(node, operator_name(only.operator), *operands)
-            case cst.Tuple() | cst.List() | cst.Set() if all(
-                type(item) is cst.Element for item in node.elements
-            ):
+            case cst.Tuple() | cst.List() | cst.Set() if all(type(item) is cst.Element for item in node.elements):
                 return self.add(Items(node, self.place, [self.lower(item.value) for item in node.elements]))
             case cst.Dict():
                 return self._dict(node)
@@ -173,11 +163,7 @@ class ExpressionLowering:
         if _in_place(name) and isinstance(base := call.function.base, Name | Attribute | Call):
             if not (isinstance(base, Name) and base.name in ("self", "torch")):
                 self._mutate(receiver, call)
-        elif (
-            name in CONTAINER_MUTATORS
-            and isinstance(base := call.function.base, Name)
-            and base.name != "self"
-        ):
+        elif name in CONTAINER_MUTATORS and isinstance(base := call.function.base, Name) and base.name != "self":
             self._mutate(receiver, self.add(Opaque(call.node, self.place, [base, call])))
         elif name == "register_buffer" and isinstance(receiver, cst.Name):
             key = call.argument(0, "name")
@@ -220,9 +206,7 @@ class ExpressionLowering:
                 options.append((self.lower(arm), region))
         return self.add(Choice(node, self.place, options))
 
-    def _comprehension(
-        self, node: cst.CSTNode, first: cst.CompFor, results: list[cst.BaseExpression]
-    ) -> Value:
+    def _comprehension(self, node: cst.CSTNode, first: cst.CompFor, results: list[cst.BaseExpression]) -> Value:
         with self.inside(self.place.region, Variables(self.variables)):
             clause: cst.CompFor | None = first
             while clause:
@@ -262,9 +246,7 @@ def _literal(node: cst.SimpleString | cst.Integer | cst.Float) -> object:
 def _expressions_in(node: cst.CSTNode) -> Iterator[cst.BaseExpression]:
     match node:
         case cst.FormattedString():
-            yield from (
-                part.expression for part in node.parts if isinstance(part, cst.FormattedStringExpression)
-            )
+            yield from (part.expression for part in node.parts if isinstance(part, cst.FormattedStringExpression))
         case cst.ConcatenatedString():
             yield from (node.left, node.right)
         case _:

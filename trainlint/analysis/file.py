@@ -21,7 +21,7 @@ class File:
 
     def operations(self, *names: str) -> Iterator[Operation]:
         """Every call of one of the named operations, however it is spelled."""
-        trigger = Trigger.words(*(word for name in names for word in spellings(name)))
+        trigger = Trigger.functions(*(word for name in names for word in spellings(name)))
         return _named(trigger.calls(self.module), names)
 
     def operations_near(self, trigger: Trigger, *names: str) -> Iterator[Operation]:
@@ -32,9 +32,7 @@ class File:
         return (value for scope in trigger.scopes(self.module) for value in scope.values)
 
     @staticmethod
-    def in_helpers(
-        sources: Iterable[Value], through: Callable[[Use], bool], *names: str
-    ) -> Iterator[Operation]:
+    def in_helpers(sources: Iterable[Value], through: Callable[[Use], bool], *names: str) -> Iterator[Operation]:
         """The named operations that the sources reach as arguments of the project's own functions."""
         for source in sources:
             for use in downstream(source, through):

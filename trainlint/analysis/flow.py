@@ -85,9 +85,7 @@ def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
                 found[step] = carried
                 pending.append(step)
     return {
-        holder: source
-        for holder, source in found.items()
-        if not isinstance(origin(holder), Items) or holder is value
+        holder: source for holder, source in found.items() if not isinstance(origin(holder), Items) or holder is value
     }
 
 
@@ -103,9 +101,7 @@ def _renamings(value: Value, source: Value) -> Iterator[Value]:
                 if picked is source or (isinstance(picked, Choice) and source in map(origin, picked.inputs)):
                     yield user
             case Call() if user.function is not value and not operation_at(user) and (scope := follow(user)):
-                yield from (
-                    each for each in scope.values if isinstance(each, Parameter) and each.argument is value
-                )
+                yield from (each for each in scope.values if isinstance(each, Parameter) and each.argument is value)
 
 
 def calls_of(function: Function, module: Module | None = None) -> Iterator[Call]:

@@ -63,9 +63,7 @@ def _log(x: float) -> float:
 _FIXED = {
     **dict.fromkeys(known.BOOLEAN_RESULTS | known.words("softmax rand rand_like one_hot bool eye"), UNIT),
     **dict.fromkeys(known.words("sin cos erf sign normalize cosine_similarity"), SIGNED_UNIT),
-    **dict.fromkeys(
-        known.words("norm var std size numel dim argmax argmin cross_entropy mse_loss"), NON_NEGATIVE
-    ),
+    **dict.fromkeys(known.words("norm var std size numel dim argmax argmin cross_entropy mse_loss"), NON_NEGATIVE),
     **dict.fromkeys(known.words("log_softmax logsigmoid"), -NON_NEGATIVE),
     "relu6": Interval(0, 6),
     "acos": Interval(0, math.pi),
@@ -81,9 +79,7 @@ _RISING: dict[str, Callable[[float], float]] = {
     "relu": lambda x: max(x, 0),
     "softplus": lambda x: max(x, 0) + math.log1p(_exp(-abs(x))),
 }
-_SAME_RANGE = (
-    known.SAME_ELEMENTS - {"bool"} | known.WRAPPERS - {"parameter"} | known.words("mean amax amin item pos")
-)
+_SAME_RANGE = known.SAME_ELEMENTS - {"bool"} | known.WRAPPERS - {"parameter"} | known.words("mean amax amin item pos")
 
 
 @query(unknown=lambda _: ANY)
@@ -145,9 +141,7 @@ def _bounded(found: Operation, x: Interval) -> Interval:
             return x
         floor, ceiling = (other, None) if found.name.startswith("max") else (None, other)
     elif found.name == "hardtanh":
-        low, high = (
-            interval(found[name]) if found.get(name) else SIGNED_UNIT for name in ("min_val", "max_val")
-        )
+        low, high = (interval(found[name]) if found.get(name) else SIGNED_UNIT for name in ("min_val", "max_val"))
         return Interval(low.low, high.high)
     elif found.name not in known.CLAMPS:
         return ANY
@@ -160,9 +154,7 @@ def _bounded(found: Operation, x: Interval) -> Interval:
 def _power(x: Interval, exponent: float | None) -> Interval:
     if exponent is None or exponent <= 0:
         return NON_NEGATIVE if x.low >= 0 else ANY
-    base = (
-        x.magnitude() if exponent % 2 == 0 else Interval(max(x.low, 0), max(x.high, 0)) if exponent % 1 else x
-    )
+    base = x.magnitude() if exponent % 2 == 0 else Interval(max(x.low, 0), max(x.high, 0)) if exponent % 1 else x
     return base.map(lambda end: _exp(exponent * _log(end))) if base.low >= 0 else ANY
 
 

@@ -34,9 +34,7 @@ class Logarithm:
     def site(self) -> Value:
         """The logarithm or, where a helper takes it of an argument, the call of that helper."""
         depth = self.inner.value.scope.depth
-        return next(
-            (site for site in self.log.value.call_chain() if site.scope.depth <= depth), self.log.value
-        )
+        return next((site for site in self.log.value.call_chain() if site.scope.depth <= depth), self.log.value)
 
     @property
     def is_plain(self) -> bool:
@@ -55,9 +53,7 @@ def passes_to_log(use: Use) -> bool:
 def logarithms_of(log: Operation, *inner: str) -> Iterator[Logarithm]:
     """The first way in which the logarithm's operand is one of the named operations, if there is any."""
     if log.library in (None, "torch"):
-        found = _search(
-            Logarithm(log, log), log.input, inner, constant=float(log.name == "log1p"), sign=1, budget=12
-        )
+        found = _search(Logarithm(log, log), log.input, inner, constant=float(log.name == "log1p"), sign=1, budget=12)
         yield from [found] if found else []
 
 

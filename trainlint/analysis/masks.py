@@ -43,9 +43,7 @@ class Fill:
     def filled(self) -> Value | None:
         """The tensor that lends the result its dtype."""
         operands = (self.operation.get(name) for name in ("input", "other"))
-        return next(
-            (each for each in operands if each and each is not self.constant and not numbers(each)), None
-        )
+        return next((each for each in operands if each and each is not self.constant and not numbers(each)), None)
 
 
 def fill_of(found: Operation, at_least: float) -> Fill | None:
@@ -65,9 +63,7 @@ def _masks_a_tensor(fill: Fill, amount: float) -> bool:
         return False  # A sentinel among indices.
     if found.name == "mul":
         subtracted = any(use.name == "sub" and operand == "other" for use, operand, _ in uses(found.value))
-        return (
-            filled is not None and (amount < 0 or subtracted) and is_mask(filled) and _is_tensor(found.value)
-        )
+        return filled is not None and (amount < 0 or subtracted) and is_mask(filled) and _is_tensor(found.value)
     return found.name == "masked_fill" or _is_tensor(found.value)
 
 
@@ -76,9 +72,7 @@ def _is_tensor(value: Value) -> bool:
     if made:
         return made == "tensor"
     later = downstream(value, lambda use: use.operation.name in _CARRY_A_FILL)
-    return any(
-        kind(use.operation.value) == "tensor" and use.operation.name not in known.WRAPPERS for use in later
-    )
+    return any(kind(use.operation.value) == "tensor" and use.operation.name not in known.WRAPPERS for use in later)
 
 
 def is_mask(value: Value) -> bool:
@@ -98,9 +92,7 @@ def is_mask(value: Value) -> bool:
     ):
         return True
     is_constant = bool(numbers(value))
-    return any(_MASK_NAME.search(spelling(step)) for step in steps) or (
-        is_constant and interval(value).within(*UNIT)
-    )
+    return any(_MASK_NAME.search(spelling(step)) for step in steps) or (is_constant and interval(value).within(*UNIT))
 
 
 def carries_fill(use: Use) -> bool:
@@ -153,10 +145,6 @@ def path_to_softmax(fill: Fill, start: list[Use]) -> list[Use]:
 def is_upcast(fill: Fill) -> bool:
     """Whether the filled tensor was cast to fp32 on purpose."""
     filled = fill.filled()
-    steps = (
-        map(operation_at, chain(filled, known.SAME_ELEMENTS))
-        if filled and fill.operation.name != "mul"
-        else ()
-    )
+    steps = map(operation_at, chain(filled, known.SAME_ELEMENTS)) if filled and fill.operation.name != "mul" else ()
     casts = (requested_dtype(step, Precision.FP16) for step in steps if step and step.name in known.CASTS)
     return next(filter(None, casts), None) == "float32"

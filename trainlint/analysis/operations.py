@@ -57,11 +57,7 @@ def chain(value: Value, through: Collection[str]) -> Iterator[Value]:
             value = found.input
         elif isinstance(value, Attribute) and value.name in ("data", "T", "mT") and "getitem" in through:
             value = value.base
-        elif (
-            isinstance(value, Element)
-            and "chunk" in through
-            and operation(value.whole, "chunk", "split", "unbind")
-        ):
+        elif isinstance(value, Element) and "chunk" in through and operation(value.whole, "chunk", "split", "unbind"):
             value = value.whole
         else:
             return
@@ -72,9 +68,7 @@ def operation_at(value: Value) -> Operation | None:
     """The operation that this very expression performs."""
     if isinstance(value, Operator):
         names = known.OPERANDS.get(value.name, ("input", "other"))
-        return Operation(
-            value.name, value, dict(zip(names, value.operands, strict=False)), in_place=value.in_place
-        )
+        return Operation(value.name, value, dict(zip(names, value.operands, strict=False)), in_place=value.in_place)
     if not isinstance(value, Call):
         return None
     callee = resolve(value.function)
@@ -115,11 +109,7 @@ def _method(call: Call, callee: Attribute) -> Operation | None:
 def _layer(call: Call, callee: Value) -> Operation | None:
     """A call of `nn.Sigmoid()`, of an `nn.Sequential` that ends in one, or of a `functools.partial`."""
     found = [_layer_operation(call, built, call.arguments) for built in objects(callee)]
-    return (
-        found[0]
-        if found and all(other and found[0] and other.name == found[0].name for other in found)
-        else None
-    )
+    return found[0] if found and all(other and found[0] and other.name == found[0].name for other in found) else None
 
 
 def _layer_operation(call: Call, built: Value, arguments: list[Value]) -> Operation | None:
@@ -157,12 +147,8 @@ def _bind(call: Call, spelled: str, arguments: list[Value], library: str | None)
     if len(arguments) > len(names) and "*" not in known.OPERANDS[name]:
         return None  # `logger.log(level, message)`
     operands = dict(zip(names, arguments, strict=False))
-    operands.update(
-        (known.KEYWORD_SYNONYMS.get(keyword, keyword), value) for keyword, value in call.keywords.items()
-    )
-    return Operation(
-        name, call, operands, library, spelled.endswith("_"), arguments[len(names) :], not call.unpacked
-    )
+    operands.update((known.KEYWORD_SYNONYMS.get(keyword, keyword), value) for keyword, value in call.keywords.items())
+    return Operation(name, call, operands, library, spelled.endswith("_"), arguments[len(names) :], not call.unpacked)
 
 
 def spellings(name: str) -> list[str]:

@@ -74,19 +74,13 @@ def alternatives(value: Value, possible: Callable[[Region], bool] | None = None)
             found[current] = None
             if isinstance(current, Choice):
                 options = reversed(current.options)
-                pending += [
-                    option for option, region in options if not (possible and region) or possible(region)
-                ]
+                pending += [option for option, region in options if not (possible and region) or possible(region)]
     return [option for option in found if not isinstance(option, Choice)] if not pending else [origin(value)]
 
 
 def present(value: Value) -> list[Value]:
     """The alternatives other than `None`, which would raise where the value is used."""
-    return [
-        option
-        for option in alternatives(value)
-        if not (isinstance(option, Constant) and option.value is None)
-    ]
+    return [option for option in alternatives(value) if not (isinstance(option, Constant) and option.value is None)]
 
 
 def _one_step(value: Value) -> Value | None:
@@ -210,15 +204,11 @@ def item_of(site: Value, whole: Value, key: int | str) -> Value | None:
                     break
                 if constant.value == key:
                     return item
-        case Operator(name="setitem", operands=[before, Constant(value=str(stored)), item]) if isinstance(
-            key, str
-        ):
+        case Operator(name="setitem", operands=[before, Constant(value=str(stored)), item]) if isinstance(key, str):
             return item if stored == key else item_of(site, before, key)
         case Call() if api(container.function) == "builtins.dict" and isinstance(key, str):
             return container.keywords.get(key)
-        case Call(function=Attribute(name=method)) if method in libraries.PREPARING_METHODS and isinstance(
-            key, int
-        ):
+        case Call(function=Attribute(name=method)) if method in libraries.PREPARING_METHODS and isinstance(key, int):
             if isinstance(site, Element) and 0 <= key < len(container.arguments):
                 return container.arguments[key]
         case Choice() if all(isinstance(origin(option), Items | Constant) for option in container.inputs):
@@ -232,9 +222,7 @@ def api(value: Value) -> str | None:
     """The canonical dotted name of something imported from outside the project, or of a builtin."""
     imported = resolve(value)
     if isinstance(imported, Choice):  # `try: import x` with a fallback
-        imported = next(
-            (option for option in map(resolve, imported.inputs) if isinstance(option, Imported)), imported
-        )
+        imported = next((option for option in map(resolve, imported.inputs) if isinstance(option, Imported)), imported)
     if not isinstance(imported, Imported) or imported.dotted.startswith("."):
         return None
     package, *rest = imported.dotted.split(".")
@@ -257,11 +245,7 @@ def lineage(cls: Class) -> list[Class]:
     found = [cls]
     for current in found:
         for base in map(resolve, current.bases):
-            if (
-                isinstance(base, Defined)
-                and isinstance(base.definition, Class)
-                and base.definition not in found
-            ):
+            if isinstance(base, Defined) and isinstance(base.definition, Class) and base.definition not in found:
                 found.append(base.definition)
     return found
 
@@ -276,11 +260,7 @@ def class_member(cls: Class, name: str) -> Value | Function | Class | None:
 
 def callee_class(call: Call) -> Class | None:
     callee = resolve(call.function)
-    if (
-        isinstance(callee, Parameter)
-        and (function := callee.scope.function)
-        and callee.name == function.receiver
-    ):
+    if isinstance(callee, Parameter) and (function := callee.scope.function) and callee.name == function.receiver:
         return function.owner if "classmethod" in function.decorators else None
     return callee.definition if isinstance(callee, Defined) and isinstance(callee.definition, Class) else None
 
@@ -300,11 +280,7 @@ def _wrapped(value: Value) -> Value | None:
         case Call(function=Attribute(name=method, base=base)) if not isinstance(resolve(base), Imported):
             if method in libraries.FLUENT_METHODS:
                 return base
-            return (
-                value.argument(0)
-                if method in libraries.PREPARING_METHODS and len(value.arguments) == 1
-                else None
-            )
+            return value.argument(0) if method in libraries.PREPARING_METHODS and len(value.arguments) == 1 else None
         case Call() if called(value) in libraries.MODEL_WRAPPERS:
             return value.argument(0, "module", "model")
         case Attribute(name="module" | "_orig_mod"):
@@ -327,9 +303,7 @@ def instance(value: Value) -> Instance | None:
         return None
     options = objects(value)
     found = [instance(option) for option in options if option is not value]
-    return (
-        found[0] if found and all(other and found[0] and other.of is found[0].of for other in found) else None
-    )
+    return found[0] if found and all(other and found[0] and other.of is found[0].of for other in found) else None
 
 
 @query(unknown=lambda _: None)
@@ -352,11 +326,7 @@ def _method_target(callee: Attribute) -> Target | None:
     base = resolve(callee.base)
     if isinstance(base, Defined) and isinstance(base.definition, Class):
         found = _method(base.definition, callee.name, base)
-        return (
-            found
-            if found and "classmethod" in found.function.decorators
-            else found and Target(found.function)
-        )
+        return found if found and "classmethod" in found.function.decorators else found and Target(found.function)
     if called(base) == "builtins.super":
         function = base.scope.function
         if function and function.owner and function.receiver:
@@ -393,9 +363,7 @@ def follow(call: Value) -> Scope | None:
 
 def returned(call: Call) -> Value | None:
     # Tensor methods are most calls, and no project class is behind a chain of them.
-    if callee_class(call) or (
-        isinstance(call.function, Attribute) and spelling(call) in libraries.FLUENT_METHODS
-    ):
+    if callee_class(call) or (isinstance(call.function, Attribute) and spelling(call) in libraries.FLUENT_METHODS):
         return None
     scope = follow(call)
     return _result_of(scope, call) if scope else None

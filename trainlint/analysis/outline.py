@@ -130,9 +130,7 @@ def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
         return Piece("def", parsed.text, source, (node.name.value,))
     if isinstance(node, cst.ClassDef):
         body = node.body.body if isinstance(node.body, cst.IndentedBlock) else ()
-        return Piece(
-            "class", parsed.text, source, (node.name.value,), [piece_of(item, parsed) for item in body]
-        )
+        return Piece("class", parsed.text, source, (node.name.value,), [piece_of(item, parsed) for item in body])
     return Piece("code", cst.Module([]).code_for_node(node), source)
 
 

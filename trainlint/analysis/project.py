@@ -76,9 +76,7 @@ class Project:
         """The project's root or, where nothing marks one, the outermost package."""
         if marked := self.workspace.project_root(folder):
             return marked
-        while (parent := os.path.dirname(folder)) != folder and self._note(
-            os.path.join(parent, "__init__.py")
-        ):
+        while (parent := os.path.dirname(folder)) != folder and self._note(os.path.join(parent, "__init__.py")):
             folder = parent
         return folder
 

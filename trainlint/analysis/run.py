@@ -45,10 +45,7 @@ def is_entry_point(module: Module) -> bool:
         _MAIN_GUARD.match(piece.text)
         or (piece.kind == "call" and piece.text.partition("(")[0] in functions)
         or (has_loader and piece.text.startswith(("for ", "while ")))
-        or (
-            not re.search(r"^\s+(?:def|class) ", piece.text, re.MULTILINE)
-            and _DRIVES_TRAINING.search(piece.text)
-        )
+        or (not re.search(r"^\s+(?:def|class) ", piece.text, re.MULTILINE) and _DRIVES_TRAINING.search(piece.text))
         for piece in running
     )
 
@@ -79,22 +76,18 @@ class Run:
     def start_of_work(self) -> Value | None:
         """The script's first call beyond the standard library, where a statement before it would run once."""
         for call in self.module.scope.values:
-            if isinstance(call, Call) and (
-                target(call) or callee_class(call) or _package(call) not in _BORING
-            ):
-                regions = [region for region in call.regions() if region.kind != "with"]
-                return (
-                    call
-                    if all(spelling(next(iter(region.head.inputs), call)) == "__name__" for region in regions)
-                    else None
-                )
+            if isinstance(call, Call) and (target(call) or callee_class(call) or _package(call) not in _BORING):
+                return call if runs_once(call) else None
         return None
 
-    def may_hide(self, words: re.Pattern[str]) -> bool:
-        """Whether a call that the analysis cannot see into might do what the words suggest."""
-        return any(self._may_hide(call, words) for call in self.calls())
+    def may_hide(self, words: re.Pattern[str], whatever_the_name: bool = False) -> bool:
+        """Whether a call that the analysis cannot see into might do what the words suggest.
 
-    def _may_hide(self, call: Call, words: re.Pattern[str]) -> bool:
+        With `whatever_the_name`, so might any foreign function that is called for its effect alone.
+        """
+        return any(self._may_hide(call, words, whatever_the_name) for call in self.calls())
+
+    def _may_hide(self, call: Call, words: re.Pattern[str], whatever_the_name: bool) -> bool:
         if found := target(call):
             return call in self._unfollowed and words.search(found.function.piece.text) is not None
         callee = resolve(call.function)
@@ -104,14 +97,11 @@ class Run:
         if isinstance(callee, Attribute) and isinstance(base := resolve(callee.base), Call):
             if _package(base) in INERT_PACKAGES:
                 return False
-        # A foreign function whose result is thrown away is called for an effect, and that may be any.
         statement = call.place.statement
         for_effect = (
-            isinstance(callee, Imported | Name)
-            and isinstance(statement, cst.Expr)
-            and statement.value is call.node
+            isinstance(callee, Imported | Name) and isinstance(statement, cst.Expr) and statement.value is call.node
         )
-        return for_effect or any(map(words.search, [spelling(call), *call.keywords]))
+        return (for_effect and whatever_the_name) or any(map(words.search, [spelling(call), *call.keywords]))
 
     def _start(self) -> Iterator[Value]:
         for module in _imported_set_up(self.module):
@@ -138,12 +128,7 @@ class Run:
             yield from self._callbacks(call)
         if cls := callee_class(call):
             for hook in (class_member(cls, name) for name in HOOKS):
-                if (
-                    isinstance(hook, Function)
-                    and hook.receiver
-                    and not self._visits[hook]
-                    and self._admit(hook)
-                ):
+                if isinstance(hook, Function) and hook.receiver and not self._visits[hook] and self._admit(hook):
                     yield hook.scope_with({hook.receiver: call}, call)
 
     def _callbacks(self, call: Call) -> Iterator[Scope]:
@@ -161,6 +146,12 @@ class Run:
         return self._visits[function] <= MAX_VISITS and len(self._visits) <= MAX_SCOPES
 
 
+def runs_once(step: Value) -> bool:
+    """Whether no loop and no condition, other than the test of `__name__`, lies around it."""
+    heads = (region.head for region in step.regions() if region.kind != "with")
+    return all("__name__" in map(spelling, head.inputs) for head in heads)
+
+
 def _package(call: Call) -> str:
     return (api(call.function) or "").partition(".")[0]
 
@@ -170,9 +161,7 @@ def _imported_set_up(script: Module) -> Iterator[Module]:
     seen = {script}
     importers = [script]
     for _ in range(2):
-        importers = [
-            module for importer in importers for module in imports_of(importer) if module not in seen
-        ]
+        importers = [module for importer in importers for module in imports_of(importer) if module not in seen]
         for module in dict.fromkeys(importers):
             seen.add(module)
             running = [piece.text for piece in module.pieces if piece.kind in ("code", "call")]
@@ -186,7 +175,5 @@ def imports_of(module: Module) -> list[Module]:
         if isinstance(value, Imported):
             package = value.dotted.rpartition(".")[0]
             names = (value.dotted, package if package.strip(".") else "")
-            found += [
-                next(filter(None, (module.project.imported(name, module) for name in names if name)), None)
-            ]
+            found += [next(filter(None, (module.project.imported(name, module) for name in names if name)), None)]
     return list(filter(None, dict.fromkeys(found)))

@@ -28,10 +28,15 @@ class Seed:
 
 def seeds(run: Run) -> Iterator[Seed]:
     fixed: set[str] = set()
+    free_draws: set[Value] = set()
     for call in run.calls():
-        seeder = known.SEEDERS.get(called(call) or "") or known.SEEDERS.get(
-            library_class(call, known.SEEDERS) or ""
-        )
+        if (
+            (generator := known.DRAWS.get(called(call) or ""))
+            and generator not in fixed
+            and "generator" not in call.keywords
+        ):
+            free_draws.add(call)
+        seeder = known.SEEDERS.get(called(call) or "") or known.SEEDERS.get(library_class(call, known.SEEDERS) or "")
         if seeder is None:
             continue
         argument = call.argument(0, *seeder.keywords) if seeder.keywords else None
@@ -39,38 +44,35 @@ def seeds(run: Run) -> Iterator[Seed]:
         if argument is None or constant(argument) is None:
             entropy = None if seeder.fixed_by_default or call.unpacked else (call, "the system's entropy")
         else:
-            entropy = _entropy(argument, frozenset(fixed))
+            entropy = _entropy(argument, frozenset(free_draws))
         if entropy is None:
             fixed |= seeder.generators
         yield Seed(call, seeder.generators, argument, entropy)
 
 
 @query(unknown=lambda _: None)
-def _entropy(value: Value, fixed: frozenset[str]) -> tuple[Value, str] | None:
+def _entropy(value: Value, free_draws: frozenset[Value]) -> tuple[Value, str] | None:
     """Only where every path is random: one that is not is a way to fix the seed."""
     options = feasible(value, None)
     if options != [value]:
-        found = [_entropy(option, fixed) for option in options]
+        found = [_entropy(option, free_draws) for option in options]
         return found[0] if found and all(found) else None
     name = called(value) or ""
     if name in known.ENTROPY:
         return value, known.ENTROPY[name]
     if name in known.DRAWS:
-        is_free = (
-            known.DRAWS[name] not in fixed and isinstance(value, Call) and "generator" not in value.keywords
-        )
-        return (value, "an unseeded generator") if is_free else None
+        return (value, "an unseeded generator") if value in free_draws else None
     if name in known.OWN_GENERATORS and isinstance(value, Call) and len(value.inputs) == 1:
         return value, "an unseeded generator"
     if isinstance(value, Operator) and value.name in ("or", "and"):
-        return _entropy(value.operands[0], fixed) if constant(value.operands[0]) is not None else None
+        return _entropy(value.operands[0], free_draws) if constant(value.operands[0]) is not None else None
     is_conversion = isinstance(value, Call) and (name.startswith(("builtins.", "math.")) or not name)
     if is_conversion and name == "builtins.getattr":
         return None
     if is_conversion and isinstance(value, Call) and not name:
-        return _entropy(value.function, fixed)  # `.item()`, but not `config.get("seed", time.time())`
+        return _entropy(value.function, free_draws)  # `.item()`, but not `config.get("seed", time.time())`
     if is_conversion or isinstance(value, Operator | Attribute | Opaque):
-        return next(filter(None, (_entropy(part, fixed) for part in value.inputs)), None)
+        return next(filter(None, (_entropy(part, free_draws) for part in value.inputs)), None)
     return None
 
 
@@ -83,29 +85,25 @@ def shuffles(run: Run) -> Iterator[Call]:
 
 def _draws_order(loader: Call) -> bool:
     sampler = loader.argument(3, "sampler", "batch_sampler")
-    if sampler and any(map(_is_random_sampler, present(sampler))):
+    if sampler and any(map(is_random_sampler, present(sampler))):
         return True
     shuffle = loader.argument(2, "shuffle")
     options = constants(shuffle, None) if shuffle else ()
-    return any(option is not UNKNOWN and option for option in options) and not _given(
-        loader.keywords.get("generator")
-    )
+    return any(option is not UNKNOWN and option for option in options) and not _given(loader.keywords.get("generator"))
 
 
-def _is_random_sampler(sampler: Value) -> bool:
+def is_random_sampler(sampler: Value) -> bool:
     name = called(sampler)
     if (
         name == "torch.utils.data.BatchSampler"
         and isinstance(sampler, Call)
         and (inner := sampler.argument(0, "sampler"))
     ):
-        return _is_random_sampler(origin(inner))
+        return is_random_sampler(origin(inner))
     if name in known.RANDOM_SAMPLERS and isinstance(sampler, Call) and not sampler.unpacked:
         return not _given(sampler.argument(known.RANDOM_SAMPLERS[name], "generator"))
     return False
 
 
 def _given(argument: Value | None) -> bool:
-    return argument is not None and not (
-        isinstance(found := origin(argument), Constant) and found.value is None
-    )
+    return argument is not None and not (isinstance(found := origin(argument), Constant) and found.value is None)

@@ -120,13 +120,7 @@ class Lowering(ExpressionLowering):
 
     def _if(self, node: cst.If) -> bool:
         test, outer = self.lower(node.test), self.place.region
-        otherwise = (
-            node.orelse.body.body
-            if isinstance(node.orelse, cst.Else)
-            else [node.orelse]
-            if node.orelse
-            else []
-        )
+        otherwise = node.orelse.body.body if isinstance(node.orelse, cst.Else) else [node.orelse] if node.orelse else []
         arms = [
             self._arm(node.body.body, Region("if", test, outer)),
             self._arm(otherwise, Region("else", test, outer)),
@@ -140,15 +134,9 @@ class Lowering(ExpressionLowering):
     def _merge(self, arms: Sequence[Arm | None]) -> bool:
         alive = [arm for arm in arms if arm]
         for name in dict.fromkeys(name for variables, _ in alive for name in variables.changes):
-            reaching = [
-                (variables.get(name) or self._unassigned(name), region) for variables, region in alive
-            ]
+            reaching = [(variables.get(name) or self._unassigned(name), region) for variables, region in alive]
             options = [(value, region) for value, region in reaching if value]
-            merged = (
-                options[0][0]
-                if len(options) == 1
-                else self.add(Choice(options[0][0].node, self.place, options))
-            )
+            merged = options[0][0] if len(options) == 1 else self.add(Choice(options[0][0].node, self.place, options))
             self.variables.changes[name] = merged
         return bool(alive)
 
@@ -168,9 +156,7 @@ class Lowering(ExpressionLowering):
         body.close_loop()
         self._merge([(variables, None) for variables in (body, *body.early_exits, Variables(self.variables))])
         if node.orelse:
-            self._merge(
-                [self._arm(node.orelse.body.body, self.place.region), (Variables(self.variables), None)]
-            )
+            self._merge([self._arm(node.orelse.body.body, self.place.region), (Variables(self.variables), None)])
 
     def _with(self, node: cst.With) -> bool:
         with self.inside(self.place.region):
@@ -191,9 +177,7 @@ class Lowering(ExpressionLowering):
     def _import(self, node: cst.Import | cst.ImportFrom) -> None:
         prefix = ""
         if isinstance(node, cst.ImportFrom):
-            prefix = "." * len(node.relative) + (
-                f"{get_full_name_for_node(node.module)}." if node.module else ""
-            )
+            prefix = "." * len(node.relative) + (f"{get_full_name_for_node(node.module)}." if node.module else "")
         if isinstance(node.names, cst.ImportStar):
             self.bind("*", self.add(Imported(node, self.place, prefix[:-1] if prefix.strip(".") else prefix)))
             return

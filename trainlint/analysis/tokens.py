@@ -26,11 +26,7 @@ from trainlint.analysis.values import (
 from trainlint.knowledge import operations as known
 
 _KEEP_POSITIONS = (
-    known.COPIES
-    | known.CASTS
-    | known.RESHAPES
-    | known.WRAPPERS
-    | known.words("transpose permute t rearrange")
+    known.COPIES | known.CASTS | known.RESHAPES | known.WRAPPERS | known.words("transpose permute t rearrange")
 )
 _POSITION_WISE = known.words("log_softmax softmax log tanh div mul dropout")
 _MOVE_TOKENS = known.words("cat pad roll setitem gather index_select narrow where masked_fill")
@@ -95,13 +91,10 @@ def _step_back(found: Track, logits: bool, ignoring: bool) -> Value | None:
     if isinstance(value, Choice):
         options = present(value)
         tracks = (
-            [track(option, logits, ignoring) for option in options]
-            if len(options) < 4 and value not in options
-            else []
+            [track(option, logits, ignoring) for option in options] if len(options) < 4 and value not in options else []
         )
         same = all(
-            (identity(each.root), each.offset) == (identity(tracks[0].root), tracks[0].offset)
-            for each in tracks
+            (identity(each.root), each.offset) == (identity(tracks[0].root), tracks[0].offset) for each in tracks
         )
         return options[0] if tracks and same else None
     if field_value := sample_field(value):
@@ -111,11 +104,7 @@ def _step_back(found: Track, logits: bool, ignoring: bool) -> Value | None:
         return value.base if isinstance(value, Attribute) and value.name in ("data", "T") else None
     if step.name in _KEEP_POSITIONS or (logits and step.name in _POSITION_WISE):
         return step.input
-    if (
-        step.name == "stack"
-        and isinstance(rows := origin(step["tensors"]), Operator)
-        and rows.name == "comprehension"
-    ):
+    if step.name == "stack" and isinstance(rows := origin(step["tensors"]), Operator) and rows.name == "comprehension":
         return rows.operands[0]
     if step.name == "getitem" and (start := _start_in_time(step["index"], logits)) is not None:
         found.offset.update(start)
@@ -133,9 +122,7 @@ def _start_in_time(index: Value, logits: bool) -> Counter[Hashable] | None:
     found = origin(index)
     parts = [origin(part) for part in found.items] if isinstance(found, Items) else [found]
     slices = [part for part in parts if isinstance(part, Operator) and part.name == "slice"]
-    if len(slices) + sum(isinstance(part, Constant) and part.value in (..., None) for part in parts) < len(
-        parts
-    ):
+    if len(slices) + sum(isinstance(part, Constant) and part.value in (..., None) for part in parts) < len(parts):
         return None
     if any(constant(each.operands[2]) is not None for each in slices):
         return None
@@ -178,9 +165,7 @@ def fed_into(output: Value) -> Iterator[tuple[Value, list[Call]]]:
 
 
 def _layer_arguments(call: Call) -> list[Value]:
-    is_function = api(call.function) is not None and not (called(call) or "").startswith(
-        "torch.nn.functional."
-    )
+    is_function = api(call.function) is not None and not (called(call) or "").startswith("torch.nn.functional.")
     if is_function or _REWRITES_TOKENS.search(spelling(call)) or "labels" in call.keywords:
         return []
     if "decoder_input_ids" in call.keywords:
@@ -201,9 +186,7 @@ def _position_wise_parts(value: Value, step: Operation | None) -> list[Value]:
         if isinstance(value, Attribute):
             return [value.base] if value.name in ("logits", "last_hidden_state", "T") else []
         return (
-            list(value.inputs)
-            if isinstance(value, Choice) or (isinstance(value, Element) and value.index == 0)
-            else []
+            list(value.inputs) if isinstance(value, Choice) or (isinstance(value, Element) and value.index == 0) else []
         )
     if step.name == "getitem":
         start = _start_in_time(step["index"], logits=True)

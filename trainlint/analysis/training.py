@@ -122,15 +122,10 @@ def weight_casts(run: Run, model: LoadedModel) -> Iterator[tuple[Value, str]]:
     for call in run.calls():
         subject, cast = receiver_of(call, "half", "bfloat16", "float", "to"), operation_at(call)
         if subject and cast and model.call in objects(subject):
-            asked = (
-                sole_dtype(each)
-                for operand in call.inputs[1:]
-                for each in present(operand)
-                if named_dtype(each)
-            )
-            if dtype := {"half": "float16", "bfloat16": "bfloat16", "float": "float32"}.get(
-                cast.name
-            ) or next(asked, None):
+            asked = (sole_dtype(each) for operand in call.inputs[1:] for each in present(operand) if named_dtype(each))
+            if dtype := {"half": "float16", "bfloat16": "bfloat16", "float": "float32"}.get(cast.name) or next(
+                asked, None
+            ):
                 yield call, dtype
 
 

@@ -32,6 +32,12 @@ def _word(word: str) -> re.Pattern[str]:
     return re.compile(rf"{word}\b(?<!\w{word})")
 
 
+def _function(word: str) -> str:
+    """The word as a function of a tensor library, not as prose, a variable or a logger's method."""
+    not_ours = "".join(rf"(?<!\b{owner}\.{word})" for owner in ("self", "math", "np", "logger", "wandb"))
+    return rf"{word}\b(?:(?<=\.{word}){not_ours}|(?<![\w.]{word})(?<!def {word})(?=\(| as \w)|(?<== {word})$)"
+
+
 class Trigger:
     def __init__(self, *patterns: str | re.Pattern[str], names: tuple[str, ...] = ()) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
@@ -40,6 +46,11 @@ class Trigger:
     @staticmethod
     def words(*names: str) -> Trigger:
         return Trigger(*map(_word, names), names=names)
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def functions(*names: str) -> Trigger:
+        return Trigger(*(re.compile(_function(name), re.MULTILINE) for name in names), names=names)
 
     def occurs_in(self, text: str) -> bool:
         return not _enabled() or any(pattern.search(text) for pattern in self._patterns)
@@ -67,9 +78,7 @@ class Trigger:
         if key not in answers:
             text = module.document.text
             present = [pattern for pattern in self._patterns if pattern.search(text)]
-            aliases = {
-                name for pattern in present for match in pattern.finditer(text) for name in _aliases(match)
-            }
+            aliases = {name for pattern in present for match in pattern.finditer(text) for name in _aliases(match)}
             answers[key] = Trigger(*present, *map(_word, aliases), names=(*self._names, *aliases))
         found: Trigger = answers[key]
         return found
@@ -82,7 +91,5 @@ def _aliases(match: re.Match[str]) -> Iterator[str]:
         yield renamed[1]
     for assignment in _ALIAS_BEFORE.finditer(text, max(0, at - _ALIAS_REACH), at):
         between = text[assignment.start() : at]
-        if "\n" not in between or between.count("(") + between.count("[") > between.count(
-            ")"
-        ) + between.count("]"):
+        if "\n" not in between or between.count("(") + between.count("[") > between.count(")") + between.count("]"):
             yield next(filter(None, assignment.groups()))

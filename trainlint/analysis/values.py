@@ -223,11 +223,7 @@ def source_of(value: Value) -> str:
     if isinstance(value, Parameter):
         return value.name
     node = value.node
-    if (
-        isinstance(node, cst.BaseExpression)
-        and node.lpar
-        and not isinstance(node, cst.Tuple | cst.GeneratorExp)
-    ):
+    if isinstance(node, cst.BaseExpression) and node.lpar and not isinstance(node, cst.Tuple | cst.GeneratorExp):
         node = node.with_changes(lpar=(), rpar=())
     text = " ".join(cst.Module([]).code_for_node(node).split())
     return text if len(text) <= 60 else text[:57] + "..."

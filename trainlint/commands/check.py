@@ -27,27 +27,19 @@ Judge = Callable[[list[Finding], Checker], list[Finding]]
 
 
 def run(arguments: Namespace) -> int:
-    return Check(
-        arguments, lambda findings, _: [finding for finding in findings if not finding.guarded]
-    ).run()
+    return Check(arguments, lambda findings, _: [finding for finding in findings if not finding.guarded]).run()
 
 
 class Check:
     def __init__(self, arguments: Namespace, judge: Judge) -> None:
         if arguments.diff and (arguments.add_ignore or arguments.write_baseline):
             raise UsageError("--diff shows fixes; it does not go with --add-ignore or --write-baseline")
-        flags = {
-            key: value
-            for key in KEYS
-            if (value := getattr(arguments, key.replace("-", "_"), None)) is not None
-        }
+        flags = {key: value for key in KEYS if (value := getattr(arguments, key.replace("-", "_"), None)) is not None}
         configuration = Configuration(flags, arguments.config, arguments.isolated)
         self.arguments = arguments
         self.judge = judge
         self.inputs = Inputs(arguments, configuration)
-        self.checker = Checker(
-            configuration, self.inputs.workspace(), use_baseline=not arguments.write_baseline
-        )
+        self.checker = Checker(configuration, self.inputs.workspace(), use_baseline=not arguments.write_baseline)
         self.errors: list[str] = []
 
     def run(self) -> int:
@@ -59,9 +51,7 @@ class Check:
     def _act(self, findings: list[Finding]) -> int:
         arguments = self.arguments
         if arguments.write_baseline:
-            count = editing.write_baseline(
-                arguments.write_baseline, self.inputs.paths, findings, self.checker
-            )
+            count = editing.write_baseline(arguments.write_baseline, self.inputs.paths, findings, self.checker)
             self._tell(f"Recorded {counted(count, 'finding')} in {arguments.write_baseline}.")
             return 0
         changes: list[Change] = []
@@ -88,19 +78,14 @@ class Check:
             self._tell(f"Suppressed {counted(applied, 'finding')}.")
         self._report(findings, fixed=applied * arguments.fix)
         return int(
-            any(not finding.dismissed for finding in findings)
-            or bool(applied and arguments.exit_non_zero_on_fix)
+            any(not finding.dismissed for finding in findings) or bool(applied and arguments.exit_non_zero_on_fix)
         )
 
     def _findings(self) -> list[Finding]:
         checker = self.checker
         outcome = lint_files(self.inputs.paths, checker.configuration, checker.workspace, self._cache())
         self.errors += outcome.errors
-        new = [
-            finding
-            for path, found in outcome.findings.items()
-            for finding in checker.beyond_baseline(path, found)
-        ]
+        new = [finding for path, found in outcome.findings.items() for finding in checker.beyond_baseline(path, found)]
         return self.judge(new, checker)
 
     def _cache(self) -> Cache | None:
@@ -123,20 +108,14 @@ class Check:
     def _output(self) -> Iterator[TextIO]:
         arguments = self.arguments
         if not arguments.output_file:
-            writes_code = (
-                self.inputs.from_stdin and (arguments.fix or arguments.add_ignore) and not arguments.diff
-            )
+            writes_code = self.inputs.from_stdin and (arguments.fix or arguments.add_ignore) and not arguments.diff
             yield sys.stderr if writes_code else sys.stdout
             return
         if os.path.abspath(arguments.output_file) in self.inputs.paths:
-            raise UsageError(
-                f"{arguments.output_file}: the report would overwrite a file that is being linted"
-            )
+            raise UsageError(f"{arguments.output_file}: the report would overwrite a file that is being linted")
         try:
             os.makedirs(os.path.dirname(os.path.abspath(arguments.output_file)), exist_ok=True)
-            with open(
-                arguments.output_file, "w", encoding="utf-8", errors="backslashreplace", newline=""
-            ) as stream:
+            with open(arguments.output_file, "w", encoding="utf-8", errors="backslashreplace", newline="") as stream:
                 yield stream
         except OSError as error:
             raise UsageError(f"{arguments.output_file}: {error.strerror}") from error

@@ -34,9 +34,7 @@ def fixes(findings: Sequence[Finding], checker: Checker, errors: list[str]) -> l
         unsafe = checker.configuration.for_file(path).unsafe_fixes
         if any(is_fixable(finding, unsafe) for finding in found):
             try:
-                changes.append(
-                    checker.fixed(path, unsafe, spared=[finding for finding in found if finding.dismissed])
-                )
+                changes.append(checker.fixed(path, unsafe, spared=[finding for finding in found if finding.dismissed]))
             except FixError as error:
                 errors.append(str(error))
     return changes
@@ -80,11 +78,7 @@ def diff(changes: Sequence[Change], workspace: Workspace, escape: bool) -> Itera
             old, new = (re.findall(r"[^\n]*\n|[^\n]+", cell.source) for cell in (before, after))
             for line in unified_diff(old, new, name, name):
                 line += "" if line.endswith("\n") else "\n\\ No newline at end of file\n"
-                yield (
-                    "".join(printable(part) + "\n" for part in re.split(r"\r?\n", line)[:-1])
-                    if escape
-                    else line
-                )
+                yield ("".join(printable(part) + "\n" for part in re.split(r"\r?\n", line)[:-1]) if escape else line)
 
 
 def write_baseline(name: str, paths: Sequence[str], findings: Sequence[Finding], checker: Checker) -> int:

@@ -16,9 +16,7 @@ def run(arguments: Namespace) -> int:
     if len(entries) > 1:
         width = max(len(entry.name) for entry in entries)
         for entry in entries:
-            print(
-                f"{entry.code}  {entry.name:<{width}}  {entry.summary}{'' if entry.rule.default else ' (opt-in)'}"
-            )
+            print(f"{entry.code}  {entry.name:<{width}}  {entry.summary}{'' if entry.rule.default else ' (opt-in)'}")
     elif sys.stdout.isatty():
         from rich.console import Console
         from rich.markdown import Markdown

@@ -55,9 +55,7 @@ AUTOCAST_LIFTS_UNLESS_TOLD = words(
     "softmax log_softmax sum prod cumsum cumprod norm linalg_vector_norm linalg_matrix_norm"
 )
 """To float32, unless the call passes `dtype=`."""
-AUTOCAST_WIDENS = words(
-    "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add"
-)
+AUTOCAST_WIDENS = words("addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add")
 AUTOCAST_BANS = words("binary_cross_entropy")
 LIFTED_COMPOSITES = words("square normalize cross_entropy")
 """Not on autocast's lists, but they end in an operator that is lifted."""

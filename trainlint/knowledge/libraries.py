@@ -21,7 +21,7 @@ KNOWN_PACKAGES = FLAT_PACKAGES.keys() | words("torch torchvision torchaudio nump
 INERT_PACKAGES = KNOWN_PACKAGES | words(
     "tqdm wandb mlflow matplotlib seaborn pandas sklearn PIL cv2 yaml datasets tokenizers evaluate rich loguru "
     "tensorboardX torchmetrics torchinfo torchsummary huggingface_hub safetensors omegaconf click typer fire "
-    "hydra absl dotenv timm IPython"
+    "hydra absl dotenv timm IPython horovod"
 )
 """A call into these seeds nothing and trains nothing, beyond what the tables say."""
 
@@ -47,9 +47,7 @@ MODEL_WRAPPERS = words(
 """They return something that acts as their first argument."""
 FLUENT_METHODS = words("to cuda cpu train eval half float bfloat16 double requires_grad_ apply type")
 """A module's methods that return the module."""
-PREPARING_METHODS = words(
-    "prepare prepare_model setup setup_module setup_optimizers setup_dataloaders unwrap_model"
-)
+PREPARING_METHODS = words("prepare prepare_model setup setup_module setup_optimizers setup_dataloaders unwrap_model")
 """Methods of accelerate and Fabric that return their arguments, wrapped."""
 
 TRAINERS = words(

@@ -50,9 +50,7 @@ ENTROPY = {
     ),
 }
 """Calls that answer differently in each run."""
-OWN_GENERATORS = words(
-    "random.Random numpy.random.default_rng numpy.random.RandomState numpy.random.SeedSequence"
-)
+OWN_GENERATORS = words("random.Random numpy.random.default_rng numpy.random.RandomState numpy.random.SeedSequence")
 """They take the system's entropy unless they are given a seed."""
 
 DRAWS = {
@@ -68,9 +66,7 @@ DRAWS = {
     },
     **{
         f"torch.{name}": "torch"
-        for name in words(
-            "rand randn randint randperm rand_like randn_like bernoulli multinomial normal initial_seed"
-        )
+        for name in words("rand randn randint randperm rand_like randn_like bernoulli multinomial normal initial_seed")
     },
 }
 """Calls that read a global generator."""

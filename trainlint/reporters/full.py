@@ -31,9 +31,7 @@ def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> 
 
 def _lines(finding: Finding, workspace: Workspace) -> Iterator[Text]:
     style = STYLES["dismissed" if finding.dismissed else finding.severity]
-    yield Text.assemble(
-        (f"{finding.code} {finding.name}", style), (f": {printable(finding.message)}", "bold")
-    )
+    yield Text.assemble((f"{finding.code} {finding.name}", style), (f": {printable(finding.message)}", "bold"))
     yield from frame(finding.span, workspace, "-->", style)
     for span, message in finding.related:
         yield from frame(span, workspace, ":::", "cyan", message)
@@ -48,9 +46,7 @@ def _lines(finding: Finding, workspace: Workspace) -> Iterator[Text]:
 
 def frame(span: Span, workspace: Workspace, arrow: str, style: str, label: str = "") -> Iterator[Text]:
     document = workspace.readable(span.path)
-    lines = (
-        document.cell_lines(span.cell)[span.start.row - 1 : span.end.row][:MAX_FRAME_ROWS] if document else []
-    )
+    lines = document.cell_lines(span.cell)[span.start.row - 1 : span.end.row][:MAX_FRAME_ROWS] if document else []
     width = len(str(span.start.row + len(lines)))
     yield Text.assemble((f"{' ' * width}{arrow} ", GUTTER), printable(location(span)))
     margin = (f"{' ' * width} | ", GUTTER)
@@ -79,7 +75,7 @@ def _evidence(verdict: Verdict) -> Iterator[Text]:
         for precision, (outcome, witness) in verdict.precisions.items():
             yield Text.assemble(
                 f"    {precision:<9}",
-                (f"{outcome:<13}", STYLES[outcome].removeprefix("bold ")),
+                (f"{outcome:<13}" if witness else outcome, STYLES[outcome].removeprefix("bold ")),
                 printable(witness or ""),
             )
     for assumption in verdict.assumptions:

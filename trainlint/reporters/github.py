@@ -22,9 +22,7 @@ def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> 
             properties |= {"line": span.start.row, "endLine": span.end.row}
             if span.start.row == span.end.row:  # GitHub takes columns on a single line only.
                 properties |= {"col": span.start.column, "endColumn": span.end.column}
-        listed = ",".join(
-            f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items()
-        )
+        listed = ",".join(f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items())
         message = f"{location(span)}: {finding.code} {message_with_verdict(finding)}".translate(_IN_MESSAGE)
         print(
             printable(f"::{'notice' if finding.dismissed else finding.severity} {listed}::{message}"),

@@ -28,14 +28,10 @@ def closing_lines(findings: Sequence[Finding], files: int, fixed: int) -> Iterat
 
 
 def write_statistics(findings: Sequence[Finding], as_json: bool, stream: TextIO) -> None:
-    counts = Counter(
-        (finding.code, finding.name) for finding in findings if not finding.dismissed
-    ).most_common()
+    counts = Counter((finding.code, finding.name) for finding in findings if not finding.dismissed).most_common()
     if as_json:
         print(
-            json.dumps(
-                [{"code": code, "name": name, "count": count} for (code, name), count in counts], indent=2
-            ),
+            json.dumps([{"code": code, "name": name, "count": count} for (code, name), count in counts], indent=2),
             file=stream,
         )
         return

@@ -1,0 +1,275 @@
+"""Slices for claims about values and dtypes.
+
+Such claims do not depend on where an element lies, so every tensor gets one shape, and operations that
+only move elements are left out. What cannot be run becomes a free input, with the dtype and the range
+that the analysis gives it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from trainlint.analysis.constants import UNKNOWN, constants, may_enter, named_dtype, number, reachable
+from trainlint.analysis.dtypes import dtype, dtype_operand, kind, requested_dtype
+from trainlint.analysis.intervals import ANY, interval
+from trainlint.analysis.masks import is_mask
+from trainlint.analysis.operations import Operation, chain, operation, operation_at
+from trainlint.analysis.origin import identity, origin, present
+from trainlint.analysis.values import Attribute, Choice, Constant, Element, Region, Value, source_of, spelling
+from trainlint.knowledge import operations as known
+from trainlint.precision import Precision
+
+from .program import CannotSlice, Program, literal
+from .spelling import IRRELEVANT, variable_of, write
+
+Build = Callable[["NumericSlicer"], dict[str, str] | None]
+"""Fills a slicer and names the outputs; `None` where the claim does not apply on that path."""
+
+MAX_VARIANTS = 12
+MAX_DEPTH = 25
+MAX_INPUTS = 10
+
+_LEFT_OUT = known.LAYOUT | known.COPIES - {"detach"} | known.words("dropout cat stack")
+_FILLED = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
+_RUNNABLE = (
+    known.ELEMENTWISE | known.CASTS | _FILLED | known.words("detach softmax log_softmax tril triu setitem finfo tensor")
+)
+_CONDITIONS = ("mask", "condition", "index")
+_SETTINGS = (
+    "min",
+    "max",
+    "min_val",
+    "max_val",
+    "beta",
+    "threshold",
+    "exponent",
+    "alpha",
+    "approximate",
+    "nan",
+    "posinf",
+    "neginf",
+)
+
+
+class NumericSlicer:
+    """Makes one variant: at each branch it takes the option that `decisions` names, or else the first."""
+
+    def __init__(self, precisions: Sequence[Precision], decisions: Sequence[int]) -> None:
+        self.program = Program()
+        self.precisions = list(precisions)
+        self.forks: list[int] = []
+        self._decisions = decisions
+        self._taken: dict[object, object] = {}
+        self._variables: dict[object, str] = {}
+        self._open: list[Value] = []
+        self._latest: dict[object, str] = {}
+        self._view: tuple[object, ...] = ()
+        """The reshapes and selections through which the current value is seen."""
+
+    def variable(self, value: Value) -> str | None:
+        """The variable that holds the value, if the slice computes it."""
+        return self._latest.get(identity(value))
+
+    def tensor(self, value: Value, role: str = "values") -> str:
+        key = identity(value), self._view
+        if key not in self._variables:
+            source = origin(value)
+            if source in self._open or len(self._open) > MAX_DEPTH or len(self.program.inputs) > MAX_INPUTS:
+                return self._free(value, role)
+            self._open.append(source)
+            self._variables[key] = self._compute(value, source, role)
+            self._open.pop()
+        self._latest[key[0]] = self._variables[key]
+        return self._variables[key]
+
+    def _seen_through(self, view: Value, whole: Value, role: str) -> str:
+        """`x[:n]` and `x[n:]` hold different elements, so each gets free inputs of its own."""
+        self.program.assume("every tensor has one shape, so reshapes and indexing are left out")
+        outer, self._view = self._view, (*self._view, identity(view))
+        code = self.tensor(whole, role)
+        self._view = outer
+        return code
+
+    def _compute(self, value: Value, source: Value, role: str) -> str:
+        if isinstance(source, Constant):
+            return literal(source.value)
+        if isinstance(source, Choice):
+            return self.tensor(self._choose(source), role)
+        if kind(source) == "python" and (exact := number(source)) is not None:
+            return literal(exact)
+        if (
+            isinstance(source, Attribute)
+            and (info := operation(source.base, "finfo"))
+            and source.name in ("min", "max", "eps", "tiny")
+        ):
+            return f"torch.finfo({self._dtype(info, info['dtype'])}).{source.name}"
+        if isinstance(source, Attribute | Element) and len(steps := list(chain(source, known.LAYOUT))) > 1:
+            return self._seen_through(source, steps[1], role)
+        found = operation_at(source)
+        if found and self._can_run(found):
+            return self.step(found, {}, role)
+        return self._free(value, role)
+
+    def _can_run(self, found: Operation) -> bool:
+        if found.name in ("cat", "stack") or found.library == "numpy" or not found.complete:
+            return False
+        if found.name == "getitem":
+            return not isinstance(constants(found["index"], None)[0], str) and spelling(found.input) != "shape"
+        if found.name in known.WRAPPERS:
+            return found.name == "buffer" or (found.name == "tensor" and number(found.value) is not None)
+        return found.name in _RUNNABLE or found.name in _LEFT_OUT
+
+    def step(self, found: Operation, given: Mapping[str, str], role: str = "values") -> str:
+        """Runs the operation, with the given code for some of its operands."""
+        self.precisions = [precision for precision in self.precisions if reachable(found.value, precision)]
+        hint = variable_of(found.value) or found.name
+        is_move = found.name in ("to", "type") and dtype_operand(found) is None
+        if found.name in _LEFT_OUT or is_move or found.name in ("buffer", "parameter"):
+            if not given and found.name in known.LAYOUT:
+                return self._seen_through(found.value, found.input, role)
+            code = next(iter(given.values()), None) or self.tensor(found.input, role)
+            if found.name not in ("buffer", "parameter"):
+                return code
+            held = self.program.input("dtype", "dtype", "the model's dtype", dtypes=self._dtypes(found.value))
+            return self.program.let(hint, f"{code}.to({held})")
+        wanted = dtype_operand(found)
+        operands = {
+            name: given.get(name) or self._operand(found, name, operand, role)
+            for name, operand in found.operands.items()
+            if name not in IRRELEVANT
+        }
+        rest = [self._dtype(found, wanted)] if wanted in found.rest and wanted else []
+        if found.name in _FILLED and "*" in known.OPERANDS[found.name]:
+            operands.pop("size", None)
+            rest = ["SHAPE"]
+        result = write(self.program, found, operands, rest, hint)
+        self._latest[identity(found.value)] = result
+        return result
+
+    def _operand(self, found: Operation, name: str, operand: Value, role: str) -> str:
+        if name == "dtype":
+            return self._dtype(found, operand)
+        if name in ("dim", "size", "diagonal"):
+            return {"dim": "-1", "size": "SHAPE", "diagonal": literal(number(operand) or 0)}[name]
+        if name in _CONDITIONS:
+            return self._condition(operand)
+        if name in _SETTINGS or "eps" in spelling(operand).lower():
+            return self._setting(operand)
+        holds_mask = found.name in ("mul", "sub") and (is_mask(operand) or (role == "mask" and found.name == "sub"))
+        keeps_role = found.name in known.CASTS | known.BOOLEAN_RESULTS and name == "input"
+        return self.tensor(
+            operand, "mask" if holds_mask and not _holds_a_fill(operand) else role if keeps_role else "values"
+        )
+
+    def _setting(self, operand: Value) -> str:
+        """A bound or an epsilon. To leave it free would be to invent the failure."""
+        known_inputs = len(self.program.inputs)
+        code = self.tensor(operand)
+        if any(each["role"] != "dtype" for each in self.program.inputs[known_inputs:]):
+            raise CannotSlice(f"the value of `{source_of(operand)}` is not known")
+        return code
+
+    def _condition(self, operand: Value) -> str:
+        """A causal mask is computed, as it never hides a whole row. Any other is free."""
+        last = operation_at(
+            list(chain(operand, known.SAME_ELEMENTS | known.words("buffer invert logical_not eq ne gt")))[-1]
+        )
+        if last and last.name in ("tril", "triu") and number(last.input) == 1:
+            return f"{self.tensor(operand, 'mask')}.bool()"
+        key = "condition", identity(operand)
+        if key not in self._variables:
+            self._variables[key] = self.program.input("mask", "condition", source_of(operand))
+            self.program.assume(f"`{source_of(operand)}` can be any pattern")
+        return self._variables[key]
+
+    def _dtype(self, found: Operation, operand: Value) -> str:
+        if name := named_dtype(operand):
+            return f"torch.{name}"
+        source = origin(operand)
+        if isinstance(source, Attribute) and source.name == "dtype" and (tensor := self.variable(source.base)):
+            return f"{tensor}.dtype"
+        dtypes = {each.value: requested_dtype(found, each) or each.activations for each in Precision}
+        return self.program.input("dtype", "dtype", source_of(operand), dtypes=dtypes)
+
+    def _choose(self, choice: Choice) -> Value:
+        options = [
+            (option, region)
+            for option, region in choice.options
+            if present(option) and origin(option) not in self._open
+        ]
+        options = [
+            each
+            for each in options
+            if not each[1] or any(may_enter(each[1], precision) for precision in self.precisions)
+        ]
+        agreeing = [each for each in options if each[1] and self._taken.get(each[1].head) == each[1].kind]
+        options = agreeing or options
+        if not options:
+            raise CannotSlice(f"no branch gives `{source_of(choice)}` a value")
+        index = 0
+        if len(options) > 1:
+            index = self._decisions[len(self.forks)] if len(self.forks) < len(self._decisions) else 0
+            self.forks.append(len(options))
+        self._enter(options[index][1])
+        return options[index][0]
+
+    def _enter(self, region: Region | None) -> None:
+        if region and region.kind in ("if", "else"):
+            self._taken.setdefault(region.head, region.kind)
+            self.precisions = [precision for precision in self.precisions if may_enter(region, precision)]
+
+    def _free(self, value: Value, role: str) -> str:
+        label, bounds = source_of(value), interval(value)
+        if (default := number(value)) is not None and UNKNOWN in constants(value, None):
+            self.program.assume(f"`{label}` keeps its default of {default:g}")
+            return literal(default)
+        extent = (
+            "holds zeros and ones"
+            if role == "mask"
+            else "can be any number"
+            if bounds == ANY
+            else f"lies in [{bounds.low:g}, {bounds.high:g}]"
+        )
+        self.program.assume(f"`{label}` {extent}")
+        return self.program.input(
+            spelling(value), role, label, dtypes=self._dtypes(value), low=bounds.low, high=bounds.high
+        )
+
+    @staticmethod
+    def _dtypes(value: Value) -> dict[str, str]:
+        python = {"float": "float32", "int": "int64"}
+        return {each.value: python.get(name := dtype(value, each), name) for each in Precision}
+
+
+def _holds_a_fill(value: Value) -> bool:
+    bounds = interval(value)
+    return bounds != ANY and not bounds.within(-1, 1) and bounds.high <= 0
+
+
+def variants(precisions: Sequence[Precision], build: Build) -> dict[str, Any]:
+    """A slice for each way through the branches."""
+    slices: dict[tuple[str, str], dict[str, Any]] = {}
+    complete = True
+    for tried, (slicer, outputs) in enumerate(_paths(precisions, build)):
+        if outputs and slicer.precisions:
+            sliced = slicer.program.finish(**outputs)
+            sliced["precisions"] = [each.value for each in slicer.precisions]
+            slices.setdefault((sliced["code"], repr(sliced["inputs"])), sliced)
+        if len(slices) > MAX_VARIANTS or tried > MAX_VARIANTS * 8:
+            complete = False
+            break
+    if not slices:
+        raise CannotSlice("no path leads to the flagged operation in these precisions")
+    return {"slices": list(slices.values()), "complete": complete}
+
+
+def _paths(precisions: Sequence[Precision], build: Build) -> Iterator[tuple[NumericSlicer, dict[str, str] | None]]:
+    pending: list[list[int]] = [[]]
+    while pending:
+        decisions = pending.pop(0)
+        slicer = NumericSlicer(precisions, decisions)
+        yield slicer, build(slicer)
+        for position in range(len(decisions), len(slicer.forks)):
+            prefix = decisions + [0] * (position - len(decisions))
+            pending += [[*prefix, option] for option in range(1, slicer.forks[position])]

@@ -1,0 +1,67 @@
+"""Gives findings their verdicts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+from trainlint import registry
+from trainlint.checker import Checker
+from trainlint.claims import Claim
+from trainlint.findings import Finding, Outcome, Trial, Verdict
+from trainlint.precision import Precision
+from trainlint.progress import tracked
+
+from .client import Worker, WorkerLost
+from .program import CannotSlice
+from .requests import request_for
+
+DEFAULT_TIMEOUT = 60.0
+
+
+class Prober:
+    def __init__(self, python: str | None = None, device: str = "auto", timeout: float = DEFAULT_TIMEOUT) -> None:
+        self._worker = Worker(python, device, timeout)
+        self._replies: dict[str, dict[str, Any]] = {}
+
+    def __enter__(self) -> Prober:
+        self._worker.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._worker.close()
+
+    def judge(self, findings: Sequence[Finding], checker: Checker) -> list[Finding]:
+        """A finding that the analysis holds to be guarded is dropped where the probe cannot tell."""
+        assert self._worker.device  # Without torch the run fails, even where there is nothing to probe.
+        judged = tracked(self._judged(findings, checker), len(findings), "Probing")
+        return [each for each in judged if not (each.guarded and each.probe and each.probe.outcome == "inconclusive")]
+
+    def _judged(self, findings: Sequence[Finding], checker: Checker) -> Iterator[Finding]:
+        for path, group in groupby(findings, lambda finding: finding.span.path):
+            claims = checker.lint(path).claims
+            precisions = checker.configuration.for_file(path).precisions
+            for finding in group:
+                if finding.code in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION):
+                    yield finding
+                else:
+                    yield replace(finding, probe=self.verdict(claims.get((finding.code, finding.span)), precisions))
+
+    def verdict(self, claim: Claim | None, precisions: Sequence[Precision]) -> Verdict:
+        device = self._worker.device
+        if claim is None:
+            return Verdict("inconclusive", device, "only a real run with the real weights can settle this")
+        try:
+            request = request_for(claim, precisions)
+            key = json.dumps(request)
+            reply = self._replies[key] = self._replies.get(key) or self._worker.ask(request)
+        except (CannotSlice, WorkerLost) as error:
+            return Verdict("inconclusive", device, str(error))
+        except (RecursionError, LookupError, ValueError) as error:
+            return Verdict("inconclusive", device, f"the code could not be sliced ({type(error).__name__})")
+        trials = {name: Trial(trial["verdict"], trial["witness"]) for name, trial in reply["precisions"].items()}
+        outcome: Outcome = reply["verdict"]
+        return Verdict(outcome, device, reply["reason"], trials, tuple(reply["assumptions"]))

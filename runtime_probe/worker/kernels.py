@@ -1,0 +1,85 @@
+"""Repeats a kernel's forward and backward pass on equal inputs, under the script's determinism switches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.nn.functional as F
+
+from .machine import Machine, Unsuitable, activation_dtype
+from .slices import Request, Slice, Trial
+
+REPEATS = 12
+Kernel = tuple[Callable[..., torch.Tensor], list[tuple[int, ...]]]
+
+
+def _indices(count: int, bound: int) -> torch.Tensor:
+    return torch.arange(count) * 7919 % (bound - 1) + 1
+
+
+KERNELS: dict[str, Kernel] = {
+    "sdpa": (lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True), [(1, 8, 2048, 64)] * 3),
+    "convolution": (lambda x, weight: F.conv2d(x, weight, padding=1), [(32, 16, 56, 56), (32, 16, 3, 3)]),
+    "grid_sample": (
+        lambda x, grid: F.grid_sample(x, grid.tanh(), align_corners=False),
+        [(4, 8, 8, 8), (4, 128, 128, 2)],
+    ),
+    "scatter_add": (lambda x: x.new_zeros(16).scatter_add(0, _indices(len(x), 16), x), [(2**18,)]),
+    "index_add": (lambda x: x.new_zeros(16).index_add(0, _indices(len(x), 16), x), [(2**18,)]),
+    "ctc_loss": (
+        lambda x: F.ctc_loss(
+            x.float().log_softmax(-1),
+            _indices(16 * 100, 8).view(16, 100),
+            torch.full((16,), 400),
+            torch.full((16,), 100),
+        ),
+        [(400, 16, 8)],
+    ),
+}
+
+
+def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
+    if machine.device != "cuda":
+        raise Unsuitable("only a CUDA device can show this")
+    if request["kernel"] not in KERNELS:
+        raise Unsuitable("the kernel belongs to another package than torch")
+    with _restoring_switches():
+        sliced.function()()
+        difference = largest_difference(KERNELS[request["kernel"]], precision, machine)
+    if difference:
+        return Trial("confirmed", f"equal inputs gave results {difference:.2g} apart", "the kernel does not repeat")
+    # Which kernel runs depends on the shapes, so one that repeats here proves nothing about the user's.
+    return Trial("inconclusive", None, f"the kernel repeated {REPEATS} times on the stand-in's shapes")
+
+
+def largest_difference(kernel: Kernel, precision: str, machine: Machine, repeats: int = REPEATS) -> float:
+    compute, shapes = kernel
+    inputs = [
+        torch.randn(shape, device=machine.device, dtype=activation_dtype(precision), requires_grad=True)
+        for shape in shapes
+    ]
+
+    def one_pass() -> list[torch.Tensor]:
+        with machine.running(precision):
+            output = compute(*inputs)
+        upstream = torch.arange(output.numel(), device=machine.device).sin().view(output.shape).to(output.dtype)
+        return [output.detach(), *torch.autograd.grad(output, inputs, upstream)]
+
+    first = one_pass()
+    differences = (
+        (a.float() - b.float()).nan_to_num(0).abs().max().item()
+        for _ in range(repeats)
+        for a, b in zip(first, one_pass(), strict=True)
+    )
+    return next(filter(None, differences), 0.0)
+
+
+@contextmanager
+def _restoring_switches() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+        torch.backends.cudnn.deterministic = False

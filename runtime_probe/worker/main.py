@@ -1,0 +1,50 @@
+"""Answers one JSON line on stdout for each request on stdin."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import signal
+import sys
+import warnings
+from typing import Any
+
+MEMORY_BYTES = 8 * 2**30
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
+    warnings.simplefilter("ignore")
+
+    def send(message: dict[str, Any]) -> None:
+        print(json.dumps(message), file=replies, flush=True)
+
+    setup = json.loads(sys.stdin.readline())
+    if importlib.util.find_spec("torch") is None:
+        send({"problem": "no torch"})
+        return
+    from .experiments import run_experiment
+    from .machine import Machine, Unsuitable
+
+    try:
+        machine = Machine(setup["device"], setup["autocast"])
+    except Unsuitable as error:
+        send({"problem": str(error)})
+        return
+    if machine.device == "cpu":  # CUDA reserves far more than it uses.
+        _limit_memory()
+    send({"device": machine.device, **({"notice": machine.notice} if machine.notice else {})})
+    for line in sys.stdin:
+        send(run_experiment(json.loads(line), machine))
+
+
+def _limit_memory() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if soft == resource.RLIM_INFINITY or soft > MEMORY_BYTES:
+            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, hard))
