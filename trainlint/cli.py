@@ -15,7 +15,7 @@ from trainlint.errors import UsageError
 from trainlint.reporters import FORMATS
 from trainlint.reporters.text import printable
 
-COMMANDS = ("check", "probe", "explain", "server")
+COMMANDS = ("check", "probe", "trace", "explain", "server")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -59,6 +59,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     )
     group.add_argument("--python", metavar="PATH", help="an interpreter that has torch; default: this one")
     group.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each finding; default: 60")
+    _add_trace_options(commands.add_parser("trace", help="watch a real run"))
     explain = commands.add_parser("explain", help="show a rule's page, or list the rules")
     explain.add_argument("rule", nargs="?", help="a code or a name")
     commands.add_parser("server", help="speak the Language Server Protocol over stdio")
@@ -66,6 +67,15 @@ def _parse(words: list[str]) -> argparse.Namespace:
         # Options may stand between paths, which subparsers alone do not allow.
         return linting.parse_intermixed_args(words[1:], argparse.Namespace(command=words[0]))
     return parser.parse_args(words)
+
+
+def _add_trace_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--steps", type=int, metavar="N", help="stop after N optimizer steps; default: run to the end")
+    parser.add_argument("--twice", action="store_true", help="run two times and report where the runs first differ")
+    parser.add_argument("--output-format", choices=("full", "json"), default="full")
+    parser.add_argument("-o", "--output-file", metavar="FILE")
+    parser.add_argument("--config", metavar="FILE", help="use this configuration for every file")
+    parser.add_argument("traced", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="such as `python train.py`")
 
 
 def _add_lint_options(parser: argparse.ArgumentParser) -> None:

@@ -47,7 +47,7 @@ def _install(lists: dict[str, list[str]]) -> None:
         kernel: Any = torch.library.fallthrough_kernel
         if qualified in on_cuda and name in policies:
             kernel = _kernel(getattr(getattr(torch.ops.aten, name), overload or "default"), policies[name])
-        library.impl(full_name, kernel, "AutocastCPU")
+        library.impl(full_name, kernel, "AutocastCPU")  # type: ignore[no-untyped-call]
 
 
 def _kernel(operator: Any, policy: str) -> Callable[..., Any]:
@@ -58,7 +58,7 @@ def _kernel(operator: Any, policy: str) -> Callable[..., Any]:
         dtype = torch.get_autocast_dtype("cpu") if policy == "AUTOCAST_LOWERS" else torch.float32
         is_told = policy == "AUTOCAST_LIFTS_UNLESS_TOLD" and any(isinstance(each, torch.dtype) for each in given)
         is_uniform = policy == "AUTOCAST_WIDENS" and len({each.dtype for each in given if _is_eligible(each)}) < 2
-        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)):  # type: ignore[attr-defined]
+        with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)):
             if is_told or is_uniform:
                 return operator(*arguments, **keywords)
             return operator(*_cast(arguments, dtype), **{name: _cast(each, dtype) for name, each in keywords.items()})

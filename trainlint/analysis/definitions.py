@@ -12,7 +12,7 @@ from libcst.helpers import get_full_name_for_node
 
 from trainlint.analysis.outline import Parsed, Piece, outline
 from trainlint.analysis.scope import Scope
-from trainlint.analysis.values import Call, Defined, Place, Value
+from trainlint.analysis.values import Call, Defined, Imported, Place, Value
 from trainlint.document import Document
 
 if TYPE_CHECKING:
@@ -190,9 +190,9 @@ class Module(Namespace):
         return {name.strip() for names in declarations for name in names.split(",")}
 
     @cached_property
-    def star_imports(self) -> list[Value]:
+    def star_imports(self) -> list[Imported]:
         pieces = [piece for piece in self.pieces if piece.kind in ("import", "code") and "import *" in piece.text]
-        return [value for _, value in self._lower(pieces).bindings.get("*", ())]
+        return [value for _, value in self._lower(pieces).bindings.get("*", ()) if isinstance(value, Imported)]
 
 
 def all_parameters(node: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from trainlint.analysis.constants import constant, feasible, named_dtype
+from trainlint.analysis.flow import in_callers
 from trainlint.analysis.operations import Operation, operation, operation_at, strip
 from trainlint.analysis.origin import annotation, api, called, origin, present, resolve
 from trainlint.analysis.project import query
@@ -38,6 +39,10 @@ def _dtype(value: Value, precision: Precision) -> str | None:
     """`None` on the back edge of a loop, which then adds nothing to the other paths."""
     options = feasible(value, precision)
     found = {_dtype(option, precision) for option in options} if options != [value] else {_own_dtype(value, precision)}
+    return _narrowest(found)
+
+
+def _narrowest(found: set[str | None]) -> str | None:
     names = [name for name in _WEAKEST_FIRST if name in found]
     return next((name for name in names if name in FLOATS), names[-1] if names else None)
 
@@ -58,6 +63,11 @@ def _own_dtype(value: Value, precision: Precision) -> str | None:
             return promote(dtype(item, precision) for item in value.items)
         case Call() if built := named_dtype(value.function):  # `torch.FloatTensor(...)`
             return built if not (called(value) or "").startswith("builtins") else spelling(value)
+        case Call(arguments=[_, *_]) if (called(value) or "").rpartition(".")[0] == "torch":
+            tensors = [each for each in value.arguments if kind(each) == "tensor"] or value.arguments[:1]
+            return promote(dtype(each, precision) for each in tensors)
+        case Parameter() if kind(value) != "python" and (passed := list(in_callers(value))):
+            return _narrowest({_dtype(each, precision) for each in passed})
     return PYTHON_FLOAT if kind(value) == "python" else precision.activations
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -38,7 +39,7 @@ class Fill:
     constant: Value
 
     def amounts(self, precision: Precision | None = None) -> list[float]:
-        return numbers(self.constant, precision)
+        return [each for each in numbers(self.constant, precision) if math.isfinite(each)]
 
     def filled(self) -> Value | None:
         """The tensor that lends the result its dtype."""
@@ -50,7 +51,7 @@ def fill_of(found: Operation, at_least: float) -> Fill | None:
     """The fill, if the operation is one and its constant reaches that magnitude."""
     for name in FILL_OPERANDS.get(found.name, ()):
         constant = found.get(name)
-        amounts = [each for each in numbers(constant) if abs(each) >= at_least] if constant else []
+        amounts = [each for each in numbers(constant) if at_least <= abs(each) < math.inf] if constant else []
         if constant and amounts and found.library in (None, "torch"):
             fill = Fill(found, constant)
             return fill if _masks_a_tensor(fill, min(amounts)) else None

@@ -32,6 +32,7 @@ from trainlint.analysis.values import (
 from trainlint.knowledge import libraries
 
 MAX_CALL_DEPTH = 8
+MAX_STAR_IMPORTS = 24
 
 
 class Instance(NamedTuple):
@@ -127,12 +128,15 @@ def _from_outside(name: Name) -> Value | None:
     return _as_value(member or _from_star_import(module, name.name), name)
 
 
-def _from_star_import(module: Module, name: str, depth: int = 0) -> Value | Function | Class | None:
-    for star in reversed(module.star_imports) if depth < 4 else ():
-        assert isinstance(star, Imported)
-        source = module.project.imported(star.dotted, module)
-        if source and (found := source.member(name) or _from_star_import(source, name, depth + 1)):
+def _from_star_import(module: Module, name: str) -> Value | Function | Class | None:
+    sources = [module]
+    for source in sources:
+        if source is not module and (found := source.member(name)):
             return found
+        # A package that gathers hundreds of modules would have them all read.
+        if len(sources) + len(source.star_imports) <= MAX_STAR_IMPORTS:
+            gathered = (module.project.imported(star.dotted, source) for star in reversed(source.star_imports))
+            sources += [each for each in gathered if each and each not in sources]
     return None
 
 
@@ -144,7 +148,9 @@ def _project_member(imported: Imported) -> Value | None:
     module = importer.project.imported(package if package.strip(".") else package + ".", importer)
     if module is None:
         return None
-    found = module.member(name) or _from_star_import(module, name)
+    found = module.member(name)
+    if found is None and not importer.project.imported(imported.dotted, importer):
+        found = _from_star_import(module, name)
     is_submodule = isinstance(found, Imported) and found.dotted == f".{name}"
     return None if is_submodule else _as_value(found, imported)
 
