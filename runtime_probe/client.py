@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import os
 import queue
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,6 +14,8 @@ from typing import IO, Any
 
 from trainlint.errors import UsageError
 from trainlint.knowledge import dtypes
+
+from .interpreter import find_interpreter
 
 START_SECONDS = 180
 _INSTALL = (
@@ -37,10 +37,7 @@ class WorkerLost(Exception):
 
 class Worker:
     def __init__(self, python: str | None, device: str, timeout: float) -> None:
-        found = shutil.which(python or sys.executable)
-        if not found:
-            raise UsageError(f"--python {python}: no such interpreter")
-        self._python = os.path.abspath(found)
+        self._python = find_interpreter(python)
         self._wanted_device = device
         self._timeout = timeout
         self._process: subprocess.Popen[str] | None = None

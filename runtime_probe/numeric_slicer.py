@@ -58,6 +58,8 @@ class NumericSlicer:
     def __init__(self, precisions: Sequence[Precision], decisions: Sequence[int]) -> None:
         self.program = Program()
         self.precisions = list(precisions)
+        self.independent_of: Callable[[Operation], object] = lambda _: False
+        """Operations with a failure of their own, whose results are to be free inputs."""
         self.forks: list[int] = []
         self._decisions = decisions
         self._taken: dict[object, object] = {}
@@ -113,6 +115,8 @@ class NumericSlicer:
 
     def _can_run(self, found: Operation) -> bool:
         if found.name in ("cat", "stack") or found.library == "numpy" or not found.complete:
+            return False
+        if self.independent_of(found):
             return False
         if found.name == "getitem":
             return not isinstance(constants(found["index"], None)[0], str) and spelling(found.input) != "shape"

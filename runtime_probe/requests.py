@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.masks import is_mask
+from trainlint.analysis.masks import fill_of, is_mask
 from trainlint.analysis.values import source_of
 from trainlint.claims import Claim, KernelDiffers, Misaligned, Overflows, RunsDiffer, Unstable
+from trainlint.knowledge.dtypes import FLOATS
 from trainlint.precision import Precision
 
 from .numeric_slicer import NumericSlicer, variants
@@ -48,6 +49,7 @@ def _unstable(claim: Unstable, slicer: NumericSlicer) -> dict[str, str] | None:
 
 def _overflows(claim: Overflows, slicer: NumericSlicer) -> dict[str, str]:
     fill = claim.fill
+    slicer.independent_of = lambda found: found.name != "full" and fill_of(found, FLOATS["float16"].max + 1)
     name = next(name for name, operand in fill.operation.operands.items() if operand is fill.constant)
     filled = fill.filled()
     if filled:  # First, so that the constant can refer to its dtype.

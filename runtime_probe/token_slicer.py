@@ -52,11 +52,16 @@ class TokenSlicer:
                     self.program,
                     step,
                     operands,
-                    [self._size(each) for each in step.rest],
+                    [self._extent(step, each) for each in step.rest],
                     variable_of(value) or step.name,
                 )
             self._variables[identity(value)] = code
         return code
+
+    def _extent(self, step: Operation, value: Value) -> str:
+        """The stand-in's tensors are small, so even a size that is written out has to be found anew."""
+        is_size = step.name in known.RESHAPES and type(exact := constant(value)) is int and exact > 1
+        return self._unknown(value) if is_size else self._size(value)
 
     def _size(self, value: Value) -> str:
         """An index, an axis or a size. One that comes from elsewhere is left for the worker to find."""
@@ -78,6 +83,12 @@ class TokenSlicer:
                 return f"{shape}[{self._size(position)}]"
         if shape := self._shape(source):
             return shape
+        return self._unknown(value)
+
+    def _unknown(self, value: Value) -> str:
+        key = "size", identity(value)
+        if key in self._variables:
+            return self._variables[key]
         if sum(each["role"] == "size" for each in self.program.inputs) >= 4:
             raise CannotSlice("the loss code has too many sizes that are set elsewhere")
         self._variables[key] = self.program.input(spelling(value), "size", source_of(value))

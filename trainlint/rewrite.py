@@ -36,7 +36,7 @@ class Rewrite:
         self._at = at
         self._module: Module = at.scope.module
         self._edits: list[Edit] = []
-        self._possible = at.place.parsed.is_faithful
+        self._possible = at.place.parsed.is_faithful(at.node)
 
     def fix(self, message: str, safe: bool) -> Fix | None:
         return Fix(message, safe, tuple(dict.fromkeys(self._edits))) if self._possible else None
@@ -84,7 +84,7 @@ class Rewrite:
 
     def text(self, value: Value, atom: bool = False) -> str:
         """The value's source, to be evaluated again at the fixed line. An `atom` can take a suffix."""
-        self._possible &= self.can_repeat(value)
+        self._possible &= self.can_repeat(value) and value.place.parsed.is_faithful(value.node)
         text = self._source(*value.place.parsed.extent(value.node))
         return f"({text})" if atom and not isinstance(value.node, _ATOMS) else text
 
@@ -129,7 +129,7 @@ class Rewrite:
         """A new statement above the one that holds the value."""
         start, _ = value.place.parsed.extent(value.place.statement)
         indent = self._module.document.lines[start.row - 1][: start.column - 1]
-        self._possible &= not indent.strip()
+        self._possible &= not indent.strip(" \t") and value.place.parsed.is_faithful(value.node)
         self._edit(start, start, f"{line}\n{indent}")
 
     def add_keyword(self, call: Call, keyword: str, code: str) -> None:

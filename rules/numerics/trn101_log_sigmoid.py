@@ -30,14 +30,17 @@ def reward_loss(chosen, rejected):
 ```
 """
 
+import math
 from collections.abc import Iterator
 from itertools import chain
 
+from trainlint.analysis.dtypes import dtype
 from trainlint.analysis.file import File
 from trainlint.analysis.intervals import interval
 from trainlint.analysis.logarithms import LOGS, Logarithm, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
 from trainlint.findings import Fix
+from trainlint.precision import Precision
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
@@ -47,7 +50,10 @@ MESSAGES = {
     True: "log(1 - sigmoid(x)) is -inf above x = 6.2 in bf16, and above 16.6 even in fp32; write logsigmoid(-x)",
 }
 WITH_EPSILON = "{} with an epsilon goes flat, so the worst samples get no gradient; write {}"
-SAFE_UP_TO = {False: 11.0, True: 5.0}
+SAFE_UP_TO = {
+    False: {"float16": 11, "bfloat16": 87, "float32": 87, "float64": 700},
+    True: {"float16": 7, "bfloat16": 5, "float32": 15, "float64": 35},
+}
 
 
 @rule("warning")
@@ -61,13 +67,14 @@ def check(file: File) -> Iterator[Report]:
                 forms = ("log(1 - sigmoid(x))", "logsigmoid(-x)") if flipped else ("log(sigmoid(x))", "logsigmoid(x)")
                 message = WITH_EPSILON.format(*forms)
             reach = interval(x).high if flipped else -interval(x).low
+            limit = min(SAFE_UP_TO[flipped].get(dtype(x, precision), 0) for precision in Precision)
             yield Report(
                 found.site,
                 message,
                 related=[(found.inner.value, "the sigmoid"), (log.value, "the logarithm")],
                 fix=_fix(found),
                 claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)"),
-                guarded=reach <= SAFE_UP_TO[flipped] and found.epsilon < 1e-5,
+                guarded=reach <= limit and found.epsilon < math.exp(-max(reach, 0)) / 10,
             )
 
 

@@ -48,6 +48,7 @@ LARGE_NUMBER = Trigger(
     r"-(?<![\w/]-)\s?\(?[\d_]{5,}\b",
     r"\.0\b(?<=[\d_]{5}\.0)",
     r"\*\*(?<=[\d (]..)\s?(?:[5-9]|\d\d)\b",
+    r"float\([\"']-?\d",
     r"finfo\(\w+\.(?:float|float32|float64|double)\)",
 )
 RAISES = ("masked_fill", "fill", "full", "full_like", "new_full")

@@ -17,12 +17,17 @@ from trainlint.errors import Unreadable
 from trainlint.findings import Position
 
 TOO_DEEP = "the code is nested too deeply to analyse"
+_INDENTING_FORM_FEED = re.compile(r"^[ \t\f]*\f", re.MULTILINE)  # LibCST counts it as indentation.
 Kind = Literal["def", "class", "import", "assignment", "call", "code"]
 
 
 class _Tree:
     def __init__(self, text: str) -> None:
         self.module = cst.parse_module(text)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.module.code.split("\n")
 
     @cached_property
     def ranges(self) -> dict[cst.CSTNode, CodeRange]:
@@ -43,7 +48,7 @@ class Chunk:
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         try:
-            tree = _parse(self._text)
+            tree = _parse(_INDENTING_FORM_FEED.sub("", self._text) if "\f" in self._text else self._text)
         except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
             row = getattr(error, "raw_line", 1 + self._nested) + self._rows_above
             raise Unreadable("LibCST cannot parse this statement", row) from error
@@ -67,10 +72,11 @@ class Parsed:
         start, end = (Position(at.line + self._rows_above, at.column + 1) for at in (found.start, found.end))
         return start, end
 
-    @cached_property
-    def is_faithful(self) -> bool:
-        """LibCST drops some odd whitespace, and then its positions are no ground for an edit."""
-        return self._tree.module.code == self.text
+    def is_faithful(self, node: cst.CSTNode) -> bool:
+        """LibCST drops some odd whitespace, and on such lines its positions are no ground for an edit."""
+        found = self._tree.ranges[node]
+        rows = slice(found.start.line - 1, found.end.line)
+        return self._tree.lines[rows] == self.text.split("\n")[rows]
 
 
 @dataclass(eq=False)
@@ -131,7 +137,13 @@ def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
     if isinstance(node, cst.ClassDef):
         body = node.body.body if isinstance(node.body, cst.IndentedBlock) else ()
         return Piece("class", parsed.text, source, (node.name.value,), [piece_of(item, parsed) for item in body])
-    return Piece("code", cst.Module([]).code_for_node(node), source)
+    text = cst.Module([]).code_for_node(node.with_changes(leading_lines=()))
+    match node:
+        case cst.SimpleStatementLine(body=[cst.Import() | cst.ImportFrom()]):
+            return Piece("import", text, source)
+        case cst.SimpleStatementLine(body=[cst.Expr()]):
+            return Piece("call", text, source, ())
+    return Piece("code", text, source)
 
 
 def _cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[Piece]:
