@@ -1,0 +1,51 @@
+"""For `--twice`: writes each value's digest and ancestry to disk, where two runs can be compared."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from typing import Any
+
+from .messages import Line, Where
+from .values import Operation, Value
+
+
+class Journal:
+    def __init__(self, stem: str) -> None:
+        self._stem = stem
+        self._size = 0
+        self._wheres: dict[tuple[Any, ...], int] = {}
+        self._unwritten: dict[str, list[str]] = {"values": [], "results": []}
+
+    def add(self, operation: Operation, value: Value) -> None:
+        key = id(operation.place.stack), operation.place.node, operation.name
+        if key not in self._wheres:
+            self._wheres[key] = self._append(operation.where())
+        line: Line = {
+            "where": self._wheres[key],
+            "module": operation.place.module,
+            "step": operation.step,
+            "digest": value.digest,
+            "arguments": zlib.crc32(repr(operation.constants).encode()),
+            "random": operation.random,
+            "operands": [operand.offset for operand in operation.operands],
+            "weights": [weight.offset for weight in operation.weights],
+        }
+        value.offset = self._append(line)
+
+    def add_result(self, label: str, step: int, value: Value) -> None:
+        """A loss, a gradient or a weight: what has to repeat."""
+        self._unwritten["results"].append(json.dumps([label, step, value.digest, value.offset]) + "\n")
+
+    def write(self) -> None:
+        """No file stays open, since a forked process would write its buffer a second time."""
+        for suffix, lines in self._unwritten.items():
+            with open(f"{self._stem}.{suffix}", "a", encoding="ascii", newline="") as file:
+                file.writelines(lines)
+            lines.clear()
+
+    def _append(self, data: Line | Where) -> int:
+        offset, text = self._size, json.dumps(data, separators=(",", ":")) + "\n"
+        self._unwritten["values"].append(text)
+        self._size += len(text)
+        return offset

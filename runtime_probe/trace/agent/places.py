@@ -1,0 +1,151 @@
+"""Finds the source line and the module behind the operator that is running."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+import threading
+from collections import defaultdict
+from functools import cache
+from itertools import islice
+from types import FrameType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+
+from .messages import Frame
+
+NEAREST_FRAMES = 3
+REMEMBERED_NODES = 2**16
+HIDDEN, COMPILED, ENGINE, LIBRARY, PROJECT = range(5)
+
+_TORCH = os.path.dirname(torch.__file__) + os.sep
+_MODULE_CALL = torch.nn.Module._call_impl.__code__
+
+
+class Place(NamedTuple):
+    stack: tuple[Frame, ...] = ()
+    module: str | None = None
+    node: str | None = None
+    compiled: bool = False
+
+
+@cache
+def kind_of(path: str) -> int:
+    if path.startswith(_TORCH):
+        inner = path.removeprefix(_TORCH)
+        if inner.startswith(("_inductor", os.path.join("_functorch", "_aot_autograd"))):
+            return COMPILED
+        return ENGINE if inner == os.path.join("autograd", "graph.py") else HIDDEN
+    if path.startswith(os.path.dirname(__file__)) or (path.startswith("<") and path not in ("<string>", "<stdin>")):
+        return HIDDEN
+    if "site-packages" in path or "dist-packages" in path:
+        return LIBRARY
+    return HIDDEN if path.startswith(sysconfig.get_path("stdlib")) else PROJECT
+
+
+class Places:
+    def __init__(self) -> None:
+        self.differentiating_thread = 0
+        """The one that called backward, and so made the graph. Each thread numbers its own nodes."""
+        self.module_calls: list[FrameType] = []
+        """Those under way at the latest place, innermost first. They hold tensors, so whoever asked clears them."""
+        self._stacks: dict[tuple[Any, ...], tuple[Frame, ...]] = {}
+        self._names: WeakKeyDictionary[torch.nn.Module, str] = WeakKeyDictionary()
+        self._makers: dict[int, list[Place]] = defaultdict(lambda: [Place()] * REMEMBERED_NODES)
+        self._node_counts: dict[int, int] = {}
+
+    def of_operator(self) -> Place:
+        """In a backward pass, the place of the forward operator that is being differentiated."""
+        node = torch._C._current_autograd_node()
+        place = self._here()
+        if node is None or (place.stack and torch.is_grad_enabled()):  # Or recomputed for a checkpoint.
+            self._claim_new_nodes(place)
+            return place
+        name = node.name()
+        # Writing into a view wraps the operator's own node in a later one.
+        number = node._sequence_nr() - name.endswith("CopySlices")
+        made = self._makers[self.differentiating_thread][number % REMEMBERED_NODES]
+        if name.endswith("AccumulateGrad"):  # It has no number.
+            made = Place()
+        return Place(place.stack or made.stack, made.module, name, place.compiled)
+
+    def _here(self) -> Place:
+        """The nearest frames outside torch, and the nearest one of the user's own."""
+        frames: list[FrameType] = []
+        key: list[Any] = []
+        calls = self.module_calls = []
+        in_project = False
+        frame: FrameType | None = sys._getframe(2)
+        while frame:
+            code = frame.f_code
+            kind = kind_of(code.co_filename)
+            if kind >= LIBRARY:
+                if len(frames) < NEAREST_FRAMES or (kind == PROJECT and not in_project):
+                    frames.append(frame)
+                    key += code.co_filename, code.co_firstlineno, frame.f_lasti
+                    in_project = in_project or kind == PROJECT
+            elif code is _MODULE_CALL:
+                calls.append(frame)
+            elif kind == COMPILED:
+                return Place(compiled=True)
+            elif kind == ENGINE and code.co_name == "_engine_run_backward":
+                break
+            frame = frame.f_back
+        stack = self._stacks.get(tuple(key))
+        if stack is None:
+            stack = self._stacks[tuple(key)] = tuple(map(_position, frames))
+        return Place(stack, self._name(calls) if calls else None)
+
+    def of_hook(self) -> Place:
+        place = self._here()
+        self.module_calls = []
+        return place
+
+    def parameter_names(self) -> dict[int, str]:
+        """By id, for the modules that have run."""
+        return {
+            id(parameter): name
+            for module, path in list(self._names.items())
+            for name, parameter in module.named_parameters(prefix=path, recurse=False)
+        }
+
+    def _name(self, calls: list[FrameType]) -> str:
+        module = calls[0].f_locals["self"]
+        name = self._names.get(module)
+        if name is None:
+            root = calls[-1].f_locals["self"]
+            self._names.update({each: path for path, each in root.named_modules(prefix=type(root).__name__)})
+            name = self._names.setdefault(module, type(module).__name__)
+        return name
+
+    def _claim_new_nodes(self, place: Place) -> None:
+        """Autograd makes an operator's node just before the operator runs."""
+        thread, count = threading.get_ident(), torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
+        makers = self._makers[thread]
+        for number in range(max(self._node_counts.get(thread, 0), count - REMEMBERED_NODES), count):
+            makers[number % REMEMBERED_NODES] = place
+        self._node_counts[thread] = count
+
+
+def _position(frame: FrameType) -> Frame:
+    code = frame.f_code
+    path = code.co_filename if code.co_filename.startswith("<") else os.path.abspath(code.co_filename)
+    if sys.version_info >= (3, 11):
+        row, end_row, column, end_column = next(islice(code.co_positions(), frame.f_lasti // 2, None))
+        if row and end_row:
+            return path, row, column, end_row, end_column
+    return path, frame.f_lineno or 1, None, frame.f_lineno or 1, None
+
+
+def project_files() -> list[str]:
+    """The script and the user's modules that it has imported."""
+    modules = [module for module in list(sys.modules.values()) if type(module) is type(sys)]
+    paths = {vars(module).get("__file__") for module in modules}
+    return [
+        os.path.abspath(path)
+        for path in paths
+        if isinstance(path, str) and path.endswith(".py") and kind_of(path) == PROJECT
+    ]

@@ -1,0 +1,93 @@
+"""Writes a trace's findings and events, for people or as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from trainlint.reporters import full
+from trainlint.reporters.json import finding_data, place_data
+from trainlint.reporters.text import counted, printable
+from trainlint.workspace import Workspace
+
+from .event import Event
+from .findings import Judged
+from .recording import Recording
+from .spans import UNKNOWN
+
+UNSEEN = {
+    "compiled": "operations inside torch.compile, only what leaves it; TORCH_COMPILE_DISABLE=1 shows them all",
+    "subclass": "operations on tensor subclasses, such as DTensor",
+    "thread": "training in another thread than the one that imported torch",
+}
+ENDINGS = {
+    "finished": "the command finished",
+    "stopped": "stopped by --steps",
+    "failed": "the command failed with status {}",
+    "interrupted": "interrupted",
+}
+
+
+def write_json(findings: Sequence[Judged], events: Sequence[Event], stream: TextIO) -> None:
+    data = {
+        "findings": [finding_data(each.with_verdict(pictures=False)) for each in findings],
+        "events": [_event_data(event) for event in events],
+    }
+    print(json.dumps(data, indent=2), file=stream)
+
+
+def _event_data(event: Event) -> dict[str, Any]:
+    return {
+        "kind": event.kind,
+        "message": event.message,
+        **place_data(event.span),
+        "step": event.step,
+        "rank": event.rank,
+        "related": [{**place_data(span), "message": message} for span, message in event.related],
+        **event.details,
+    }
+
+
+def write_full(findings: Sequence[Judged], events: Sequence[Event], workspace: Workspace, stream: TextIO) -> None:
+    print(file=stream)
+    full.write([each.with_verdict(pictures=True) for each in findings], workspace, stream)
+    console = Console(file=stream, soft_wrap=True)
+    for event in events:
+        console.print(Text("\n").join(_event_lines(event, workspace)), end="\n\n")
+
+
+def _event_lines(event: Event, workspace: Workspace) -> Iterator[Text]:
+    style = full.STYLES["error"]
+    yield Text.assemble((event.kind, style), (f": {printable(event.message)}", "bold"))
+    if event.span != UNKNOWN:
+        yield from full.frame(event.span, workspace, "-->", style)
+    for span, message in event.related:
+        yield from full.frame(span, workspace, ":::", "cyan", message)
+    details = event.details
+    when = [f"step {event.step}", f"rank {event.rank}", details.get("pass"), details.get("module")]
+    yield Text(printable("  " + ", ".join(filter(None, when))))
+    for operand in details.get("operands", []):
+        yield Text(f"  operand: {operand}")
+
+
+def closing_lines(recording: Recording, findings: Sequence[Judged], events: Sequence[Event]) -> Iterator[str]:
+    processes, ending = recording.processes, recording.ending
+    ranks = len({each["rank"] for each in recording.trainers.values()})
+    where = f" on {recording.device}" + f", {ranks} ranks" * (ranks > 1)
+    yield f"Traced {counted(recording.steps, 'step')}{where}: {ENDINGS[ending.how].format(ending.status)}."
+    verdicts = Counter(each.verdict.outcome for each in findings)
+    tally = ", ".join(f"{count} {outcome}" for outcome, count in sorted(verdicts.items()))
+    yield f"{counted(len(events), 'event')}, {counted(len(findings), 'finding')}{f' ({tally})' * bool(tally)}."
+    if not processes:
+        yield "Nothing was seen: no Python process reported. It must import torch, and keep PYTHONPATH and `site`."
+    elif not recording.trainers:
+        yield "No backward pass was seen."
+    if forgiven := max((each["forgiven"] for each in processes), default=0):
+        yield f"Scaled gradients overflowed {counted(forgiven, 'time')}, which a GradScaler answers by skipping the step."
+    for reason in sorted(recording.unseen):
+        yield f"Not seen: {UNSEEN[reason]}."

@@ -1,0 +1,50 @@
+"""Turns the positions in Python's frames into the engine's spans."""
+
+from __future__ import annotations
+
+from trainlint.findings import Position, Span
+from trainlint.workspace import Workspace
+
+from .agent.messages import Frame, Stack
+
+UNKNOWN = Span("<unknown>", None, Position(1, 1), Position(1, 1))
+
+
+def is_installed(path: str) -> bool:
+    return "site-packages" in path or "dist-packages" in path
+
+
+class Spans:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    def innermost(self, stack: Stack) -> Span:
+        return self.of(stack[0]) if stack else UNKNOWN
+
+    def users_own(self, stack: Stack) -> Span:
+        """The nearest frame outside installed libraries, if there is one."""
+        return self.innermost([frame for frame in stack if not is_installed(frame[0])] or stack)
+
+    def of(self, frame: Frame) -> Span:
+        path, row, column, end_row, end_column = frame
+        first, last = self._line(path, row), self._line(path, end_row)
+        start = len(first) - len(first.lstrip()) if column is None else _characters(first, column)
+        end = len(last) if end_column is None else _characters(last, end_column)
+        return Span(path, None, Position(row, start + 1), Position(end_row, end + 1))
+
+    def passes_through(self, stack: Stack, span: Span) -> bool:
+        """Python may start a call's position at its method's name, but always ends it with the call."""
+        return any(
+            span.start.row <= frame[3] <= span.end.row
+            and (frame[4] is None or span.start < self.of(frame).end <= span.end)
+            for frame in stack
+            if frame[0] == span.path
+        )
+
+    def _line(self, path: str, row: int) -> str:
+        document = self._workspace.readable(path)
+        return document.lines[row - 1] if document and row <= len(document.lines) else ""
+
+
+def _characters(line: str, byte_count: int) -> int:
+    return len(line.encode(errors="replace")[:byte_count].decode(errors="ignore"))

@@ -1,0 +1,28 @@
+"""`trainlint trace`."""
+
+import importlib
+import os
+from argparse import Namespace
+
+from trainlint.checker import Checker
+from trainlint.config import Configuration
+from trainlint.errors import UsageError
+
+
+def run(arguments: Namespace) -> int:
+    words = arguments.traced[1:] if arguments.traced[:1] == ["--"] else arguments.traced
+    if not words:
+        raise UsageError("name a command, as in `trainlint trace --steps 50 -- python train.py`")
+    if arguments.steps is not None and arguments.steps < 1:
+        raise UsageError("--steps must be at least 1")
+    if os.name != "posix":
+        raise UsageError("trace needs Linux or macOS, where it can end every process of a run")
+    configuration = Configuration(file=arguments.config)
+    configuration.for_folder(os.getcwd())  # A mistake in it should show before the run.
+    # By name, as the engine does not depend on the probe.
+    tracer = importlib.import_module("trainlint.runtime_probe.trace.tracer")
+    as_json = arguments.output_format == "json"
+    status: int = tracer.trace(
+        words, arguments.steps, arguments.twice, as_json, arguments.output_file, Checker(configuration)
+    )
+    return status
