@@ -155,6 +155,9 @@ class Client:
         offered = self.request("textDocument/codeAction", textDocument={"uri": uri}, range=where, context=context)
         return {action["title"]: action for action in offered}
 
+    def execute(self, command):
+        self.ask("workspace/executeCommand", command=command["command"], arguments=command["arguments"])
+
     def quit(self):
         self.request("shutdown")
         self._send(method="exit")

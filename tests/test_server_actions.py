@@ -68,15 +68,11 @@ def test_half_typed_code_gets_no_actions(project, client):
     assert client.actions(uri, AT_FINDING) == {}
 
 
-def ask_to_probe(client, command):
-    client.ask("workspace/executeCommand", command=command["command"], arguments=command["arguments"])
-
-
 def test_the_probe_runs_in_the_background_on_unsaved_text(project):
     with Client({"window": {"workDoneProgress": True}}, {"device": "cpu"}) as client:
         uri = client.open(project.write("a.py", ""), LOG_SIGMOID)
         assert "probe" not in client.pushed(uri)[0]["message"]
-        ask_to_probe(client, client.actions(uri, AT_FINDING)[PROBE]["command"])
+        client.execute(client.actions(uri, AT_FINDING)[PROBE]["command"])
         assert client.received("$/progress")["value"]["title"] == "Probing TRN101 at a.py:5:12"
         assert client.hover(uri, 4, 15).startswith("# TRN101")
         assert "TRN101 at a.py:5:12 is confirmed on cpu" in client.received("window/showMessage")["message"]
@@ -92,10 +88,10 @@ def test_a_missing_interpreter_and_a_stale_request_are_messages(project):
     with Client(options={"python": str(project.root / "absent")}) as client:
         uri = client.open(project.write("a.py", LOG_SIGMOID))
         command = client.actions(uri, AT_FINDING)[PROBE]["command"]
-        ask_to_probe(client, command)
+        client.execute(command)
         assert "absent: no such interpreter" in client.received("window/showMessage")["message"]
         client.edit(uri, span(4, 11, 4, 38), "x")
-        ask_to_probe(client, command)
+        client.execute(command)
         assert "TRN101 is no longer there" in client.received("window/showMessage")["message"]
 
 
@@ -108,6 +104,6 @@ def test_the_server_imports_neither_torch_nor_the_code(project):
     """
     with Client(options={"python": "absent"}, launcher=[project.write("watched.py", script)]) as client:
         uri = client.open(project.write("a.py", LOG_SIGMOID))
-        ask_to_probe(client, client.actions(uri, AT_FINDING)[PROBE]["command"])
+        client.execute(client.actions(uri, AT_FINDING)[PROBE]["command"])
         client.received("window/showMessage")
         assert client.quit() == 7

@@ -85,3 +85,10 @@ def test_fix_all_covers_the_cell_or_the_notebook(client, notebook, kind, fixed):
     changes = action["edit"]["changes"]
     assert list(changes) == [notebook.cells[index] for index in fixed]
     assert applied(CELLS[4][1], changes[notebook.cells[4]]) == "def first(x):\n    return F.logsigmoid(x)"
+
+
+def test_the_probe_follows_a_value_across_cells(client, notebook):
+    cell = notebook.cells[3]
+    client.execute(client.actions(cell, span(2, 15))["TRN101: probe this finding"]["command"])
+    assert "train.ipynb is confirmed" in client.received("window/showMessage")["message"]
+    assert "(probe: confirmed" in client.pushed(cell)[0]["message"]

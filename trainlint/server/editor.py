@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from trainlint.server.pygls_repairs import ForgetfulProtocol
 CATCH_UP_SECONDS = 0.005
 """Long enough to read the keystrokes that queued up during the last lint."""
 TYPING_PAUSE_SECONDS = 0.2
+IDLE_SECONDS = 5
 
 _PYTHON_NOTEBOOKS = types.NotebookDocumentSyncOptions(
     [types.NotebookDocumentFilterWithCells([types.NotebookCellLanguage("python")])], save=True
@@ -75,8 +77,11 @@ class Editor(LanguageServer):
         self._clear_closed()
         for index, buffer in enumerate(reversed(self.buffers.by_path.values())):
             self._show(buffer)
+            gc.collect(0)
             # The other buffers must not hold up the next keystroke in the first.
             await asyncio.sleep(CATCH_UP_SECONDS if index else TYPING_PAUSE_SECONDS)
+        await asyncio.sleep(IDLE_SECONDS)
+        gc.collect()
 
     def _show(self, buffer: Buffer) -> None:
         for number, diagnostics in self.diagnostics(buffer).items():

@@ -17,7 +17,7 @@ from trainlint.checker import Checker
 from trainlint.config import Configuration
 from trainlint.errors import UsageError
 from trainlint.findings import Finding, Verdict
-from trainlint.reporters.text import location, verdict_line
+from trainlint.reporters.text import location, shown_path, verdict_line
 from trainlint.server.editor import Editor
 from trainlint.server.places import Places
 from trainlint.workspace import Workspace
@@ -40,7 +40,10 @@ async def probe(editor: Editor, code: str, at: types.Location) -> None:
     if not (report and finding):
         editor.tell(f"the text has changed, and {code} is no longer there to probe")
         return
-    subject = f"{code} at {location(finding.span)}"
+    # An editor may send only the Python cells, and then their numbers are not those that the user counts.
+    subject = (
+        f"{code} in {shown_path(finding.span.path)}" if finding.span.cell else f"{code} at {location(finding.span)}"
+    )
     try:
         async with _progress(editor, f"Probing {subject}"):
             verdict = await asyncio.wrap_future(_start(editor, finding))
