@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from trainlint.findings import Related
+from trainlint.findings import Related, Span
 from trainlint.reporters.text import counted
 
 from .agent.messages import Snapshot
@@ -31,10 +31,10 @@ SEED_WORKERS = "create the dataset's random generator inside each worker, from t
 
 def events(recording: Recording, spans: Spans) -> Iterator[Event]:
     """Ranks run the same code, so the first one speaks for all."""
-    found = {}
-    for process in reversed(recording.processes):
+    found: dict[tuple[Kind, Span], Event] = {}
+    for process in recording.processes:
         for event in (*_labels(process, spans), *_workers(process, spans)):
-            found[event.kind, event.span] = event
+            found.setdefault((event.kind, event.span), event)
     yield from found.values()
     yield from _ranks(recording, spans)
 

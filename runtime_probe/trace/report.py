@@ -88,6 +88,6 @@ def closing_lines(recording: Recording, findings: Sequence[Judged], events: Sequ
     elif not recording.trainers:
         yield "No backward pass was seen."
     if forgiven := max((each["forgiven"] for each in processes), default=0):
-        yield f"Scaled gradients overflowed {counted(forgiven, 'time')}, which a GradScaler answers by skipping the step."
+        yield f"No alarm: scaled gradients overflowed {counted(forgiven, 'time')}, and a GradScaler skips such steps."
     for reason in sorted(recording.unseen):
         yield f"Not seen: {UNSEEN[reason]}."

@@ -63,7 +63,7 @@ def assign(operation: Operation, result: Value) -> None:
     operands = operation.operands
     if result.is_finite:
         largest = max(operands, key=lambda each: each.magnitude, default=None)
-        result.left_fp16 = (largest and largest.left_fp16) or (operation, result.data())
+        result.left_fp16 = (largest and largest.left_fp16) or (_without_history(operation), result.data())
         return
     troubled = [(operand, operand.trouble) for operand in operands if operand.trouble]
     if not troubled:
@@ -76,6 +76,12 @@ def assign(operation: Operation, result: Value) -> None:
     elif result.is_nan and not operand.is_nan:
         trouble = replace(trouble, turned_nan=(operation, result.data()))
     result.trouble = trouble
+
+
+def _without_history(operation: Operation) -> Operation:
+    """Or a value that overflows and is clamped in every step would keep all those steps alive."""
+    operands = [replace(each, trouble=None, left_fp16=None) for each in operation.operands]
+    return replace(operation, operands=operands, weights=[])
 
 
 def _begun_by(operation: Operation, result: Value) -> Trouble:

@@ -11,19 +11,23 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 from torch.utils.data import dataloader
 from torch.utils.data._utils import worker
 
+from .exactness import keep_composites_exact
 from .messages import Settings
 from .session import Session
 from .shield import Function, observed
 from .training import Training
 
 _session: Session
+_kernels: torch.library.Library
 
 
 def install(settings: Settings) -> None:
+    global _kernels
     _begin(settings)
+    _kernels = keep_composites_exact(lambda: _session.training.watcher)
     _observe(torch.autograd, "backward", Training.backward)
-    _observe(torch.amp.GradScaler, "scale", Training.scale)  # type: ignore[attr-defined]
-    _observe(torch.amp.GradScaler, "step", Training.scaler_step)  # type: ignore[attr-defined]
+    _observe(torch.amp.GradScaler, "scale", Training.scale)
+    _observe(torch.amp.GradScaler, "step", Training.scaler_step)
     _observe(dataloader._BaseDataLoaderIter, "__next__", Training.next_batch)
     _observe(dataloader._BaseDataLoaderIter, "_next_index", Training.next_indices)
     _observe_optimizers()

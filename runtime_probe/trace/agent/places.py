@@ -53,6 +53,7 @@ class Places:
         self.module_calls: list[FrameType] = []
         """Those under way at the latest place, innermost first. They hold tensors, so whoever asked clears them."""
         self._stacks: dict[tuple[Any, ...], tuple[Frame, ...]] = {}
+        self._places: dict[tuple[Any, ...], Place] = {}
         self._names: WeakKeyDictionary[torch.nn.Module, str] = WeakKeyDictionary()
         self._makers: dict[int, list[Place]] = defaultdict(lambda: [Place()] * REMEMBERED_NODES)
         self._node_counts: dict[int, int] = {}
@@ -94,10 +95,12 @@ class Places:
             elif kind == ENGINE and code.co_name == "_engine_run_backward":
                 break
             frame = frame.f_back
-        stack = self._stacks.get(tuple(key))
-        if stack is None:
-            stack = self._stacks[tuple(key)] = tuple(map(_position, frames))
-        return Place(stack, self._name(calls) if calls else None)
+        line, module = tuple(key), self._name(calls) if calls else None
+        place = self._places.get((line, module))
+        if place is None:
+            stack = self._stacks.setdefault(line, tuple(map(_position, frames)))
+            place = self._places[line, module] = Place(stack, module)
+        return place
 
     def of_hook(self) -> Place:
         place = self._here()
