@@ -16,12 +16,22 @@ from trainlint.analysis.intervals import ANY, interval
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation, chain, operation, operation_at
 from trainlint.analysis.origin import identity, origin, present
-from trainlint.analysis.values import Attribute, Choice, Constant, Element, Region, Value, source_of, spelling
+from trainlint.analysis.values import (
+    Attribute,
+    Choice,
+    Constant,
+    Element,
+    Region,
+    Value,
+    given_name,
+    source_of,
+    spelling,
+)
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
 from .program import CannotSlice, Program, literal
-from .spelling import IRRELEVANT, variable_of, write
+from .spelling import IRRELEVANT, write
 
 Build = Callable[["NumericSlicer"], dict[str, str] | None]
 """Fills a slicer and names the outputs; `None` where the claim does not apply on that path."""
@@ -127,7 +137,7 @@ class NumericSlicer:
     def step(self, found: Operation, given: Mapping[str, str], role: str = "values") -> str:
         """Runs the operation, with the given code for some of its operands."""
         self.precisions = [precision for precision in self.precisions if reachable(found.value, precision)]
-        hint = variable_of(found.value) or found.name
+        hint = given_name(found.value) or found.name
         is_move = found.name in ("to", "type") and dtype_operand(found) is None
         if found.name in _LEFT_OUT or is_move or found.name in ("buffer", "parameter"):
             if not given and found.name in known.LAYOUT:

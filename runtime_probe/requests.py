@@ -13,6 +13,7 @@ from trainlint.knowledge.dtypes import FLOATS
 from trainlint.precision import Precision
 
 from .numeric_slicer import NumericSlicer, variants
+from .program import CannotSlice
 from .run_slicer import determinism_switches, seeding_and_order
 from .token_slicer import TokenSlicer
 
@@ -39,6 +40,7 @@ def _experiment(claim: Claim, precisions: Sequence[Precision]) -> dict[str, Any]
             return {"experiment": "repetition", "slices": [seeding_and_order(claim.run, claim.loader)]}
         case KernelDiffers():
             return {"experiment": "kernels", "kernel": claim.kernel.name, "slices": [determinism_switches(claim.asked)]}
+    raise CannotSlice("todo")
 
 
 def _unstable(claim: Unstable, slicer: NumericSlicer) -> dict[str, str] | None:

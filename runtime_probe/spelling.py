@@ -7,11 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-import libcst as cst
-
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.origin import called, resolve
-from trainlint.analysis.values import Attribute, Call, Value
+from trainlint.analysis.values import Attribute, Call
 from trainlint.knowledge.operations import LAYERS, OPERANDS, SYMBOLS, words
 
 from .program import Program
@@ -63,12 +61,3 @@ def _call(found: Operation, call: Call, operands: dict[str, str], rest: list[str
     }
     keywords = [f"{spelled.get(name, name)}={code}" for name, code in operands.items()]
     return f"{function}({', '.join([*arguments, *rest, *keywords])})"
-
-
-def variable_of(value: Value) -> str:
-    """The name that the user gives the value, if any."""
-    statement = value.place.statement
-    if isinstance(statement, cst.Assign) and statement.value is value.node:
-        target = statement.targets[0].target
-        return target.value if isinstance(target, cst.Name) else ""
-    return ""

@@ -10,11 +10,11 @@ from trainlint.analysis.constants import UNKNOWN, constant
 from trainlint.analysis.operations import Operation, operation, operation_at
 from trainlint.analysis.origin import identity, origin
 from trainlint.analysis.tokens import Alignment, Track
-from trainlint.analysis.values import Attribute, Element, Items, Operator, Value, source_of, spelling
+from trainlint.analysis.values import Attribute, Element, Items, Operator, Value, given_name, source_of, spelling
 from trainlint.knowledge import operations as known
 
 from .program import CannotSlice, Program, literal
-from .spelling import variable_of, write
+from .spelling import write
 
 _NO_BEARING = known.COPIES | known.CASTS | known.WRAPPERS | known.words("div mul dropout setitem masked_fill where")
 
@@ -53,7 +53,7 @@ class TokenSlicer:
                     step,
                     operands,
                     [self._extent(step, each) for each in step.rest],
-                    variable_of(value) or step.name,
+                    given_name(value) or step.name,
                 )
             self._variables[identity(value)] = code
         return code

@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-CLEAN = 'import torch\n\n\nclass Café:\n    def loss(self, x):\n        é = "é"; y = torch.log(torch.sigmoid(x))\n        return y\n'
+CLEAN = (
+    "import torch\n\n\nclass Café:\n    def loss(self, x):\n"
+    '        é = "é"; y = torch.log(torch.sigmoid(x))\n        return y\n'
+)
 BUG, CURE = "torch.log(torch.sigmoid(x))", "torch.nn.functional.logsigmoid(x)"
 FORMS = {
     "bom": lambda text: text.encode("utf-8-sig"),

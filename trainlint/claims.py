@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from trainlint.analysis.determinism import Determinism, Kernel
+from trainlint.analysis.effects import Effect, Timeline
 from trainlint.analysis.flow import Use
 from trainlint.analysis.masks import Fill
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.run import Run
-from trainlint.analysis.tokens import Alignment
+from trainlint.analysis.tokens import Alignment, Track
 from trainlint.analysis.values import Call, Value
 
 
@@ -20,7 +22,100 @@ class Unstable:
     result: Value
     operand: Value
     stable_form: str
-    """An expression in `x` and `torch`."""
+    """An expression in `x` and `torch`, and in `y` where there is a target."""
+    target: Value | None = None
+
+
+@dataclass(frozen=True)
+class WrongLoss(Unstable):
+    """Even on ordinary inputs, the loss departs from its correct form."""
+
+
+@dataclass(frozen=True)
+class Singular:
+    """For some finite operands, the result or its gradient is not finite, in any precision."""
+
+    result: Value
+    operands: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class LosesPrecision:
+    """In half precision, the result or its gradient departs from what float64 gives."""
+
+    result: Value
+    operand: Value
+
+
+@dataclass(frozen=True)
+class Collides:
+    """Distinct positions give equal results."""
+
+    result: Value
+    positions: Value
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """Repeated small updates never move the accumulator."""
+
+    result: Value
+    accumulator: Value
+
+
+@dataclass(frozen=True)
+class WrongGradient:
+    """A loss term gives `source` no gradient or, with a mask, gives one to its masked rows too."""
+
+    result: Value
+    source: Value
+    mask: Value | None = None
+
+
+@dataclass(frozen=True)
+class Miscounts:
+    """Labels that go to a loss which shifts by `shift` itself end up on the wrong token, or on padding."""
+
+    labels: Track
+    inputs: Track | None
+    shift: int
+    fault: Literal["distance", "padding", "prompt"] = "distance"
+    prompt_length: Value | None = None
+
+
+@dataclass(frozen=True)
+class LoopDeparts:
+    """The loop's updates, modes or memory differ from the correct loop's."""
+
+    timeline: Timeline
+    effects: tuple[Effect, ...]
+    """Those that must run for it to show."""
+    aspect: Literal["gradients", "average", "rate", "modes", "underflow", "graph"]
+    kept: Value | None = None
+    """The statement that keeps a graph, the load that starts in eval mode, or the block of autocast."""
+
+
+@dataclass(frozen=True)
+class Misbehaves:
+    """One statement, run on a stand-in, does not do what it says."""
+
+    statement: Value
+    fault: Literal["dropout", "unregistered", "discarded", "attribute", "adam"]
+
+
+@dataclass(frozen=True)
+class DataRepeats:
+    """Workers, epochs or ranks get the same samples or the same random numbers."""
+
+    source: Value
+    across: Literal["sampler epochs", "worker epochs", "workers", "ranks", "iterable", "loader ranks"]
+
+
+@dataclass(frozen=True)
+class OrderVaries:
+    """The items come in another order in another process or on another disk."""
+
+    source: Call
 
 
 @dataclass(frozen=True)
@@ -45,6 +140,8 @@ class RunsDiffer:
 
     run: Run
     loader: Call | None
+    draw: Call | None = None
+    """Or different numbers from this draw."""
 
 
 @dataclass(frozen=True)
@@ -56,4 +153,20 @@ class KernelDiffers:
     asked: Determinism
 
 
-Claim = Unstable | Overflows | Misaligned | RunsDiffer | KernelDiffers
+Claim = (
+    Unstable
+    | Singular
+    | LosesPrecision
+    | Collides
+    | Stalls
+    | Overflows
+    | WrongGradient
+    | Misaligned
+    | Miscounts
+    | RunsDiffer
+    | KernelDiffers
+    | DataRepeats
+    | OrderVaries
+    | LoopDeparts
+    | Misbehaves
+)

@@ -70,7 +70,7 @@ class Rewrite:
             if isinstance(value, Imported) and not others and order <= self._at.order and value.place.region is None
         ]
         for name, ((_, value), *_) in self._module.import_scope.bindings.items():
-            imported = self._module.member(name)
+            imported = self._module.member(name) if getattr(value, "dotted", "").startswith("torch") else None
             is_there = value.place.region is None and (scope.function is not None or self._comes_first(value))
             if isinstance(imported, Imported) and is_there and not self._is_local(name):
                 found.append((name, api(imported) or ""))
@@ -131,6 +131,15 @@ class Rewrite:
         indent = self._module.document.lines[start.row - 1][: start.column - 1]
         self._possible &= not indent.strip(" \t") and value.place.parsed.is_faithful(value.node)
         self._edit(start, start, f"{line}\n{indent}")
+
+    def insert_after(self, value: Value, line: str) -> None:
+        """A new statement below the one that holds the value."""
+        start, end = value.place.parsed.extent(value.place.statement)
+        lines = self._module.document.lines
+        indent, rest = lines[start.row - 1][: start.column - 1], lines[end.row - 1][end.column - 1 :]
+        self._possible &= not indent.strip(" \t") and rest.lstrip()[:1] in ("", "#")
+        at = Position(end.row, len(lines[end.row - 1]) + 1)
+        self._edit(at, at, f"\n{indent}{line}")
 
     def add_keyword(self, call: Call, keyword: str, code: str) -> None:
         node = cst.ensure_type(call.node, cst.Call)

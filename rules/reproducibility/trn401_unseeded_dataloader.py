@@ -41,8 +41,10 @@ from collections.abc import Iterator
 from trainlint.analysis.file import File
 from trainlint.analysis.run import Run
 from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
+from trainlint.analysis.values import given_name
 from trainlint.claims import RunsDiffer
 from trainlint.findings import Fix
+from trainlint.knowledge import names
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
@@ -52,7 +54,7 @@ def check(file: File) -> Iterator[Report]:
     run = file.run
     if not run or any("torch" in seed.generators for seed in seeds(run)):
         return
-    loaders = list(shuffles(run))
+    loaders = [each for each in shuffles(run) if not names.EVALUATION.search(given_name(each))]
     if loaders and not run.may_hide(SEEDING_WORDS, whatever_the_name=True):
         yield Report(
             loaders[0],

@@ -6,23 +6,27 @@ from trainlint.analysis.constants import constant
 from trainlint.analysis.definitions import Function
 from trainlint.analysis.origin import called, class_member, instance, item_of, objects, origin
 from trainlint.analysis.values import Call, Element, Operator, Value, spelling
-from trainlint.knowledge.randomness import DATA_LOADER
 
 _PROGRESS_WRAPPERS = ("tqdm", "track", "iter", "cycle", "islice", "progress_bar")
 
 
+def loaders_behind(
+    iterable: Value, wrappers: tuple[str, ...] = (*_PROGRESS_WRAPPERS, "enumerate"), depth: int = 0
+) -> list[Call]:
+    """The DataLoaders that a loop over the iterable may run through."""
+    found = []
+    for call in objects(iterable) if depth < 5 else ():
+        if isinstance(call, Call) and (called(call) or "").endswith(".DataLoader"):
+            found.append(call)
+        elif isinstance(call, Call) and spelling(call) in wrappers and call.arguments:
+            found += loaders_behind(call.arguments[0], wrappers, depth + 1)
+    return found
+
+
 def loader_of(iterable: Value) -> Call | None:
     """The DataLoader whose batches the iterable yields."""
-    for _ in range(5):
-        found = objects(iterable)
-        if len(found) != 1 or not isinstance(call := found[0], Call):
-            return None
-        if called(call) == DATA_LOADER:
-            return call
-        if spelling(call) not in _PROGRESS_WRAPPERS or not call.arguments:
-            return None
-        iterable = call.arguments[0]
-    return None
+    found = loaders_behind(iterable, _PROGRESS_WRAPPERS)
+    return found[0] if len(found) == 1 else None
 
 
 def batch_source(value: Value) -> Call | None:

@@ -1,11 +1,26 @@
-"""Whether autograd records a value."""
+"""Whether a gradient flows through a value, and whether it is part of a model at all."""
 
 from __future__ import annotations
 
-from trainlint.analysis.origin import resolve
-from trainlint.analysis.values import Value, spelling
+import os
+
+from trainlint.analysis.definitions import Function
+from trainlint.analysis.dtypes import kind
+from trainlint.analysis.flow import Use, calls_of, carriers, downstream
+from trainlint.analysis.operations import operation, operation_at
+from trainlint.analysis.origin import library_bases, present, resolve
+from trainlint.analysis.project import query
+from trainlint.analysis.values import Attribute, Constant, Element, Items, Value, spelling
+from trainlint.knowledge import names
+from trainlint.knowledge import operations as known
 
 _NO_GRAD = ("no_grad", "inference_mode")
+_CUT = (
+    known.BOOLEAN_RESULTS
+    | known.CONSTRUCTORS
+    | known.LIKE_CONSTRUCTORS
+    | known.words("detach item numpy tolist size numel arange tensor from_numpy buffer long int bool argmax argmin")
+)
 
 
 def records_gradients(value: Value) -> bool:
@@ -14,3 +29,63 @@ def records_gradients(value: Value) -> bool:
         return False
     functions = filter(None, (site.scope.function for site in value.call_chain()))
     return not any(name in _NO_GRAD for function in functions for name in function.decorators)
+
+
+@query(unknown=lambda _: False)
+def may_require_grad(value: Value) -> bool:
+    options = present(value)
+    if options != [value]:
+        return any(map(may_require_grad, options))
+    if isinstance(value, Items) or operation(value, "comprehension"):
+        return any(map(may_require_grad, value.inputs))
+    if isinstance(value, Constant) or kind(value) in ("python", "numpy") or not records_gradients(value):
+        return False
+    if found := operation_at(value):
+        sources = [found.input] if found.name in known.SAME_ELEMENTS else [*found.operands.values(), *found.rest]
+        return found.name == "parameter" or (found.name not in _CUT and any(map(may_require_grad, sources)))
+    if isinstance(value, Attribute):
+        return value.name not in ("data", "grad") and spelling(value.base) not in ("self", "config", "args")
+    return may_require_grad(value.whole) if isinstance(value, Element) else True
+
+
+def is_differentiated(value: Value) -> bool:
+    """Whether a backward pass may come through the value."""
+    if not (records_gradients(value) and in_model_code(value) and may_require_grad(value)):
+        return False
+    later = list(downstream(value, lambda use: use.operation.name not in _CUT))
+    if any(use.operation.name == "numpy" for use in later):
+        return False  # That raises for a tensor with a gradient.
+    ends = [use for use in later if use.operation.name in _CUT or not use.operation.value.users]
+    return not (ends and all(use.operation.name in _CUT for use in ends) and not _escapes(value, later))
+
+
+def _escapes(value: Value, later: list[Use]) -> bool:
+    results = [value, *(use.operation.value for use in later if use.operation.name not in _CUT)]
+    return any(holder in holder.scope.returns for result in results for holder in carriers(result))
+
+
+def in_model_code(value: Value) -> bool:
+    """False in data processing, sampling, optimizers and the like, and in helpers that only those call."""
+    function = value.scope.function
+    while function and function.outer and function.outer.function:
+        function = function.outer.function
+    if function is None:
+        return True
+    if not _is_model_function(function):
+        return False
+    callers = [call.scope.function for call in calls_of(function)] if not function.owner else []
+    return not callers or any(caller is None or _is_model_function(caller) for caller in callers)
+
+
+def _is_model_function(function: Function) -> bool:
+    owner = function.owner
+    if owner and (
+        names.NOT_MODEL_CLASS.search(owner.name) or any(map(names.NOT_MODEL_CLASS.search, library_bases(owner)))
+    ):
+        return False
+    if function.name == "forward":
+        return True
+    return not (
+        names.NOT_MODEL_FUNCTION.search(function.name)
+        or names.NOT_MODEL_FILE.search(os.path.basename(function.module.path))
+    )

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from trainlint.analysis.constants import number
-from trainlint.analysis.operations import Operation, operation, operation_at, strip
-from trainlint.analysis.origin import origin, present
+from trainlint.analysis.operations import Operation, chain, operation, operation_at, strip
+from trainlint.analysis.origin import identity, origin, present
 from trainlint.analysis.project import query
-from trainlint.analysis.values import Value
+from trainlint.analysis.values import Element, Value, spelling
+from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 
 INF = math.inf
@@ -91,8 +92,11 @@ def interval(value: Value) -> Interval:
         return Interval(min(each.low for each in found), max(each.high for each in found))
     if (exact := number(value)) is not None:
         return Interval(exact, exact)
-    computed = operation_at(value)
-    return _result(computed) if computed else ANY
+    if computed := operation_at(value):
+        return _result(computed)
+    if spelling(value) in ("pdist", "cdist"):
+        return NON_NEGATIVE
+    return -NON_NEGATIVE if names.LOG_PROBABILITY.search(spelling(value)) else ANY
 
 
 def _result(found: Operation) -> Interval:
@@ -112,11 +116,13 @@ def _result(found: Operation) -> Interval:
             return x.magnitude()
         case "square":
             return x.magnitude().times(x.magnitude())
+        case "sub" if _is_maximum(found["other"]):
+            return -NON_NEGATIVE
         case "add" | "sub":
             other = interval(found["other"])
             return x.plus(other if name == "add" else -other)
         case "mul":
-            same = origin(found.input) is origin(found["other"])
+            same = identity(found.input) == identity(found["other"])
             return x.magnitude().times(x.magnitude()) if same else x.times(interval(found["other"]))
         case "div":
             return x.times(interval(found["other"]).reciprocal())
@@ -131,6 +137,13 @@ def _result(found: Operation) -> Interval:
         case "tril" | "triu" | "dropout":
             return x.union(Interval(0, 0))
     return _bounded(found, x)
+
+
+def _is_maximum(value: Value) -> bool:
+    """What is subtracted from scores to shift them."""
+    steps = [value, *chain(value, known.SAME_ELEMENTS)]
+    last = steps[-1].whole if isinstance(steps[-1], Element) else getattr(steps[-1], "base", steps[-1])
+    return any(names.MAXIMUM.search(spelling(step)) for step in (*steps, last))
 
 
 def _bounded(found: Operation, x: Interval) -> Interval:

@@ -9,7 +9,8 @@ from trainlint.analysis.constants import number
 from trainlint.analysis.flow import Use
 from trainlint.analysis.operations import Operation, operation_at
 from trainlint.analysis.origin import origin, present
-from trainlint.analysis.values import Value, spelling
+from trainlint.analysis.values import Value, outermost, spelling
+from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 
 LOGS = ("log", "log1p")
@@ -33,8 +34,7 @@ class Logarithm:
     @property
     def site(self) -> Value:
         """The logarithm or, where a helper takes it of an argument, the call of that helper."""
-        depth = self.inner.value.scope.depth
-        return next((site for site in self.log.value.call_chain() if site.scope.depth <= depth), self.log.value)
+        return outermost(self.log.value, self.inner.value.scope.depth)
 
     @property
     def is_plain(self) -> bool:
@@ -94,4 +94,4 @@ def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm,
 def epsilon_or_number(value: Value) -> float | None:
     """An epsilon whose size is set elsewhere is taken to be a usual one."""
     exact = number(value)
-    return UNKNOWN_EPSILON if exact is None and "eps" in spelling(value).lower() else exact
+    return UNKNOWN_EPSILON if exact is None and names.EPSILON.search(spelling(value)) else exact

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from trainlint.analysis.constants import numbers, reachable
 from trainlint.analysis.dtypes import dtype, dtype_operand, kind, overflows, requested_dtype
 from trainlint.analysis.flow import Use, downstream, uses
+from trainlint.analysis.guards import ingredients
 from trainlint.analysis.intervals import UNIT, interval
-from trainlint.analysis.operations import Operation, chain, operation_at
-from trainlint.analysis.values import Value, spelling
+from trainlint.analysis.operations import Operation, chain, operation, operation_at, strip
+from trainlint.analysis.origin import origin, present
+from trainlint.analysis.values import Attribute, Items, Parameter, Value, spelling
+from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
@@ -25,7 +28,6 @@ FILL_OPERANDS = {
     "where": ("input", "other"),
     "mul": ("input", "other"),
 }
-_MASK_NAME = re.compile(r"mask|pad|valid", re.IGNORECASE)
 _CARRY_A_FILL = known.SAME_ELEMENTS | known.words(
     "add sub cat stack tril triu buffer parameter setitem masked_fill where"
 )
@@ -45,6 +47,40 @@ class Fill:
         """The tensor that lends the result its dtype."""
         operands = (self.operation.get(name) for name in ("input", "other"))
         return next((each for each in operands if each and each is not self.constant and not numbers(each)), None)
+
+
+def infinite_fill(found: Operation) -> Fill | None:
+    operands = (found.get(name) for name in FILL_OPERANDS.get(found.name, ()))
+    constant = next((each for each in operands if each and numbers(each) == [-math.inf]), None)
+    return Fill(found, constant) if constant and found.library in (None, "torch") else None
+
+
+def lowest_fill(value: Value, depth: int = 0) -> Value | None:
+    """The `finfo(...).min` in an additive mask: one that holds that, zeros, and nothing else."""
+    for option in present(strip(value, known.SAME_ELEMENTS | {"tril", "triu"})) if depth < 6 else ():
+        if isinstance(option, Attribute) and option.name == "min" and operation(option.base, "finfo"):
+            return option
+        step = operation_at(option)
+        if step and step.name in known.SAME_ELEMENTS and (found := lowest_fill(option, depth + 1)):
+            return found
+        if step is None or step.name not in (*FILL_OPERANDS, "cat", "tensor"):
+            continue
+        parts = [origin(step[name]) for name in ("input", "other", "value", "data", "tensors") if name in step.operands]
+        parts = [item for part in parts for item in (part.items if isinstance(part, Items) else [part])]
+        lowest = {part: lowest_fill(part, depth + 1) for part in parts}
+        is_like = step.name in ("full_like", "new_full")
+        if is_like or all(lowest[part] or numbers(part) == [0] or is_mask(part) for part in parts):
+            if found := next(filter(None, lowest.values()), None):
+                return found
+    return None
+
+
+def hides_padding(condition: Value) -> bool:
+    """Whether the mask marks padding, which can fill a row, rather than a pattern in time, which cannot."""
+    parts = list(ingredients(condition, limit=25))
+    is_pattern = any(re.search(r"tri[lu]|causal|arange|topk|eye|future", spelling(part)) for part in parts)
+    is_given = (isinstance(origin(part), Parameter) and names.PADDING_MASK.search(spelling(part)) for part in parts)
+    return not is_pattern and any(is_given)
 
 
 def fill_of(found: Operation, at_least: float) -> Fill | None:
@@ -93,7 +129,7 @@ def is_mask(value: Value) -> bool:
     ):
         return True
     is_constant = bool(numbers(value))
-    return any(_MASK_NAME.search(spelling(step)) for step in steps) or (is_constant and interval(value).within(*UNIT))
+    return any(names.MASK.search(spelling(step)) for step in steps) or (is_constant and interval(value).within(*UNIT))
 
 
 def carries_fill(use: Use) -> bool:

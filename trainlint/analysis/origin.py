@@ -276,12 +276,12 @@ def objects(value: Value) -> list[Value]:
     """The objects that a value may be, seen through `.to(device)`, DDP, `accelerator.prepare` and the like."""
     found: list[Value] = []
     for option in present(value):
-        wrapped = _wrapped(option)
-        found += objects(wrapped) if wrapped else [option]
+        inner = wrapped(option)
+        found += objects(inner) if inner else [option]
     return list(dict.fromkeys(found))
 
 
-def _wrapped(value: Value) -> Value | None:
+def wrapped(value: Value) -> Value | None:
     match value:
         case Call(function=Attribute(name=method, base=base)) if not isinstance(resolve(base), Imported):
             if method in libraries.FLUENT_METHODS:
@@ -401,3 +401,13 @@ def identity(value: Value, depth: int = 0) -> Hashable:
         case Element() if depth < 8:
             return "element", identity(value.whole, depth + 1), value.index
     return value
+
+
+def is_own_method(call: Call) -> bool:
+    """Whether the call is `self.name(...)` of a method that the class defines."""
+    callee, function = call.function, call.scope.function
+    if not (
+        isinstance(callee, Attribute) and function and function.owner and spelling(callee.base) == function.receiver
+    ):
+        return False
+    return isinstance(class_member(function.owner, callee.name), Function)

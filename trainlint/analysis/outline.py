@@ -6,13 +6,15 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
+from threading import Lock
 from typing import Literal
 
 import libcst as cst
-from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
+from cachetools import LRUCache, cached
 
 from trainlint import syntax
+from trainlint.analysis.positions import Positions
 from trainlint.errors import Unreadable
 from trainlint.findings import Position
 
@@ -24,18 +26,18 @@ Kind = Literal["def", "class", "import", "assignment", "call", "code"]
 class _Tree:
     def __init__(self, text: str) -> None:
         self.module = cst.parse_module(text)
+        self.size = len(text)
 
     @cached_property
-    def lines(self) -> list[str]:
-        return self.module.code.split("\n")
-
-    @cached_property
-    def ranges(self) -> dict[cst.CSTNode, CodeRange]:
-        return dict(MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider))
+    def ranges(self) -> Positions:
+        return Positions(self.module)
 
 
 # Keyed by text, so an edit in the editor costs only the piece that it touched.
-_parse = lru_cache(maxsize=256)(_Tree)
+# Both caches are bounded in characters: an editor fills them with old versions of one long text.
+@cached(LRUCache(400_000, getsizeof=lambda tree: tree.size), lock=Lock())
+def _parse(text: str) -> _Tree:
+    return _Tree(text)
 
 
 class Chunk:
@@ -76,7 +78,7 @@ class Parsed:
         """LibCST drops some odd whitespace, and on such lines its positions are no ground for an edit."""
         found = self._tree.ranges[node]
         rows = slice(found.start.line - 1, found.end.line)
-        return self._tree.lines[rows] == self.text.split("\n")[rows]
+        return self._tree.ranges.lines[rows] == self.text.split("\n")[rows]
 
 
 @dataclass(eq=False)
@@ -100,7 +102,11 @@ class Piece:
         return name in self.text and re.search(rf"(?<![\w.]){name}\b", self.text) is not None
 
 
-@lru_cache(maxsize=256)
+def _characters(pieces: list[Piece]) -> int:
+    return 1000 + sum(len(text) for text in {piece.text for piece in pieces})
+
+
+@cached(LRUCache(4_000_000, getsizeof=_characters), lock=Lock())
 def outline(text: str) -> list[Piece]:
     try:
         tree = syntax.parse(text)

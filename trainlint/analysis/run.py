@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 
@@ -38,6 +40,8 @@ _SETS_UP_A_RUN = re.compile(r"seed|determinis")
 def is_entry_point(module: Module) -> bool:
     if module.document.is_notebook:
         return True
+    if os.path.basename(module.path).startswith("test_"):
+        return False
     functions = {piece.names[0] for piece in module.pieces if piece.kind == "def" and piece.names}
     running = [piece for piece in module.pieces if piece.kind in ("code", "call", "assignment")]
     has_loader = any("DataLoader(" in piece.text for piece in running)
@@ -50,13 +54,12 @@ def is_entry_point(module: Module) -> bool:
     )
 
 
-class Run:
+class Walk(ABC):
     """Iterating gives the steps. They are found lazily, so a rule that stops early saves the rest."""
 
-    def __init__(self, module: Module) -> None:
-        self.module = module
+    def __init__(self) -> None:
         self._visits: Counter[Function] = Counter()
-        self._unfollowed: set[Call] = set()
+        self._followed: set[Value] = set()
         self._steps: list[Value] = []
         self._remaining = self._start()
 
@@ -72,6 +75,34 @@ class Run:
 
     def calls(self) -> Iterator[Call]:
         return (step for step in self if type(step) is Call)
+
+    @abstractmethod
+    def _start(self) -> Iterator[Value]: ...
+
+    @abstractmethod
+    def _started_by(self, call: Call) -> Iterator[Scope]:
+        """The bodies to walk through for a call."""
+
+    def _walk(self, scope: Scope) -> Iterator[Value]:
+        for value in scope.values:
+            is_store = type(value) is AttributeStore or (type(value) is Operator and value.name == "setitem")
+            if (is_store or type(value) is Call) and reachable(value):
+                started = list(self._started_by(value)) if isinstance(value, Call) else []
+                yield value
+                for inner in started:
+                    yield from self._walk(inner)
+
+    def _admit(self, function: Function) -> bool:
+        self._visits[function] += 1
+        return self._visits[function] <= MAX_VISITS and len(self._visits) <= MAX_SCOPES
+
+
+class Run(Walk):
+    """A script from its start, with the hooks and callbacks that a framework would call."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        super().__init__()
 
     def start_of_work(self) -> Value | None:
         """The script's first call beyond the standard library, where a statement before it would run once."""
@@ -89,7 +120,7 @@ class Run:
 
     def _may_hide(self, call: Call, words: re.Pattern[str], whatever_the_name: bool) -> bool:
         if found := target(call):
-            return call in self._unfollowed and words.search(found.function.piece.text) is not None
+            return call not in self._followed and words.search(found.function.piece.text) is not None
         callee = resolve(call.function)
         package = _package(call)
         if package in INERT_PACKAGES or package in sys.stdlib_module_names or callee_class(call):
@@ -108,22 +139,11 @@ class Run:
             yield from self._walk(module.scope)
         yield from self._walk(self.module.scope)
 
-    def _walk(self, scope: Scope) -> Iterator[Value]:
-        for value in scope.values:
-            is_store = type(value) is AttributeStore or (type(value) is Operator and value.name == "setitem")
-            if (is_store or type(value) is Call) and reachable(value):
-                started = list(self._started_by(value)) if isinstance(value, Call) else []
-                yield value
-                for inner in started:
-                    yield from self._walk(inner)
-
     def _started_by(self, call: Call) -> Iterator[Scope]:
         if found := target(call):
-            scope = follow(call) if self._admit(found.function) else None
-            if scope:
+            if self._admit(found.function) and (scope := follow(call)):
+                self._followed.add(call)
                 yield scope
-            else:
-                self._unfollowed.add(call)
         else:
             yield from self._callbacks(call)
         if cls := callee_class(call):
@@ -140,10 +160,6 @@ class Run:
             if isinstance(passed, Defined) and isinstance(function := passed.definition, Function):
                 if not self._visits[function] and self._admit(function):
                     yield function.scope_with({}, call)
-
-    def _admit(self, function: Function) -> bool:
-        self._visits[function] += 1
-        return self._visits[function] <= MAX_VISITS and len(self._visits) <= MAX_SCOPES
 
 
 def runs_once(step: Value) -> bool:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import libcst as cst
+
 from trainlint.analysis.constants import UNKNOWN, constant, constants, feasible
 from trainlint.analysis.origin import called, origin, present
 from trainlint.analysis.project import query
@@ -107,3 +109,9 @@ def is_random_sampler(sampler: Value) -> bool:
 
 def _given(argument: Value | None) -> bool:
     return argument is not None and not (isinstance(found := origin(argument), Constant) and found.value is None)
+
+
+def shapes_the_run(draw: Call) -> bool:
+    """False for a draw that only names a port, a folder or a log entry."""
+    statement = cst.Module([]).code_for_node(draw.place.statement)
+    return not re.search(r"port|name|dir|_id\b|print|log|sleep|color|seed", statement, re.IGNORECASE)

@@ -45,8 +45,9 @@ class Track:
     """From the tensor back to the root, which is not among them."""
 
     @property
-    def is_unmoved(self) -> bool:
-        return not any(self.offset.values())
+    def ahead(self) -> int:
+        """The part of the offset that is written as a number."""
+        return self.offset[_ONE]
 
 
 @dataclass
@@ -77,13 +78,23 @@ def alignment(loss: Operation) -> Alignment:
     return Alignment(logits, labels, None, [])
 
 
-def track(value: Value, logits: bool = False, ignoring: bool = False) -> Track:
-    """With `ignoring`, positions that are set to an ignored label still count as the same tokens."""
+def track(value: Value, logits: bool = False, ignoring: bool = False, any_index: bool = False) -> Track:
+    """With `ignoring`, positions that are set to an ignored label still count as the same tokens.
+
+    With `any_index`, every selection is passed, and the offset means nothing.
+    """
     found = Track(origin(value))
-    while len(found.steps) < 60 and (before := _step_back(found, logits, ignoring)):
+    while len(found.steps) < 60 and (
+        before := _step_back(found, logits, ignoring) or (any_index and _selected_from(found.root))
+    ):
         found.steps.append(found.root)
         found.root = origin(before)
     return found
+
+
+def _selected_from(value: Value) -> Value | None:
+    step = operation_at(value)
+    return step.input if step and step.name == "getitem" and not isinstance(constant(step["index"]), str) else None
 
 
 def _step_back(found: Track, logits: bool, ignoring: bool) -> Value | None:
@@ -109,12 +120,19 @@ def _step_back(found: Track, logits: bool, ignoring: bool) -> Value | None:
     if step.name == "getitem" and (start := _start_in_time(step["index"], logits)) is not None:
         found.offset.update(start)
         return step.input
-    if ignoring and step.name in ("setitem", "masked_fill") and (number(step["value"]) or 0) < 0:
+    if ignoring and step.name in ("setitem", "masked_fill") and _is_ignored(step["value"]):
         return step.input
     if ignoring and step.name == "where":
-        kept = [step[name] for name in ("input", "other") if (number(step[name]) or 0) >= 0]
+        kept = [step[name] for name in ("input", "other") if not _is_ignored(step[name])]
         return kept[0] if len(kept) == 1 else None
     return None
+
+
+def _is_ignored(label: Value) -> bool:
+    found = origin(label)
+    if isinstance(found, Operator) and found.name == "mul" and isinstance(repeated := origin(found.operands[0]), Items):
+        return all(map(_is_ignored, repeated.items))
+    return (number(label) or 0) < 0 or bool(re.search(r"ignore|label_pad", spelling(label), re.IGNORECASE))
 
 
 def _start_in_time(index: Value, logits: bool) -> Counter[Hashable] | None:
@@ -218,3 +236,12 @@ def slices_ahead(value: Value) -> bool:
         return True
     start = _start_in_time(step["index"], logits=False)
     return start is not None and start[_ONE] == 1 and spelling(step.input) not in ("shape", "size", "argv")
+
+
+def drops_last(value: Value) -> bool:
+    step = operation_at(value)
+    index = origin(step["index"]) if step and step.name == "getitem" else None
+    parts = map(origin, index.items) if isinstance(index, Items) else [index]
+    return any(
+        isinstance(part, Operator) and part.name == "slice" and constant(part.operands[1]) == -1 for part in parts
+    )

@@ -52,6 +52,9 @@ class Trigger:
     def functions(*names: str) -> Trigger:
         return Trigger(*(re.compile(_function(name), re.MULTILINE) for name in names), names=names)
 
+    def __or__(self, other: Trigger) -> Trigger:
+        return Trigger(*self._patterns, *other._patterns, names=(*self._names, *other._names))
+
     def occurs_in(self, text: str) -> bool:
         return not _enabled() or any(pattern.search(text) for pattern in self._patterns)
 

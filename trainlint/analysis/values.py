@@ -229,7 +229,16 @@ def source_of(value: Value) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def outermost(value: Value) -> Value:
-    """The value itself or, in a helper that was followed, the call that started it all."""
-    *_, site = value.call_chain()
-    return site
+def outermost(value: Value, depth: int = 0) -> Value:
+    """The value itself or, in a helper that was followed, the call at that depth which leads to it."""
+    return next((site for site in value.call_chain() if site.scope.depth <= depth), value)
+
+
+def given_name(value: Value) -> str:
+    """The variable or the keyword that the value is written for, if any."""
+    statement = value.place.statement
+    if isinstance(statement, cst.Assign) and statement.value is value.node:
+        target = statement.targets[0].target
+        return target.value if isinstance(target, cst.Name) else ""
+    calls = (user for user in value.users if isinstance(user, Call))
+    return next((keyword for call in calls for keyword, argument in call.keywords.items() if argument is value), "")

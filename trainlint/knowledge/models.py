@@ -27,3 +27,11 @@ NOT_NEXT_TOKEN_PARAMETERS = words(
 """A `forward` that takes one of these does not predict the next of its own input tokens."""
 CAUSAL_MASK_BUILDERS = words("tril triu generate_square_subsequent_mask create_causal_mask")
 VOCABULARY_NAME = re.compile(r"vocab|lm_head|n_?tokens?\b|num_tokens", re.IGNORECASE)
+CAUSAL_WITHOUT_SHIFT = re.compile(
+    r"(?:Bart|MBart|PLBart|Marian|Pegasus|BigBirdPegasus|Blenderbot|BlenderbotSmall|Mvp|TrOCR|Whisper|CpmAnt)ForCausalLM"
+)
+"""Every other causal class shifts the labels that it is given."""
+SHIFTING_LOSS_CLASS = re.compile(r"ForCausalLM|LMHeadModel|ForConditionalGeneration|EncoderDecoderModel")
+"""Their `loss_function` is the causal one."""
+NEW_HEAD_CLASS = re.compile(r"For(?:Sequence|Token)Classification|ForQuestionAnswering|ForMultipleChoice")
+"""Loading a base checkpoint into one of these draws new weights for the head."""

@@ -13,7 +13,7 @@ def words(text: str) -> frozenset[str]:
 
 OPERANDS = _table(
     {
-        "log log2 log10 log1p exp expm1 sqrt rsqrt square abs neg reciprocal sign logical_not": "input",
+        "log log2 log10 log1p exp expm1 sqrt rsqrt square abs neg reciprocal sign logical_not isnan isfinite": "input",
         "sigmoid logsigmoid tanh sin cos acos asin atan erf floor ceil round": "input",
         "float double half bfloat16 long int bool cpu detach item numpy tolist t": "input",
         "relu silu relu6": "input inplace",
@@ -228,7 +228,7 @@ LAYOUT = RESHAPES | words(
 """They move, pick or repeat elements and change none."""
 SAME_ELEMENTS = COPIES | CASTS | LAYOUT
 COMPARISONS = words("eq ne lt le gt ge")
-BOOLEAN_RESULTS = COMPARISONS | words("logical_not any all")
+BOOLEAN_RESULTS = COMPARISONS | words("logical_not any all isnan isfinite")
 CLAMPS = words("clamp clamp_min clamp_max")
 CONSTRUCTORS = words("zeros ones empty full rand randn eye linspace")
 """They give the default dtype unless told otherwise."""

@@ -1,0 +1,98 @@
+"""The calls of a training step come in an order that loses gradients or skips a learning rate.
+
+The order is `zero_grad`, `backward`, clip, `step`, scheduler. The rule reports gradients that are
+cleared before the step, or on every micro-batch of an accumulation; clipping before `backward`; an
+optimizer that never steps; and a scheduler that steps first, and so skips its first rate.
+
+## Bad
+
+```python
+def train(model, optimizer, batches):
+    for batch in batches:
+        model(batch).backward()
+        optimizer.zero_grad()
+        optimizer.step()
+```
+
+## Good
+
+```python
+def train(model, optimizer, batches):
+    for batch in batches:
+        optimizer.zero_grad()
+        model(batch).backward()
+        optimizer.step()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.effects import TRAINING, Effect, Timeline
+from trainlint.analysis.file import File
+from trainlint.analysis.objects import role, same_object
+from trainlint.analysis.values import spelling
+from trainlint.claims import LoopDeparts
+from trainlint.knowledge import names
+from trainlint.rule import Report, rule
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    for timeline in file.timelines(TRAINING):
+        if timeline.of("backward"):
+            yield from _never_stepped(timeline)
+            yield from _scheduler_first(timeline)
+            for step in timeline.of("step"):
+                yield from _lost_gradients(timeline, step)
+
+
+def _lost_gradients(timeline: Timeline, step: Effect) -> Iterator[Report]:
+    passes = [each for each in timeline.of("backward") if each.index < step.index and not each.excludes(step)]
+    if not passes:
+        return
+    last, period = passes[-1], step.period()
+    accumulates = period and not last.period() and names.ACCUMULATION.search(spelling(period[1]))
+    for zero in timeline.of("zero"):
+        if not (same_object(zero.subject, step.subject) and zero.implied_by(step) and zero.loops[:1] == step.loops[:1]):
+            continue
+        claim = LoopDeparts(timeline, (last, zero, step), "gradients")
+        if last.index < zero.index < step.index:
+            yield Report(
+                zero.value, "this clears the gradients before the step has used them; clear them after it", claim=claim
+            )
+        elif accumulates and not zero.period() and zero.implied_by(last):
+            message = (
+                "this clears the gradients on every micro-batch, so the step sees only the last; clear them after "
+                "the step"
+            )
+            yield Report(zero.value, message, [(step.value, "the step")], claim=claim)
+    clips = [each for each in timeline.of("clip") if each.loops[:1] == last.loops[:1] and each.index < step.index]
+    if clips and all(clip.index < passes[0].index for clip in clips):
+        message = "this clips before backward, so the new gradients are not clipped; clip between backward and step"
+        yield Report(clips[0].value, message, claim=LoopDeparts(timeline, (clips[0], last, step), "gradients"))
+
+
+def _scheduler_first(timeline: Timeline) -> Iterator[Report]:
+    first = next(iter(timeline.of("step", "schedule")), None)
+    steps = timeline.of("step", within=first.loops[0]) if first and first.kind == "schedule" and first.loops else []
+    if first and steps and first.implied_by(steps[0]):
+        yield Report(
+            first.value,
+            "the scheduler steps before the optimizer, so its first learning rate is skipped; step it afterwards",
+            related=[(steps[0].value, "the optimizer's step")],
+            claim=LoopDeparts(timeline, (first, steps[0]), "rate"),
+            severity="warning",
+        )
+
+
+def _never_stepped(timeline: Timeline) -> Iterator[Report]:
+    if (
+        any("step" in spelling(each.value) for each in timeline.effects)
+        or ".step(" in timeline.scope.module.document.text
+    ):
+        return
+    for zero in timeline.of("zero"):
+        passes = timeline.of("backward", within=zero.loops[0]) if zero.loops else []
+        if passes and zero.subject and role(zero.subject) == "optimizer" and not timeline.escapes(zero.subject):
+            message = "this optimizer is cleared but never steps, so nothing is learned; call step() after backward"
+            yield Report(zero.value, message, claim=LoopDeparts(timeline, (zero, passes[0]), "gradients"))

@@ -1,0 +1,87 @@
+"""Functional dropout ignores `self.training`, so it stays on during evaluation.
+
+`F.dropout` defaults to `training=True`, and `scaled_dot_product_attention` applies whatever `dropout_p`
+it is given. An explicit `training=True` is taken to be meant, as in Monte Carlo dropout.
+
+## Bad
+
+```python
+import torch.nn.functional as F
+from torch import nn
+
+class Block(nn.Module):
+    def forward(self, x):
+        return F.dropout(x, 0.1)
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+from torch import nn
+
+class Block(nn.Module):
+    def forward(self, x):
+        return F.dropout(x, 0.1, training=self.training)
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.constants import constant
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import records_gradients
+from trainlint.analysis.modes import depends_on_mode
+from trainlint.analysis.objects import is_module_class
+from trainlint.analysis.origin import called, present
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Call, Parameter, Value, spelling
+from trainlint.claims import Misbehaves
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
+RATES = Trigger(r"dropout_p=(?!0\.0|0,|[^\n]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop")
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    for found in file.operations_near(
+        Trigger(r"dropout(?:[123]d)?\((?<![sl]f\.dropout\()(?<!_dropout\()(?![^\n]*training)"), *DROPOUTS
+    ):
+        is_functional = (called(found.value) or "").startswith("torch.nn.functional.")
+        if is_functional and found.complete and "training" not in found.operands and isinstance(found.value, Call):
+            yield from _report(found.value, found.get("p"), is_attention=False)
+    for call in RATES.calls(file.module, any_callee=True):
+        rate = call.argument(4 if spelling(call) == "scaled_dot_product_attention" else None, "dropout_p")
+        if (
+            rate
+            and re.search(r"att(?:entio)?n", spelling(call))
+            and not any("train" in keyword for keyword in call.keywords)
+        ):
+            # What comes in as a parameter is the caller's to switch.
+            if not any(isinstance(each, Parameter) and each.scope is call.scope for each in present(rate)):
+                yield from _report(call, rate, is_attention=True)
+
+
+def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Report]:
+    function = call.scope.function
+    if (
+        not (function and function.owner and function.receiver and is_module_class(function.owner))
+        or function.name == "__init__"
+    ):
+        return
+    if constant(rate) == 0 or depends_on_mode(rate or call.function) or not records_gradients(call):
+        return
+    rewrite = Rewrite(call)
+    if rate and is_attention:
+        rewrite.wrap(rate, rate, "", f" if {function.receiver}.training else 0.0", atom=True)
+    else:
+        rewrite.add_keyword(call, "training", f"{function.receiver}.training")
+    yield Report(
+        call,
+        "this dropout ignores self.training, so it stays on during evaluation; make it depend on the mode",
+        fix=rewrite.fix("switch it off in eval mode", safe=False),
+        claim=Misbehaves(call, "dropout"),
+    )

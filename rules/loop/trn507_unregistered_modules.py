@@ -1,0 +1,108 @@
+"""Layers or parameters are held in a plain list or dict, so the module does not know them.
+
+They are missing from `parameters()` and `state_dict()`: never trained, saved or moved to the device.
+Use `nn.ModuleList`, `nn.ModuleDict` or `nn.ParameterList`.
+
+## Bad
+
+```python
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = [nn.Linear(8, 8) for _ in range(3)]
+```
+
+## Good
+
+```python
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.ModuleList([nn.Linear(8, 8) for _ in range(3)])
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.definitions import Class, Function
+from trainlint.analysis.file import File
+from trainlint.analysis.objects import has_weights, is_module_class
+from trainlint.analysis.origin import annotation, called, present, resolve
+from trainlint.analysis.training import receiver_of
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Element,
+    Items,
+    Name,
+    Operator,
+    Parameter,
+    Value,
+    spelling,
+)
+from trainlint.claims import Misbehaves
+from trainlint.rule import Report, rule
+
+CONTAINERS = Trigger(
+    r"self\.(?!feature_info)\w+(?::[^=\n]+)? = (?:\[(?:\]|\s*[\w.]*[A-Z]\w*\()|\{(?:\}|\s*.{0,30}[A-Z]\w*\())"
+)
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    for cls in filter(is_module_class, file.classes(CONTAINERS)):
+        builder = cls.member("__init__")
+        for store in (
+            builder.scope.values if isinstance(builder, Function) and CONTAINERS.occurs_in(builder.piece.text) else ()
+        ):
+            if not isinstance(store, AttributeStore) or spelling(store.base) != "self" or not _is_plain(store.value):
+                continue
+            layer = next(filter(_is_new_layer, _contents(store)), None)
+            if layer and not _is_registered(store, cls):
+                yield Report(
+                    store,
+                    "layers in a plain container are never trained, saved or moved to the device; use nn.ModuleList "
+                    "or nn.ModuleDict",
+                    related=[(layer, "this one, for instance")],
+                    claim=Misbehaves(store, "unregistered"),
+                )
+
+
+def _is_plain(value: Value) -> bool:
+    return isinstance(value, Items) or (isinstance(value, Operator) and value.name == "comprehension")
+
+
+def _contents(store: AttributeStore) -> Iterator[Value]:
+    yield from store.value.inputs
+    for later in store.scope.values[store.order :]:
+        if isinstance(later, Call) and (receiver := receiver_of(later, "append")) and spelling(receiver) == store.name:
+            yield from later.arguments
+        elif isinstance(later, Operator) and later.name == "setitem" and spelling(later.operands[0]) == store.name:
+            yield later.operands[2]
+
+
+def _is_new_layer(value: Value) -> bool:
+    """One that goes nowhere else, where it might be registered."""
+    source = resolve(value)
+    reads = [user for user in source.users if user is not value and isinstance(user, Name)]
+    elsewhere = (user for read in reads for user in read.users if called(user) != "builtins.isinstance")
+    if isinstance(value, Attribute) or any(
+        isinstance(user, AttributeStore) or "append" in spelling(user) for user in elsewhere
+    ):
+        return False
+    given = (
+        [each for each in present(source.whole) if isinstance(each, Parameter)] if isinstance(source, Element) else []
+    )
+    return has_weights(source) or any("nn.Module]" in annotation(parameter) for parameter in given)
+
+
+def _is_registered(store: AttributeStore, owner: Class) -> bool:
+    wraps = rf"(?:List|Dict|Sequential)\([^=]*self\.{store.name}\b|add_module|register_(?:module|parameter)|setattr\("
+    return re.search(wraps, owner.piece.text) is not None

@@ -1,0 +1,81 @@
+"""A loss is kept for logging together with its graph, so memory grows with every batch.
+
+`backward` frees the saved tensors but not the graph's nodes, and a running total holds on to those of
+the whole epoch. Use `.item()` or `.detach()`. A total that is reset inside the loop, or that is itself
+differentiated, is not reported.
+
+## Bad
+
+```python
+def train(model, optimizer, batches):
+    total = 0
+    for batch in batches:
+        optimizer.zero_grad()
+        loss = model(batch)
+        loss.backward()
+        optimizer.step()
+        total += loss
+    return total
+```
+
+## Good
+
+```python
+def train(model, optimizer, batches):
+    total = 0
+    for batch in batches:
+        optimizer.zero_grad()
+        loss = model(batch)
+        loss.backward()
+        optimizer.step()
+        total += loss.detach()
+    return total
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.effects import TRAINING, Effect
+from trainlint.analysis.file import File
+from trainlint.analysis.flow import carriers
+from trainlint.analysis.gradients import records_gradients
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.operations import strip
+from trainlint.analysis.training import receiver_of
+from trainlint.analysis.values import Call, Name, Operator, Value
+from trainlint.claims import LoopDeparts
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for timeline in file.timelines(TRAINING):
+        for backward in timeline.of("backward"):
+            for holder in carriers(strip(backward.subject, {"div"})) if backward.subject and backward.loops else ():
+                for user in (each for each in holder.users if _keeps(each, holder, backward)):
+                    rewrite = Rewrite(user)
+                    rewrite.wrap(holder, holder, "", ".detach()", atom=True)
+                    yield Report(
+                        user,
+                        "this keeps the graph of every batch alive, so memory grows through the epoch; use .detach() "
+                        "or .item()",
+                        fix=rewrite.fix("detach the loss", safe=False),
+                        claim=LoopDeparts(timeline, (backward,), "graph", kept=user),
+                    )
+
+
+def _keeps(user: Value, loss: Value, backward: Effect) -> bool:
+    loop = backward.loops[0]
+    if isinstance(user, Operator) and user.name == "add" and user.operands[1] is loss:
+        store = user.operands[0]
+    elif isinstance(user, Call) and (receiver := receiver_of(user, "append")) and user.arguments == [loss]:
+        store = receiver
+    else:
+        return False
+    if not isinstance(store, Name) or user.scope is not loop.scope or not records_gradients(user):
+        return False
+    values = [value for _, value in user.scope.bindings.get(store.name, ())]
+    inside = [value for value in values if any(region.head is loop for region in value.regions())]
+    grows = len(inside) == 1 and len(values) > 1 and (inside[0] is user or user in inside[0].inputs)
+    return grows and user not in ingredients(backward.subject or user)

@@ -1,0 +1,89 @@
+"""The result of a tensor method is thrown away, so the line does nothing.
+
+`masked_fill`, `clamp`, `to` and their kin return a new tensor and leave the old one as it is. Assign
+the result, or use the in-place form that ends in `_`. A module's `to` does work in place, so `to` and
+the casts are reported only where the object is known to be a tensor.
+
+## Bad
+
+```python
+def hide(scores, mask):
+    scores.masked_fill(mask, 0)
+    return scores
+```
+
+## Good
+
+```python
+def hide(scores, mask):
+    scores = scores.masked_fill(mask, 0)
+    return scores
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+import libcst as cst
+
+from trainlint.analysis.algebra import is_torch
+from trainlint.analysis.dtypes import kind
+from trainlint.analysis.file import File
+from trainlint.analysis.operations import Operation, operation_at, strip
+from trainlint.analysis.origin import called, present
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Call, Name, Value, spelling
+from trainlint.claims import Misbehaves
+from trainlint.findings import Fix
+from trainlint.knowledge.operations import CASTS, COPIES, words
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+ONLY_TENSORS = words(
+    "masked_fill clamp clamp_min clamp_max unsqueeze squeeze permute contiguous nan_to_num sigmoid softmax"
+)
+SHARED = words("to cuda cpu float half long bfloat16 detach view reshape transpose sub mul div")
+_METHODS = "|".join(sorted(ONLY_TENSORS | SHARED))
+STATEMENTS = Trigger(
+    rf"\n(?<![(,]\n) *(?!self\.|model\.)[\w.]+\.(?:{_METHODS})"
+    r"\([^\n]*\)(?: *#[^\n]*)?(?=\n|$)(?!\n *(?:[).+*/-]|if |else|for ))"
+)
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    for found in file.operations_near(STATEMENTS, *ONLY_TENSORS, *SHARED):
+        statement = found.value.place.statement
+        if (
+            found.in_place
+            or "out" in found.operands
+            or not (isinstance(statement, cst.Expr) and statement.value is found.value.node)
+        ):
+            continue
+        is_tensor = is_torch(found) and (found.name in ONLY_TENSORS or _is_surely_a_tensor(found.input))
+        is_shown = file.module.document.is_notebook and found.value.scope.function is None
+        is_tried = any(
+            region.kind == "with" and re.search(r"[rR]aises", spelling(region.head)) for region in found.value.regions()
+        )
+        if is_tensor and isinstance(found.value, Call) and not (is_shown or is_tried):
+            yield Report(
+                found.value,
+                f"{found.name} returns a new tensor, which is thrown away here; assign the result",
+                fix=_fix(found),
+                claim=Misbehaves(found.value, "discarded"),
+            )
+
+
+def _is_surely_a_tensor(value: Value) -> bool:
+    """`to` and the casts say nothing, as modules have them too."""
+    source = strip(value, CASTS | COPIES)
+    is_layer = (called(source) or "").startswith("torch.") and not operation_at(source)
+    return kind(source) == "tensor" and not is_layer and present(source) == [source]
+
+
+def _fix(found: Operation) -> Fix | None:
+    if not isinstance(found.input, Name):
+        return None
+    rewrite = Rewrite(found.value)
+    rewrite.wrap(found.value, found.value, f"{found.input.name} = ", "")
+    return rewrite.fix("assign the result", safe=False)

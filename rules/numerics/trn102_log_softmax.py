@@ -1,0 +1,68 @@
+"""`log(softmax(x))` is `-inf` for an unlikely class, where `log_softmax` is exact.
+
+The probability rounds to 0 once its logit lies 17.3 below the largest in fp16, or 104 in fp32, and the
+gradient overflows sooner. With an epsilon, the worst predictions get no gradient at all.
+
+The fix is safe, unless it drops an epsilon.
+
+## Bad
+
+```python
+import torch
+
+def entropy(logits):
+    p = torch.softmax(logits, dim=-1)
+    return -(p * torch.log(p)).sum(-1)
+```
+
+## Good
+
+```python
+import torch
+
+def entropy(logits):
+    p = torch.softmax(logits, dim=-1)
+    return -(p * torch.log_softmax(logits, dim=-1)).sum(-1)
+```
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import is_differentiated
+from trainlint.analysis.logarithms import LOGS, Logarithm, logarithms_of, passes_to_log
+from trainlint.claims import Unstable
+from trainlint.findings import Fix
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    sources = (found.value for found in file.operations("softmax"))
+    for log in chain(file.operations(*LOGS), file.in_helpers(sources, passes_to_log, *LOGS)):
+        for found in logarithms_of(log, "softmax"):
+            # An epsilon does its job where only the value is wanted, as in a logged entropy.
+            if found.complement or (found.epsilon and not is_differentiated(log.value)):
+                continue
+            harm = "with an epsilon goes flat for" if found.epsilon else "is -inf for"
+            yield Report(
+                found.site,
+                f"log(softmax(x)) {harm} a logit far below the largest (17.3 in fp16); write log_softmax(x)",
+                related=[(found.inner.value, "the softmax"), (log.value, "the logarithm")],
+                fix=_fix(found),
+                claim=Unstable(log.value, found.inner.input, "x.log_softmax(-1)"),
+            )
+
+
+def _fix(found: Logarithm) -> Fix | None:
+    softmax = found.inner
+    if not found.is_plain or set(softmax.operands) != {"input", "dim"}:
+        return None
+    rewrite = Rewrite(found.site)
+    rewrite.wrap(
+        found.site, softmax.input, f"{rewrite.name('torch.log_softmax')}(", f", dim={rewrite.text(softmax['dim'])})"
+    )
+    rewrite.drop_if_unread(softmax.value)
+    return rewrite.fix("use log_softmax", safe=not found.epsilon)

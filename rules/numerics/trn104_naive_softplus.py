@@ -1,0 +1,57 @@
+"""`log(1 + exp(x))` overflows, where `softplus` does not.
+
+`exp(x)` is infinite above 11.1 in fp16 and above 88.7 in fp32, although the result is just `x` there.
+In the untaken branch of a `where`, it still turns the gradient NaN.
+
+## Bad
+
+```python
+import torch
+
+def triplet_loss(margin):
+    return torch.log(1 + torch.exp(-margin)).mean()
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def triplet_loss(margin):
+    return F.softplus(-margin).mean()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import is_torch, log_operand, unbounded_exp
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import is_differentiated
+from trainlint.analysis.guards import in_where_branch, is_selected
+from trainlint.analysis.logarithms import LOGS
+from trainlint.claims import Unstable
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for log in filter(is_torch, file.operations(*LOGS)):
+        offset, rest = log_operand(log)
+        exp = unbounded_exp(rest[0][1]) if offset == 1 and len(rest) == 1 and rest[0][0] > 0 else None
+        if (
+            exp
+            and not is_selected(exp.input)
+            and (is_differentiated(log.value) or not in_where_branch(log.value, exp.input))
+        ):
+            rewrite = Rewrite(log.value)
+            rewrite.wrap(log.value, exp.input, f"{rewrite.name('torch.nn.functional.softplus')}(", ")")
+            rewrite.drop_if_unread(exp.value)
+            is_plain = rest[0][1] is exp.value and not (log.in_place or exp.in_place)
+            yield Report(
+                log.value,
+                "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32; write softplus(x)",
+                related=[(exp.value, "the exponential")],
+                fix=rewrite.fix("use softplus", safe=True) if is_plain else None,
+                claim=Unstable(log.value, exp.input, "torch.nn.functional.softplus(x)"),
+            )

@@ -1,0 +1,64 @@
+"""`log(1 - exp(x))` or `log(1 - tanh(x)**2)` cancels to `-inf` for ordinary inputs.
+
+`exp(x)` rounds to 1 near `x = 0`, which for a log-probability means a confident model. `tanh(x)`
+rounds to 1 from 3.5 in bf16 and from 9.1 in fp32, which a squashed Gaussian policy reaches. Write
+`log(-expm1(x))` and `2 * (log(2) - x - softplus(-2 * x))`. A form with an epsilon is not reported.
+
+## Bad
+
+```python
+import torch
+
+def log_odds(logp):
+    return logp - torch.log1p(-torch.exp(logp))
+```
+
+## Good
+
+```python
+import torch
+
+def log_odds(logp):
+    return logp - torch.log(-torch.expm1(logp))
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import is_torch, log_operand, squared
+from trainlint.analysis.file import File
+from trainlint.analysis.guards import in_where_branch, is_selected
+from trainlint.analysis.intervals import interval
+from trainlint.analysis.logarithms import LOGS
+from trainlint.analysis.operations import operation
+from trainlint.claims import Unstable
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+TANH_FORM = "2 * (math.log(2) - x - torch.nn.functional.softplus(-2 * x))"
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for log in filter(is_torch, file.operations(*LOGS)):
+        offset, rest = log_operand(log)
+        if offset != 1 or len(rest) != 1 or rest[0][0] > 0 or in_where_branch(log.value, rest[0][1]):
+            continue
+        term = rest[0][1]
+        exp, tanh = operation(term, "exp"), operation(squared(term) or term, "tanh")
+        if exp and interval(exp.input).high > -0.01 and not is_selected(exp.input):
+            rewrite = Rewrite(log.value)
+            rewrite.wrap(log.value, exp.input, f"{rewrite.name('torch.log')}(-{rewrite.name('torch.expm1')}(", "))")
+            yield Report(
+                log.value,
+                "exp(x) rounds to 1 near x = 0, so log(1 - exp(x)) is -inf there; write log(-expm1(x))",
+                fix=None if log.in_place or exp.in_place else rewrite.fix("use expm1", safe=True),
+                claim=Unstable(log.value, exp.input, "torch.log(-torch.expm1(x))"),
+            )
+        elif tanh and squared(term) and not interval(tanh.input).within(-3, 3):
+            yield Report(
+                log.value,
+                "log(1 - tanh(x)**2) is -inf from |x| = 3.5 in bf16 and from 9.1 in fp32; "
+                "write 2 * (log(2) - x - softplus(-2 * x))",
+                claim=Unstable(log.value, tanh.input, TANH_FORM),
+            )

@@ -1,0 +1,72 @@
+"""A sigmoid feeds `BCELoss`: the loss saturates, and it raises under CUDA autocast.
+
+Once the sigmoid rounds to 1, from 6.3 in bf16 and from 16.7 in fp32, a confidently wrong sample gets no
+gradient. Give the logits to `binary_cross_entropy_with_logits` instead.
+
+## Bad
+
+```python
+import torch.nn.functional as F
+
+def loss(logits, target):
+    return F.binary_cross_entropy(logits.sigmoid(), target)
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def loss(logits, target):
+    return F.binary_cross_entropy_with_logits(logits, target)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.losses import activation_of
+from trainlint.analysis.operations import Operation
+from trainlint.analysis.origin import called, origin
+from trainlint.analysis.values import Call
+from trainlint.claims import Unstable
+from trainlint.findings import Fix
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+STABLE_FORM = "torch.nn.functional.binary_cross_entropy_with_logits(x, y, reduction='none')"
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    return file.in_context(["binary_cross_entropy"], _judge)
+
+
+def _judge(loss: Operation) -> Report | None:
+    sigmoid = activation_of(loss.input, "sigmoid")
+    if sigmoid is None:
+        return None
+    return Report(
+        loss.value,
+        "a sigmoid into BCE gives no gradient above x = 6.3 in bf16 or 16.7 in fp32, and raises under CUDA autocast; "
+        "give the logits to binary_cross_entropy_with_logits",
+        related=[(sigmoid.value, "the sigmoid")],
+        fix=_fix(loss, sigmoid),
+        claim=Unstable(loss.value, sigmoid.input, STABLE_FORM, loss["target"]),
+    )
+
+
+def _fix(loss: Operation, sigmoid: Operation) -> Fix | None:
+    call = loss.value
+    if (
+        not (isinstance(call, Call) and called(call))
+        or origin(loss.input) is not sigmoid.value
+        or sigmoid.in_place
+        or call.scope.caller
+    ):
+        return None
+    rewrite = Rewrite(call)
+    rewrite.replace(call.function, rewrite.name("torch.nn.functional.binary_cross_entropy_with_logits"))
+    rewrite.wrap(loss.input, sigmoid.input, "", "")
+    rewrite.drop_if_unread(sigmoid.value)
+    return rewrite.fix("use binary_cross_entropy_with_logits", safe=True)

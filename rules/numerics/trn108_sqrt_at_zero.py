@@ -1,0 +1,69 @@
+"""A root is differentiated where its operand can be 0, which makes the gradient NaN.
+
+The slope of `sqrt` is infinite at 0. A sum of squares is 0 for equal points or a flat image, and a
+variance for a constant input. An epsilon outside the root does not help, nor does `clamp(min=0)`. Put
+it inside, or use `torch.linalg.vector_norm`, whose gradient at 0 is 0.
+
+## Bad
+
+```python
+import torch
+
+def distance(a, b):
+    return torch.sqrt(((a - b) ** 2).sum(-1))
+```
+
+## Good
+
+```python
+import torch
+
+def distance(a, b):
+    return torch.linalg.vector_norm(a - b, dim=-1)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import constant_and_rest, plain, root_operand, squared, summed
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import is_differentiated
+from trainlint.analysis.guards import in_where_branch, is_tested
+from trainlint.analysis.intervals import interval
+from trainlint.analysis.operations import operation, spellings
+from trainlint.analysis.singularities import singular_operand
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Value, spelling
+from trainlint.claims import Singular
+from trainlint.knowledge import names
+from trainlint.knowledge.operations import CLAMPS
+from trainlint.rule import Report, rule
+
+ROOTS = Trigger.functions(*spellings("sqrt")) | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*, )?0?\.5\)")
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for root in file.operations_near(ROOTS, "sqrt", "pow"):
+        operand = root_operand(root) and singular_operand(root)
+        if not operand or not _vanishes(operand) or in_where_branch(root.value, operand):
+            continue
+        if is_differentiated(root.value) and not is_tested(operand, root.value):
+            yield Report(
+                root.value,
+                "the gradient of this root is NaN where its operand is 0; add an epsilon inside it, or use vector_norm",
+                claim=Singular(root.value, (operand,)),
+            )
+
+
+def _vanishes(operand: Value) -> bool:
+    """By its making: a variance, a sum of squares, `1 - cos**2`, or a clamp at 0."""
+    source = plain(operand)
+    offset, rest = constant_and_rest(source)
+    if offset == 1 and len(rest) == 1 and rest[0][0] < 0 and (base := squared(rest[0][1])):
+        return interval(base).magnitude().high >= 1
+    if operation(source, "var", "mse_loss", "relu", "abs", *CLAMPS):
+        return interval(source).low == 0
+    if names.VARIANCE.search(spelling(operand)) and not operation(source, "add", "exp", "softplus"):
+        return True
+    return offset == 0 and all(sign > 0 and squared(plain(summed(term) or term)) for sign, term in rest)

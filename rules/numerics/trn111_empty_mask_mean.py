@@ -1,0 +1,82 @@
+"""A masked mean divides by a count that can be 0, so one empty sample makes the loss NaN.
+
+A completion that is truncated away, a node without edges or a speaker who is silent has an empty mask,
+and `0 / 0` poisons every weight. Clamp the count. An attention mask is not reported, as every sequence
+has a token, and neither is a count that a branch or an assertion tests.
+
+## Bad
+
+```python
+def masked_mean(losses, mask):
+    return (losses * mask).sum() / mask.sum()
+```
+
+## Good
+
+```python
+def masked_mean(losses, mask):
+    return (losses * mask).sum() / mask.sum().clamp(min=1)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import factors, is_torch, plain, same_tensor
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import is_differentiated
+from trainlint.analysis.guards import ingredients, is_repaired, is_tested
+from trainlint.analysis.intervals import interval
+from trainlint.analysis.masks import is_mask
+from trainlint.analysis.operations import operation
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Value, given_name, source_of, spelling
+from trainlint.claims import Singular
+from trainlint.knowledge import names
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+DIVISION_BY_SUM = Trigger(
+    r"/=? ?\(?[\w.\[\]:, ()-]*\bsum\(",
+    r"sum\([^\n]*\n(?:[^\n]*\n){0,3}?[^\n]*\bsum\([^\n]*/",
+    r"\.sum\([^\n]*\)\n[^\n]* / ",
+)
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for division in file.operations_near(DIVISION_BY_SUM, "div"):
+        count = operation(plain(division["other"]), "sum")
+        if not count or not is_torch(count) or not _can_be_empty(count.input):
+            continue
+        weighted = list(factors(division.input))
+        if len(weighted) < 2 or not any(same_tensor(factor, count.input) for factor in weighted):
+            continue
+        if (
+            is_tested(plain(count.input), division.value)
+            or is_repaired(division.value)
+            or not is_differentiated(division.value)
+        ):
+            continue
+        if names.STATISTIC.search(given_name(division.value)):
+            continue
+        rewrite = Rewrite(division.value)
+        rewrite.wrap(division["other"], division["other"], "", ".clamp(min=1)", atom=True)
+        yield Report(
+            division.value,
+            f"this is 0 / 0 where `{source_of(count.input)}` is empty, and the NaN reaches every weight; clamp the "
+            "count",
+            fix=rewrite.fix("clamp the count to 1", safe=False) if is_mask(count.input) else None,
+            claim=Singular(division.value, (division.input, division["other"])),
+        )
+
+
+def _can_be_empty(weights: Value) -> bool:
+    parts = list(ingredients(weights, limit=12))
+    is_positive = any(
+        spelling(part) in ("softmax", "exp", "sigmoid", "softplus", "ones", "ones_like") for part in parts
+    )
+    return (
+        not is_positive
+        and interval(weights).low <= 0
+        and not any(names.NEVER_EMPTY_MASK.search(spelling(part)) for part in parts)
+    )

@@ -1,0 +1,55 @@
+"""A logarithm is differentiated, and nothing keeps its operand from 0.
+
+At 0 the value is `-inf` and the gradient infinite, and `p * log(p)` is NaN. The operand is often
+positive for reasons that the code does not show, which is why this rule is opt-in. Forms with a rule
+of their own are left to that rule.
+
+## Bad
+
+```python
+import torch
+
+def divergence(p, q):
+    return (p * torch.log(p / q)).sum()
+```
+
+## Good
+
+```python
+import torch
+
+def divergence(p, q):
+    return (torch.xlogy(p, p) - torch.xlogy(p, q)).sum()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import may_require_grad, records_gradients
+from trainlint.analysis.guards import in_where_branch, ingredients, is_tested
+from trainlint.analysis.logarithms import logarithms_of
+from trainlint.analysis.singularities import singular_operand
+from trainlint.analysis.values import spelling
+from trainlint.claims import Singular
+from trainlint.rule import Report, rule
+
+
+@rule("warning", default=False)
+def check(file: File) -> Iterator[Report]:
+    for log in file.operations("log"):
+        operand = singular_operand(log)
+        if not operand or any(logarithms_of(log, "sigmoid", "softmax")) or in_where_branch(log.value, operand):
+            continue
+        has_own_rule = any(spelling(part) in ("exp", "tanh") for part in ingredients(operand, limit=12))
+        if (
+            not has_own_rule
+            and records_gradients(log.value)
+            and may_require_grad(operand)
+            and not is_tested(operand, log.value)
+        ):
+            yield Report(
+                log.value,
+                "this logarithm is -inf, with an infinite gradient, where its operand is 0; clamp the operand",
+                claim=Singular(log.value, (operand,)),
+            )

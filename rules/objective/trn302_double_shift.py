@@ -1,0 +1,98 @@
+"""Labels are shifted twice, so the model is trained to predict the token after the next.
+
+The causal models of transformers shift the `labels` that they are given, and so does their
+`loss_function`. Pass labels that line up with `input_ids`, or pass shifted ones as `shift_labels=`. The
+loss stays high and generation skips words, with no error.
+
+## Bad
+
+```python
+from transformers import AutoModelForCausalLM
+
+def loss(tokens):
+    model = AutoModelForCausalLM.from_pretrained("gpt2")
+    return model(tokens[:, :-1], labels=tokens[:, 1:]).loss
+```
+
+## Good
+
+```python
+from transformers import AutoModelForCausalLM
+
+def loss(tokens):
+    model = AutoModelForCausalLM.from_pretrained("gpt2")
+    return model(tokens, labels=tokens).loss
+```
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from trainlint.analysis.algebra import same_tensor
+from trainlint.analysis.file import File
+from trainlint.analysis.labels import causal_model_class, handover, is_causal_loss_function, shifts_inside
+from trainlint.analysis.operations import Operation
+from trainlint.analysis.tokens import alignment, slices_ahead, track
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Call, Value, spelling
+from trainlint.claims import Misaligned, Miscounts
+from trainlint.knowledge.operations import TOKEN_LOSSES
+from trainlint.rule import Report, rule
+
+HARM = "so each position is trained towards the token after the next"
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    yield from file.in_context(TOKEN_LOSSES, _own_loss)
+    calls = (
+        value
+        for value in file.values_near(
+            Trigger(r"labels=\w*\[", r"labels=(?:y|Y|targets?|shift\w+)\b", r"loss_function\(")
+        )
+        if isinstance(value, Call)
+    )
+    for call in chain(calls, file.run.calls() if file.run else ()):
+        if is_causal_loss_function(call):
+            yield from _loss_function(call) if call.scope.module is file.module else ()
+        elif (given := handover(call)) and (aligned := given.alignment()) and aligned.shift == 1:
+            if (model := causal_model_class(call)) and shifts_inside(model):
+                yield Report(
+                    call,
+                    f"these labels are shifted already and {model} shifts them again, {HARM}; pass them unshifted",
+                    related=[(step, "the first shift") for step in aligned.labels.steps if slices_ahead(step)],
+                    claim=Miscounts(aligned.labels, aligned.inputs, shift=1),
+                )
+
+
+def _own_loss(loss: Operation) -> Report | None:
+    aligned = alignment(loss)
+    shifts = [step for step in aligned.labels.steps if slices_ahead(step)]
+    if not (aligned.inputs and aligned.shift == 2 and len(shifts) == 2):
+        return None  # One slice by 2 is multi-token prediction.
+    related = [(step, "a shift") for step in shifts]
+    return Report(
+        loss.value, f"the labels are shifted twice, {HARM}; shift once", related, claim=Misaligned(loss, aligned)
+    )
+
+
+def _loss_function(call: Call) -> Iterator[Report]:
+    given = call.argument(1, "labels")
+    labels = track(given, ignoring=True) if given else None
+    if labels is None:
+        return
+    earlier = (each for each in call.scope.values[: call.order] if isinstance(each, Call) and each.arguments)
+    decoder_inputs = [
+        each
+        for each in earlier
+        if re.search(r"shift_(?:tokens_)?right", spelling(each)) and same_tensor(each.arguments[0], labels.root)
+    ]
+    if labels.ahead == 1 or (decoder_inputs and labels.ahead == 0):
+        first: Sequence[Value] = decoder_inputs or [step for step in labels.steps if slices_ahead(step)]
+        yield Report(
+            call,
+            f"the labels are shifted already and loss_function shifts them again, {HARM}; pass shift_labels=",
+            related=[(step, "the first shift") for step in first],
+            claim=Miscounts(labels, None, shift=2 if decoder_inputs else 1),
+        )

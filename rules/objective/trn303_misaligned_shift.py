@@ -1,0 +1,95 @@
+"""Labels are shifted the wrong way, or a loss mask is not shifted with them.
+
+Scoring `logits[1:]` against `labels[:-1]` teaches the model to repeat the previous token. A mask that
+is cut like the logits instead of like the labels is off by one, and so is the prompt's length when it
+is used to hide labels that are already shifted: the first token of the answer is never learned.
+
+## Bad
+
+```python
+import torch.nn.functional as F
+
+def loss(model, input_ids):
+    logits = model(input_ids).logits
+    return F.cross_entropy(logits[:, 1:].transpose(1, 2), input_ids[:, :-1])
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def loss(model, input_ids):
+    logits = model(input_ids).logits
+    return F.cross_entropy(logits[:, :-1].transpose(1, 2), input_ids[:, 1:])
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.flow import downstream
+from trainlint.analysis.labels import prefix_masks
+from trainlint.analysis.losses import is_reduced
+from trainlint.analysis.masks import is_mask
+from trainlint.analysis.operations import Operation
+from trainlint.analysis.origin import called, origin
+from trainlint.analysis.tokens import alignment, drops_last, track
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Call, Parameter, Value, spelling
+from trainlint.claims import Misaligned, Miscounts
+from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
+from trainlint.rule import Report, rule
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    yield from file.in_context(TOKEN_LOSSES, _judge)
+    for store in file.operations_near(Trigger(r"\] = \[?(?:-100|IGNORE|ignore|self\.ignore)"), "setitem"):
+        labels = track(store.value, ignoring=True)
+        for step, end in prefix_masks(labels):
+            if step is store.value and labels.ahead == 1 and (length := _unshifted_length(end)):
+                yield Report(
+                    step,
+                    "these labels are shifted but the prompt's length is not, so the first token of the answer is "
+                    "ignored; hide one position fewer",
+                    claim=Miscounts(labels, None, shift=0, fault="prompt", prompt_length=length),
+                )
+
+
+def _judge(loss: Operation) -> Report | None:
+    aligned = alignment(loss)
+    if (
+        aligned.shift == -1
+        and aligned.logits.ahead == 1
+        and (aligned.inputs or isinstance(aligned.labels.root, Parameter))
+    ):
+        message = (
+            "this shift goes the wrong way and trains each position towards the previous token; cut the logits' end "
+            "and the labels' start"
+        )
+        return Report(loss.value, message, claim=Misaligned(loss, aligned))
+    if aligned.labels.ahead != 1 or is_reduced(loss):
+        return None
+    for use in downstream(loss.value, lambda use: use.operation.name in RESHAPES | CASTS):
+        other = (
+            use.operation.get("other" if use.operand == "input" else "input") if use.operation.name == "mul" else None
+        )
+        mask = track(other) if other and is_mask(other) else None
+        if mask and mask.ahead == 0 and any(map(drops_last, mask.steps)):
+            return Report(
+                use.operation.value,
+                "the labels are cut with [1:] but this mask with [:-1], so it is off by one; cut it like the labels",
+                related=[(loss.value, "the loss")],
+                claim=Miscounts(mask, None, shift=0),
+            )
+    return None
+
+
+def _unshifted_length(end: Value) -> Value | None:
+    source = origin(end)
+    if called(source) == "builtins.min" and isinstance(source, Call):
+        return next(filter(None, map(_unshifted_length, source.arguments)), None)
+    measured = source.argument(0) if isinstance(source, Call) and called(source) == "builtins.len" else None
+    return source if measured and re.search(r"prompt|prefix|context|question|source", spelling(measured)) else None

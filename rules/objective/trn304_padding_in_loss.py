@@ -1,0 +1,68 @@
+"""Padded token ids are used as labels, so the model is trained to predict padding.
+
+In a batch of uneven lengths most of the loss can come from padding: it looks low, and the model learns
+to stop early. Set those labels to -100, which the loss ignores.
+
+## Bad
+
+```python
+def collate(tokenizer, texts):
+    ids = tokenizer(texts, padding=True, return_tensors="pt")["input_ids"]
+    return {"input_ids": ids, "labels": ids.clone()}
+```
+
+## Good
+
+```python
+def collate(tokenizer, texts):
+    ids = tokenizer(texts, padding=True, return_tensors="pt")["input_ids"]
+    return {"input_ids": ids, "labels": ids.masked_fill(ids == tokenizer.pad_token_id, -100)}
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import same_tensor
+from trainlint.analysis.file import File
+from trainlint.analysis.labels import handover, marks_ignored, padding_of
+from trainlint.analysis.losses import is_reduced
+from trainlint.analysis.operations import Operation
+from trainlint.analysis.origin import present
+from trainlint.analysis.tokens import track
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Call, Value, spelling
+from trainlint.claims import Miscounts
+from trainlint.rule import Report, rule
+
+MESSAGE = "these labels hold padding that nothing marks as ignored, so the model learns to predict it; set it to -100"
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    pads = Trigger(r"pad_sequence\(|padding=(?:True|.max_length|.longest)").occurs_in(file.module.document.text)
+    for given in filter(
+        None, map(handover, file.values_near(Trigger(r"""labels["'](?::|\] =)|labels=""")) if pads else ())
+    ):
+        padding = padding_of(given.labels)
+        if padding and given.alignment() and not marks_ignored(given.at):
+            yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=_claim(given.labels))
+    yield from file.in_context(["cross_entropy"], _judge)
+
+
+def _judge(loss: Operation) -> Report | None:
+    if "ignore_index" in loss.operands or not is_reduced(loss):
+        return None
+    for option in present(track(loss["target"], any_index=True).root):
+        ids = track(option, any_index=True).root
+        # A model that is given an attention mask with these ids is given padding.
+        calls = (each for each in ids.scope.values if isinstance(each, Call) and "attention_mask" in each.keywords)
+        fed = (call for call in calls if (first := call.argument(0, "input_ids")) and same_tensor(first, ids))
+        evidence = padding_of(option) or (next(fed, None) if spelling(ids).endswith("input_ids") else None)
+        if evidence:
+            related = [(option, "the labels"), (evidence, "the ids are padded")]
+            return Report(loss.value, MESSAGE, related, claim=_claim(option))
+    return None
+
+
+def _claim(labels: Value) -> Miscounts:
+    return Miscounts(track(labels, ignoring=True), None, shift=0, fault="padding")

@@ -1,0 +1,76 @@
+"""A loss is given the wrong kind of input: probabilities for logits, or logits for log-probabilities.
+
+`cross_entropy` applies its own softmax, and `binary_cross_entropy_with_logits` its own sigmoid. Applied
+twice, the loss cannot approach 0 and the gradients shrink. `nll_loss` applies none, so on raw logits it
+falls without bound. `log_softmax` before `cross_entropy` is harmless, and is not reported.
+
+## Bad
+
+```python
+import torch.nn.functional as F
+
+def loss(logits, target):
+    return F.cross_entropy(logits.softmax(-1), target)
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def loss(logits, target):
+    return F.cross_entropy(logits, target)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import plain
+from trainlint.analysis.file import File
+from trainlint.analysis.losses import activation_of, is_raw_output
+from trainlint.analysis.operations import Operation
+from trainlint.analysis.origin import origin
+from trainlint.claims import WrongLoss
+from trainlint.findings import Fix
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+APPLIED_TWICE = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid", "nll_loss": "softmax"}
+CORRECT = "torch.nn.functional.{}(x, y, reduction='none')"
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    return file.in_context(list(APPLIED_TWICE), _judge)
+
+
+def _judge(loss: Operation) -> Report | None:
+    activation = activation_of(loss.input, APPLIED_TWICE[loss.name])
+    correct = CORRECT.format("cross_entropy" if loss.name == "nll_loss" else loss.name)
+    if loss.name == "nll_loss" and (activation or is_raw_output(loss.input)):
+        return Report(
+            loss.value,
+            f"nll_loss needs log-probabilities but is given {'probabilities' if activation else 'raw logits'}; "
+            "use log_softmax, or cross_entropy on the logits",
+            related=[(plain(loss.input), "its input")],
+            claim=WrongLoss(loss.value, activation.input if activation else loss.input, correct, loss["target"]),
+        )
+    if activation is None:
+        return None
+    return Report(
+        loss.value,
+        f"{loss.name} applies {activation.name} itself, so it is applied twice and the loss cannot approach 0; pass "
+        "the logits",
+        related=[(activation.value, f"the first {activation.name}")],
+        fix=_fix(loss, activation),
+        claim=WrongLoss(loss.value, activation.input, correct, loss["target"]),
+    )
+
+
+def _fix(loss: Operation, activation: Operation) -> Fix | None:
+    if origin(loss.input) is not activation.value or loss.value.scope.caller or activation.in_place:
+        return None
+    rewrite = Rewrite(loss.value)
+    rewrite.wrap(loss.input, activation.input, "", "")
+    rewrite.drop_if_unread(activation.value)
+    return rewrite.fix("pass the logits", safe=False)

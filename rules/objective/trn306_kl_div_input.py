@@ -1,0 +1,56 @@
+"""`kl_div` is given probabilities as its input, where it expects log-probabilities.
+
+The result is silently something else, often negative. Only the target is a probability.
+
+## Bad
+
+```python
+import torch.nn.functional as F
+
+def distil(student, teacher):
+    return F.kl_div(student.softmax(-1), teacher.softmax(-1), reduction="batchmean")
+```
+
+## Good
+
+```python
+import torch.nn.functional as F
+
+def distil(student, teacher):
+    return F.kl_div(student.log_softmax(-1), teacher.softmax(-1), reduction="batchmean")
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.flow import in_callers
+from trainlint.analysis.losses import activation_of
+from trainlint.analysis.operations import Operation, strip
+from trainlint.analysis.values import Parameter
+from trainlint.claims import WrongLoss
+from trainlint.knowledge import names
+from trainlint.knowledge.operations import SAME_ELEMENTS
+from trainlint.rule import Report, rule
+
+CORRECT = "torch.nn.functional.kl_div(x.log(), y, reduction='none')"
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    return file.in_context(["kl_div"], _judge)
+
+
+def _judge(loss: Operation) -> Report | None:
+    source = strip(loss.input, SAME_ELEMENTS | {"mean"})
+    is_seen = activation_of(source, "softmax", "sigmoid") is not None
+    is_named = isinstance(source, Parameter) and names.PROBABILITY.search(source.name) and not any(in_callers(source))
+    if not (is_seen or is_named):
+        return None
+    return Report(
+        loss.value,
+        "kl_div expects log-probabilities as its input, and gives a wrong loss for probabilities; take the logarithm",
+        related=[(source, "probabilities")],
+        claim=WrongLoss(loss.value, loss.input, CORRECT, loss["target"]),
+        severity="error" if is_seen else "warning",
+    )

@@ -1,0 +1,72 @@
+"""A term of the loss is cut from the graph, so it is logged but never trained on.
+
+`.item()`, `float(...)`, `torch.tensor(...)` and a trip through NumPy all keep the value and drop the
+gradient. An explicit `.detach()` is taken to be meant.
+
+## Bad
+
+```python
+def step(model, x):
+    loss = model(x).mean() + 0.1 * model.penalty_loss().item()
+    loss.backward()
+```
+
+## Good
+
+```python
+def step(model, x):
+    loss = model(x).mean() + 0.1 * model.penalty_loss()
+    loss.backward()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.dtypes import kind
+from trainlint.analysis.effects import TRAINING
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import may_require_grad
+from trainlint.analysis.losses import LOSSES, loss_terms
+from trainlint.analysis.operations import operation, operation_at, strip
+from trainlint.analysis.origin import called, origin
+from trainlint.analysis.values import Call, Items, Value, spelling
+from trainlint.claims import WrongGradient
+from trainlint.knowledge import names
+from trainlint.knowledge.operations import CASTS, COPIES
+from trainlint.rule import Report, rule
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    for timeline in file.timelines(TRAINING):
+        for backward in timeline.of("backward"):
+            for term in loss_terms(backward.subject) if backward.subject else ():
+                if (source := _cut_from(term)) and _is_a_loss(source) and may_require_grad(source):
+                    yield Report(
+                        term,
+                        "this cuts a term of the loss from the graph, so nothing is trained on it; keep it a tensor",
+                        related=[(backward.value, "the backward pass")],
+                        claim=WrongGradient(term, source),
+                    )
+
+
+def _cut_from(value: Value, depth: int = 0) -> Value | None:
+    """The tensor whose graph is lost on the way to the value."""
+    source = strip(value, COPIES | CASTS | {"mean", "sum"})
+    step = operation_at(source)
+    if isinstance(source, Call) and called(source) == "builtins.float":
+        inner = source.argument(0)
+    else:
+        inner = step.input if step and step.name in ("item", "tensor", "numpy", "from_numpy") else None
+    if inner is None or depth > 3:
+        return None
+    listed = origin(inner)
+    inner = listed.items[0] if isinstance(listed, Items) and listed.items else inner
+    return _cut_from(inner, depth + 1) or (strip(inner, COPIES) if step and step.name == "numpy" else inner)
+
+
+def _is_a_loss(value: Value) -> bool:
+    return (
+        bool(operation(value, *LOSSES, "norm", "mean", "sum") or names.LOSS.search(spelling(value)))
+        and kind(value) != "python"
+    )

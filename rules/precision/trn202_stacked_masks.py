@@ -1,0 +1,57 @@
+"""Two masks filled with `finfo.min` are added, which overflows to `-inf` in every dtype.
+
+A position that both hide, such as padding in the future, becomes `-inf`, and a row of those gives NaN
+in softmax. Combine the masks as booleans, and fill once.
+
+## Bad
+
+```python
+import torch
+
+def combine(future, padding, dtype):
+    low = torch.finfo(dtype).min
+    return torch.where(future, low, 0.0).to(dtype) + torch.where(padding, low, 0.0).to(dtype)
+```
+
+## Good
+
+```python
+import torch
+
+def combine(future, padding, dtype):
+    return torch.where(future | padding, torch.finfo(dtype).min, 0.0).to(dtype)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.flow import downstream
+from trainlint.analysis.masks import lowest_fill
+from trainlint.analysis.triggers import Trigger
+from trainlint.claims import Singular
+from trainlint.knowledge.operations import CLAMPS
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    if not Trigger(r"finfo\([^\n]*\)\.min").occurs_in(file.module.document.text):
+        return
+    for total in file.operations_near(Trigger(r"finfo\(", r"[mM]ask\w* \+=? \w*[mM]ask"), "add"):
+        first = lowest_fill(total.input)
+        second = first and lowest_fill(total["other"])
+        if (
+            first
+            and second
+            and not any(
+                use.operation.name in (*CLAMPS, "max", "maximum") for use in downstream(total.value, lambda _: False)
+            )
+        ):
+            yield Report(
+                total.value,
+                "both masks hold finfo.min, and their sum is -inf where they overlap; combine them as booleans and "
+                "fill once",
+                related=[(first, "one minimum"), (second, "the other")],
+                claim=Singular(total.value, (total.input, total["other"])),
+            )

@@ -1,0 +1,68 @@
+"""Padding is masked with `-inf`, so softmax gives NaN for a row that is all padding.
+
+One empty sequence, or left padding under a causal mask, is enough, in every precision. Fill with
+`torch.finfo(scores.dtype).min`, or pass a boolean mask to `scaled_dot_product_attention`. A causal
+mask alone always leaves a position, and is not reported.
+
+Multiplying a mask by `-inf` is worse: `0 * -inf` is NaN at every position that was to be kept.
+
+## Bad
+
+```python
+def attend(scores, padding):
+    return scores.masked_fill(padding, float("-inf")).softmax(-1)
+```
+
+## Good
+
+```python
+import torch
+
+def attend(scores, padding):
+    return scores.masked_fill(padding, torch.finfo(scores.dtype).min).softmax(-1)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.guards import is_repaired
+from trainlint.analysis.masks import Fill, hides_padding, infinite_fill, is_mask, path_to_softmax
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Value
+from trainlint.claims import Overflows
+from trainlint.findings import Fix
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+INFINITY = Trigger(r"-\s?(?:float\(.inf|(?:math|torch|np|numpy)\.inf\b|inf\b)", r"float\(.-[iI]nf")
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for fill in filter(
+        None, map(infinite_fill, file.operations_near(INFINITY, "masked_fill", "where", "mul", "setitem"))
+    ):
+        found, filled = fill.operation, fill.filled()
+        if found.name == "mul":
+            if filled and is_mask(filled):
+                message = "0 * -inf is NaN, at every position that this mask keeps; use masked_fill"
+                yield Report(found.value, message, claim=Overflows(fill, []), severity="error")
+            continue
+        condition = found.get("mask") or found.get("condition") or found["index"]
+        path = path_to_softmax(fill, []) if hides_padding(condition) else []
+        if path and not is_repaired(path[-1].operation.value):
+            yield Report(
+                found.value,
+                "softmax gives NaN for a row in which this -inf hides every position; fill with torch.finfo(dtype).min",
+                related=[(path[-1].operation.value, "the softmax")],
+                fix=_fix(fill, filled) if filled else None,
+                claim=Overflows(fill, path),
+            )
+
+
+def _fix(fill: Fill, filled: Value) -> Fix | None:
+    rewrite = Rewrite(fill.operation.value)
+    limit = f"{rewrite.name('torch.finfo')}({rewrite.text(filled, atom=True)}.dtype).min"
+    rewrite.replace(fill.constant, limit)
+    return rewrite.fix(f"use {limit}", safe=False)

@@ -1,0 +1,63 @@
+"""An epsilon that guards a division, a root or a logarithm is 0 in fp16.
+
+fp16 rounds anything below `3e-8` to 0, so `1e-8` and `1e-12` guard nothing there. Upcast the operand,
+or take the epsilon from `torch.finfo(x.dtype)`. bf16 keeps such epsilons, and `nn.LayerNorm` adds its
+own in fp32. Only model and loss code is reported.
+
+## Bad
+
+```python
+def unit(x):
+    return x / (x.norm(dim=-1, keepdim=True) + 1e-8)
+```
+
+## Good
+
+```python
+def unit(x):
+    return (x.float() / (x.float().norm(dim=-1, keepdim=True) + 1e-8)).to(x.dtype)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import plain, root_operand, squared, summed
+from trainlint.analysis.constants import literal_behind, number
+from trainlint.analysis.file import File
+from trainlint.analysis.gradients import in_model_code, may_require_grad, records_gradients
+from trainlint.analysis.logarithms import LOGS, logarithms_of
+from trainlint.analysis.operations import Operation, operation
+from trainlint.analysis.singularities import epsilons
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Value
+from trainlint.claims import LosesPrecision
+from trainlint.rule import Report, number_text, rule
+
+ROUNDS_TO_ZERO = 2.0**-25
+TINY_NUMBER = Trigger(r"[eE]-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b")
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    if not any(precision.activations == "float16" for precision in file.precisions):
+        return
+    for guard in file.operations_near(TINY_NUMBER, "add", "clamp", "clamp_min"):
+        for epsilon in epsilons(guard, below=ROUNDS_TO_ZERO):
+            consumer = epsilon.consumer.operation
+            if _has_own_rule(consumer, epsilon.guarded) or not file.may_be(["float16"], guard.value):
+                continue
+            if in_model_code(guard.value) and records_gradients(guard.value) and may_require_grad(epsilon.guarded):
+                yield Report(
+                    guard.value,
+                    f"{number_text(number(epsilon.constant) or 0)} is 0 in fp16, so it does not guard the "
+                    f"{consumer.name} "
+                    "there; upcast, or use torch.finfo(dtype).tiny",
+                    related=[(literal_behind(epsilon.constant), "the epsilon")],
+                    claim=LosesPrecision(consumer.value, epsilon.guarded),
+                )
+
+
+def _has_own_rule(consumer: Operation, guarded: Value) -> bool:
+    of_squares = operation(plain(guarded), "mean") and squared(plain(summed(guarded) or guarded))
+    is_root = any(root_operand(found) for found in filter(None, [operation(plain(guarded))]))
+    return bool(of_squares) or is_root or (consumer.name in LOGS and any(logarithms_of(consumer, "sigmoid", "softmax")))

@@ -1,0 +1,109 @@
+"""Positions or rotary angles are computed in half precision, where neighbours collide.
+
+bf16 cannot tell 257 from 256, nor fp16 2049 from 2048, so a long context gets equal embeddings for
+different positions. It happens where `arange` takes the model's dtype, and where autocast lowers the
+matrix product of positions and frequencies. Compute the angles in fp32, and cast the sines.
+
+## Bad
+
+```python
+import torch
+
+def angles(length, inv_freq):
+    t = torch.arange(length, dtype=inv_freq.dtype)
+    return torch.outer(t, inv_freq).sin()
+```
+
+## Good
+
+```python
+import torch
+
+def angles(length, inv_freq):
+    t = torch.arange(length, dtype=torch.float32)
+    return torch.outer(t, inv_freq.float()).sin().to(inv_freq.dtype)
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.algebra import plain
+from trainlint.analysis.dtypes import dtype, dtype_operand
+from trainlint.analysis.file import File
+from trainlint.analysis.flow import downstream
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.intervals import interval
+from trainlint.analysis.operations import Operation, operation
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Operator, Value, spelling
+from trainlint.claims import Collides
+from trainlint.knowledge import names
+from trainlint.knowledge.dtypes import HALVES
+from trainlint.knowledge.operations import PRODUCTS, SAME_ELEMENTS, words
+from trainlint.precision import Precision
+from trainlint.rule import Report, rule
+
+EXACT_IN_BF16 = 256
+TO_ANGLES = SAME_ELEMENTS | words("mul div add sub outer einsum matmul cat stack")
+SINES = Trigger.functions("sin", "cos", "polar")
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for found in file.operations_near(SINES, "arange", "matmul", "einsum", "to", "type_as"):
+        positions = _positions(found)
+        if positions and file.may_be(HALVES, found.value) and _becomes_an_angle(found.value):
+            yield Report(
+                found.value,
+                "positions collide here in half precision, from 257 in bf16 and from 2049 in fp16; compute the angles "
+                "in fp32" + " with autocast off" * (found.name in PRODUCTS),
+                claim=Collides(found.value, positions),
+            )
+
+
+def _positions(found: Operation) -> Value | None:
+    if found.name == "arange":
+        return found.value if "dtype" in found.operands and _counts_positions(found) else None
+    if found.name in PRODUCTS:
+        operands = found.rest[1:] or [found.input, found["other"]]
+        # A product of half operands is not autocast's doing, and has its finding where they were made.
+        if any(
+            dtype(each, Precision.AMP_BF16) in HALVES
+            and dtype(each, Precision.BF16) in HALVES
+            and operation(plain(each), "arange")
+            for each in operands
+        ):
+            return None
+        is_outer = found.name == "matmul" and all(dtype(each, Precision.BF16) == "float32" for each in operands)
+        return next((each for each in operands if is_outer and _holds_positions(each)), None)
+    counted = operation(found.input, "arange")
+    return (
+        found.input
+        if counted and dtype_operand(found) and "dtype" not in counted.operands and _counts_positions(counted)
+        else None
+    )
+
+
+def _holds_positions(value: Value) -> bool:
+    source = plain(value)
+    return bool(operation(source, "arange") or names.POSITIONS.search(spelling(source)))
+
+
+def _counts_positions(arange: Operation) -> bool:
+    """Not the indices of channels, from which the frequencies are made."""
+    end = arange.rest[min(1, len(arange.rest) - 1)] if arange.rest else arange["end"]
+    is_channels = any(
+        re.search(r"dim|band|feat(?!_shape)|freq|half|chan", spelling(part)) for part in ingredients(end, limit=5)
+    )
+    return len(arange.rest) < 3 and not is_channels and interval(end).high > EXACT_IN_BF16
+
+
+def _becomes_an_angle(value: Value) -> bool:
+    """Directly or, where the flow is lost in a list, in a function that takes sines."""
+    later = [use.operation.name for use in downstream(value, lambda use: use.operation.name in TO_ANGLES)]
+    is_lost = "comprehension" in later or any(
+        isinstance(user, Operator) and user.name == "comprehension" for user in value.users
+    )
+    takes_sines = any(spelling(each) in ("sin", "cos") for each in value.scope.values[value.order :])
+    return bool({"sin", "cos"} & set(later)) or (is_lost and takes_sines)

@@ -1,0 +1,75 @@
+"""A model is trained under fp16 autocast without loss scaling, so small gradients become 0.
+
+fp16 flushes gradients below `3e-8` to 0, and training slows or stalls without any error. `autocast`
+without a dtype means fp16 on CUDA. Use a `GradScaler`, or bf16, which needs none. accelerate, Fabric
+and DeepSpeed scale for you when their `backward` is called.
+
+## Bad
+
+```python
+import torch
+
+def train(model, optimizer, batches):
+    for batch in batches:
+        with torch.autocast("cuda"):
+            loss = model(batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+```
+
+## Good
+
+```python
+import torch
+
+def train(model, optimizer, batches):
+    for batch in batches:
+        with torch.autocast("cuda", dtype=torch.bfloat16):
+            loss = model(batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.effects import TRAINING
+from trainlint.analysis.file import File
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.origin import called, resolve
+from trainlint.analysis.training import autocast_dtype
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Call
+from trainlint.claims import LoopDeparts
+from trainlint.precision import Precision
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    if Precision.AMP_FP16 not in file.precisions or re.search(
+        r"[sS]caler|scale_loss|loss_scale", file.module.document.text
+    ):
+        return
+    for timeline in file.timelines(TRAINING) if Trigger("autocast").occurs_in(file.module.document.text) else ():
+        for backward in timeline.of("backward"):
+            if backward.through or not backward.subject or not timeline.of("step"):
+                continue
+            blocks = (
+                resolve(region.head)
+                for part in ingredients(backward.subject)
+                for region in part.regions()
+                if region.kind == "with"
+            )
+            for block in blocks:
+                if isinstance(block, Call) and called(block) == "torch.autocast" and autocast_dtype(block) == "float16":
+                    yield Report(
+                        block,
+                        "this trains in fp16 without loss scaling, so gradients below 3e-8 become 0; "
+                        "use a GradScaler, or dtype=torch.bfloat16",
+                        related=[(backward.value, "the loss is not scaled")],
+                        claim=LoopDeparts(timeline, (backward, timeline.of("step")[0]), "underflow", kept=block),
+                    )

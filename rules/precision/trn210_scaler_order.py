@@ -1,0 +1,96 @@
+"""Gradients are clipped or applied while they are still scaled, or the scale is never updated.
+
+The order is: scaled backward, `unscale_`, clip, `scaler.step`, `scaler.update`. Clipping first cuts
+gradients that are 65536 times too large, so the step all but vanishes. `optimizer.step()` applies them
+at that size. Both are silent.
+
+## Bad
+
+```python
+import torch
+
+def train(model, optimizer, scaler, batches):
+    for batch in batches:
+        optimizer.zero_grad()
+        scaler.scale(model(batch)).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+```
+
+## Good
+
+```python
+import torch
+
+def train(model, optimizer, scaler, batches):
+    for batch in batches:
+        optimizer.zero_grad()
+        scaler.scale(model(batch)).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.effects import TRAINING, Effect, Timeline
+from trainlint.analysis.file import File
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.values import spelling
+from trainlint.claims import LoopDeparts
+from trainlint.rewrite import Rewrite
+from trainlint.rule import Report, rule
+
+
+@rule("error")
+def check(file: File) -> Iterator[Report]:
+    text = file.module.document.text
+    for timeline in file.timelines(TRAINING):
+        scaled = [each for each in timeline.of("backward") if each.is_scaled]
+        for step in timeline.of("step"):
+            if step.is_scaled:
+                # Without the backward pass in sight, a caller may have done the rest.
+                if scaled or "unscale_" not in text:
+                    yield from _early_clips(timeline, step)
+                if not timeline.of("update") and ".update(" not in text and step.loops:
+                    message = "scaler.update() never follows, so the second step raises; call it after each step"
+                    yield Report(step.value, message, claim=LoopDeparts(timeline, (step,), "gradients"))
+            elif not any(each.is_scaled for each in timeline.of("step")) and not timeline.of("unscale"):
+                for backward in (each for each in scaled if each.index < step.index and each.implied_by(step)):
+                    yield Report(
+                        step.value,
+                        "the gradients are still scaled, so this step is 65536 times too large; call "
+                        "scaler.step(optimizer)",
+                        related=[(backward.value, "the loss is scaled here")],
+                        claim=LoopDeparts(timeline, (backward, step), "gradients"),
+                    )
+
+
+def _early_clips(timeline: Timeline, step: Effect) -> Iterator[Report]:
+    for clip in timeline.of("clip"):
+        passes = [each for each in timeline.of("backward") if each.index < clip.index and not each.excludes(clip)]
+        if clip.through or clip.index > step.index or clip.excludes(step) or (timeline.of("backward") and not passes):
+            continue
+        if not any(each.index < clip.index for each in timeline.of("unscale")) and not _scales_its_limit(clip):
+            rewrite = Rewrite(clip.value)
+            if step.through and step.subject and step.implied_by(clip):
+                rewrite.insert_before(
+                    clip.value, f"{rewrite.text(step.through)}.unscale_({rewrite.text(step.subject)})"
+                )
+            yield Report(
+                clip.value,
+                "this clips gradients that are still scaled, so the step all but vanishes; call "
+                "scaler.unscale_(optimizer) first",
+                related=[(step.value, "they are unscaled only here")],
+                fix=rewrite.fix("unscale before clipping", safe=False)
+                if clip.period() == step.period() and step.implied_by(clip)
+                else None,
+                claim=LoopDeparts(timeline, (clip, step), "gradients"),
+            )
+
+
+def _scales_its_limit(clip: Effect) -> bool:
+    return any(spelling(part) == "get_scale" for argument in clip.value.inputs[2:] for part in ingredients(argument))

@@ -1,0 +1,85 @@
+"""Weights are initialised, or data is split, before the seed is set.
+
+Whatever is drawn before the seed differs in every run. The transformers Trainer seeds when it is built,
+which is too late for a new classification head or a LoRA adapter: call `set_seed` first.
+
+## Bad
+
+```python
+import torch
+
+def main():
+    model = torch.nn.Linear(8, 2)
+    torch.manual_seed(0)
+    model(torch.ones(8)).sum().backward()
+
+if __name__ == "__main__":
+    main()
+```
+
+## Good
+
+```python
+import torch
+
+def main():
+    torch.manual_seed(0)
+    model = torch.nn.Linear(8, 2)
+    model(torch.ones(8)).sum().backward()
+
+if __name__ == "__main__":
+    main()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.analysis.file import File
+from trainlint.analysis.guards import excludes
+from trainlint.analysis.objects import has_weights
+from trainlint.analysis.origin import called
+from trainlint.analysis.run import Run, runs_once
+from trainlint.analysis.seeding import SEEDING_WORDS, seeds
+from trainlint.analysis.training import first_training_step
+from trainlint.analysis.values import Call, outermost, spelling
+from trainlint.claims import RunsDiffer
+from trainlint.knowledge.models import NEW_HEAD_CLASS
+from trainlint.rule import Report, rule
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    run = file.run
+    seed = next((each for each in seeds(run) if "torch" in each.generators), None) if run else None
+    if not run or not seed or seed.entropy or any(region.kind == "loop" for region in seed.call.regions()):
+        return
+    for call in run.calls():
+        if call is seed.call:
+            return
+        what = _draws(call)
+        if what and not excludes(call, seed.call):
+            if first_training_step(run) and not run.may_hide(SEEDING_WORDS) and not _is_overwritten(run):
+                yield Report(
+                    outermost(call, seed.call.scope.depth),
+                    f"{what} before the seed is set, and so differently in every run; seed first",
+                    related=[(seed.call, "the seed is set only here")],
+                    claim=RunsDiffer(run, None, call),
+                )
+            return
+
+
+def _draws(call: Call) -> str | None:
+    name = called(call) or ""
+    if name == "torch.utils.data.random_split" and len(call.inputs) < 4:
+        return "the data is split"
+    is_new_head = name.endswith(".from_pretrained") and NEW_HEAD_CLASS.search(name) and "num_labels" in call.keywords
+    is_layer = (
+        name.startswith("torch.nn.") and name != "torch.nn.Parameter" and "Norm" not in name and has_weights(call)
+    )
+    return "weights are initialised" if is_new_head or is_layer or name == "peft.get_peft_model" else None
+
+
+def _is_overwritten(run: Run) -> bool:
+    return any(
+        spelling(call) in ("load_state_dict", "reset_parameters", "apply") and runs_once(call) for call in run.calls()
+    )

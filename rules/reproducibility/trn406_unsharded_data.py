@@ -1,0 +1,105 @@
+"""Every worker or every rank reads the same samples, so each is trained on several times an epoch.
+
+Each worker of a DataLoader runs the whole `__iter__` of an `IterableDataset`, unless that splits the
+work by `get_worker_info()`. Under DistributedDataParallel, each rank needs a `DistributedSampler`.
+
+## Bad
+
+```python
+from torch.utils.data import DataLoader, IterableDataset
+
+class Lines(IterableDataset):
+    def __iter__(self):
+        yield from open("data.txt")
+
+loader = DataLoader(Lines(), num_workers=4)
+```
+
+## Good
+
+```python
+from itertools import islice
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
+
+class Lines(IterableDataset):
+    def __iter__(self):
+        worker = get_worker_info()
+        yield from islice(open("data.txt"), worker.id, None, worker.num_workers)
+
+loader = DataLoader(Lines(), num_workers=4)
+```
+"""
+
+import re
+from collections.abc import Iterator
+
+from trainlint.analysis.definitions import Function
+from trainlint.analysis.file import File
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.origin import called, instance, library_bases
+from trainlint.analysis.run import Run
+from trainlint.analysis.seeding import seeds, shuffles
+from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import spelling
+from trainlint.claims import DataRepeats
+from trainlint.knowledge import names
+from trainlint.knowledge.randomness import DATA_LOADER
+from trainlint.rule import Report, rule
+
+SHARDS = re.compile(r"worker_info|worker_id|worker_init_fn|shard|split_by|random|rand[a-z]*\(")
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    yield from _iterables(file)
+    if file.run:
+        yield from _ranks(file.run)
+
+
+def _iterables(file: File) -> Iterator[Report]:
+    text = file.module.document.text
+    for cls in file.classes(Trigger(r"IterableDataset\)")):
+        method = cls.member("__iter__")
+        if not isinstance(method, Function) or SHARDS.search(cls.piece.text) or "worker_info" in text:
+            continue
+        has_workers = re.search(r"num_workers=(?![01]\b)", text)
+        if "torch.utils.data.IterableDataset" not in library_bases(cls) or ("DataLoader(" in text and not has_workers):
+            continue
+        # Anything else that it iterates over may shard by itself.
+        sources = ("builtins.open", "builtins.range") if has_workers else ("builtins.open",)
+        if read := next((each for each in method.scope.values if called(each) in sources), None):
+            message = (
+                f"each worker of a DataLoader runs all of {cls.name}.__iter__, so every sample comes once per worker; "
+                "split by get_worker_info()"
+            )
+            yield Report(read, message, claim=DataRepeats(read, "iterable"))
+
+
+def _ranks(run: Run) -> Iterator[Report]:
+    wrapper = next((call for call in run.calls() if called(call) == "torch.nn.DistributedDataParallel"), None)
+    loaders = [call for call in run.calls() if called(call) == DATA_LOADER] if wrapper else []
+    if (
+        not wrapper
+        or not loaders
+        or any(call.unpacked or call.argument(3, "sampler", "batch_sampler") for call in loaders)
+    ):
+        return
+    every = list(seeds(run))
+    settings = [
+        *filter(None, (seed.argument for seed in every)),
+        *(part for call in loaders for part in call.inputs[1:]),
+    ]
+    by_rank = any(names.RANK.search(spelling(part)) for setting in settings for part in ingredients(setting))
+    is_shuffled_apart = any(shuffles(run)) and not any(
+        "torch" in seed.generators and not seed.entropy for seed in every
+    )
+    dataset = loaders[0].argument(0, "dataset")
+    owner = instance(dataset) if dataset else None
+    if not (by_rank or is_shuffled_apart or (owner and re.search(r"rank|rand", owner.of.piece.text))):
+        message = (
+            "without a DistributedSampler every rank reads the same batches, so more ranks add nothing; give the "
+            "loader one"
+        )
+        yield Report(
+            loaders[0], message, [(wrapper, "the run has several ranks")], claim=DataRepeats(loaders[0], "loader ranks")
+        )
