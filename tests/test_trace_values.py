@@ -8,13 +8,22 @@ def test_findings_get_verdicts_from_real_tensors(project):
     traced = trace(project, "findings")
     probes = {comment_at(each): each["probe"] for each in traced.findings if each["code"] in ("TRN101", "TRN201")}
     assert {name: (probe["verdict"], probe["reason"]) for name, probe in probes.items()} == {
-        "failing": ("confirmed", "a non-finite value from here reached the loss or a gradient in step 2"),
+        "failing": ("confirmed", "a non-finite value from here reached the loss, a gradient or a weight in step 2"),
         "near": ("inconclusive", "reached, and has not failed yet in 2 steps"),
-        "unreached": ("inconclusive", "never reached in this run"),
+        "unreached": ("inconclusive", "never reached: no watched operation ran here"),
         "ruled out": ("dismissed", "in this run the constant stays in fp32, which holds it"),
     }
     assert probes["near"]["precisions"]["fp16"]["witness"] == "sigmoid of -8 to 3, limit -11.1, 3.09 away"
     assert traced.status == 1
+
+
+def test_each_kind_of_claim(project):
+    findings = trace(project, "claims").findings
+    verdicts = {(each["location"]["row"], f"{each['code']} {each['probe']['verdict']}") for each in findings}
+    rows = enumerate(project.read("train.py").splitlines(), 1)
+    assert {(row, line.partition("  # ")[2]) for row, line in rows if "  # TRN" in line} <= verdicts
+    [division] = [each["probe"] for each in findings if each["code"] == "TRN111"]
+    assert division["precisions"]["fp32"]["witness"] == "divisor 4, limit 0, 4 away"
 
 
 def test_the_report_draws_the_range_against_the_limit(project):

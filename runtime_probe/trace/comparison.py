@@ -10,7 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
-from .agent.messages import BATCH, OUTSIDE, PART, PATCH, RECEIVED, Line, Where
+from .agent.messages import BATCH, OUTSIDE, PART, RECEIVED, Line, Where
 from .recording import Recording
 
 Cause = Literal[
@@ -118,7 +118,7 @@ def _cause(line: Line, twin: Line, where: Where, role: str, sources: list[str]) 
         return "other-rank"
     if role == "weight" and line["step"] == 1 and (line["random"] or given or not same_arguments):
         return "initial-weights"
-    if operator in (PART, PATCH, "randperm") or (role == "index" and (line["random"] or given)):
+    if operator in (PART, "randperm") or (role == "index" and (line["random"] or given)):
         return "data-order"
     if given:
         return "data"

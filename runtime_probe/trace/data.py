@@ -57,17 +57,22 @@ def _workers(process: Snapshot, spans: Spans) -> Iterator[Event]:
 
 
 def _ranks(recording: Recording, spans: Spans) -> Iterator[Event]:
+    if groups := ranks_alike(recording):
+        names = ", and ranks ".join(f"{', '.join(map(str, ranks[:-1]))} and {ranks[-1]}" for ranks in groups)
+        message = (
+            f"ranks {names} feed the same batches to the same weights; "
+            "give each rank its own share, as DistributedSampler does"
+        )
+        rank = groups[0][1]
+        stack = next(each["feed"]["stack"] for each in recording.trainers.values() if each["rank"] == rank)
+        yield Event("duplicate-batches", spans.users_own(stack), 1, rank, message)
+
+
+def ranks_alike(recording: Recording) -> list[list[int]]:
     """Ranks that hold different parts of one model rightly share their batches, so the weights must match too."""
     feeds = [(each["rank"], each["feed"]) for each in recording.processes if each["feed"]["weights"] is not None]
     passes = min((len(feed["inputs"]) for _, feed in feeds), default=0)
     alike = defaultdict(set)
     for rank, feed in feeds:
         alike[feed["weights"], tuple(feed["inputs"][:passes])].add(rank)
-    groups = [sorted(ranks) for ranks in alike.values() if len(ranks) > 1]
-    if groups:
-        names = ", and ranks ".join(f"{', '.join(map(str, ranks[:-1]))} and {ranks[-1]}" for ranks in groups)
-        message = (
-            f"ranks {names} feed the same batches to the same weights ({passes} of {passes} compared); "
-            "give each rank its own share, as DistributedSampler does"
-        )
-        yield Event("duplicate-batches", spans.users_own(dict(feeds)[groups[0][1]]["stack"]), 1, groups[0][1], message)
+    return [sorted(ranks) for ranks in alike.values() if len(ranks) > 1]

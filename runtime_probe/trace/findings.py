@@ -12,10 +12,11 @@ from trainlint.discovery import is_excluded
 from trainlint.findings import Finding, Trial, Verdict
 from trainlint.progress import tracked
 
+from .evidence import Evidence
 from .limits import Gauge
 from .recording import Recording
 from .spans import is_installed
-from .verdicts import Judge
+from .verdicts import judge
 from .wording import dtype_text
 
 
@@ -23,7 +24,7 @@ from .wording import dtype_text
 class Judged:
     finding: Finding
     verdict: Verdict
-    gauges: list[Gauge]
+    gauges: Sequence[Gauge]
 
     def with_verdict(self, pictures: bool) -> Finding:
         trials = {
@@ -33,19 +34,19 @@ class Judged:
         return replace(self.finding, probe=replace(self.verdict, precisions=trials))
 
 
-def judged_findings(words: Sequence[str], judge: Judge, checker: Checker, errors: list[str]) -> Iterator[Judged]:
+def judged_findings(words: Sequence[str], evidence: Evidence, checker: Checker, errors: list[str]) -> Iterator[Judged]:
     """A finding that looks guarded, or lies outside the project, is listed only if it failed."""
-    own = _project_files(words, judge.recording, checker)
-    paths = sorted(own | _failing_files(judge.recording))
+    own = _project_files(words, evidence.recording, checker)
+    paths = sorted(own | _failing_files(evidence.recording))
     for path in tracked(paths, len(paths), "Linting"):
         result = checker.lint(path)
         errors += result.errors
         for finding in result.findings:
             if finding.code in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION):
                 continue
-            outcome, reason, gauges = judge.judge(finding, result.claims.get((finding.code, finding.span)))
+            outcome, reason, gauges = judge(finding, result.claims.get((finding.code, finding.span)), evidence)
             if outcome == "confirmed" or (path in own and not finding.guarded):
-                yield Judged(finding, Verdict(outcome, judge.recording.device, reason), gauges)
+                yield Judged(finding, Verdict(outcome, evidence.recording.device, reason), gauges)
 
 
 def _project_files(words: Sequence[str], recording: Recording, checker: Checker) -> set[str]:

@@ -14,7 +14,7 @@ from .wording import number_text, range_text
 WIDTH = 24
 SIGMOID_IS_ONE = {"float16": 8.3, "bfloat16": 6.2, "float32": 16.6, "float64": 36.7}
 TANH_IS_ONE = {"float16": 4.5, "bfloat16": 3.5, "float32": 9.0, "float64": 19.1}
-LIMITED = ("sigmoid", "tanh", "exp", "acos", "asin", "sqrt", "rsqrt", "log", "reciprocal")
+LIMITED = ("sigmoid", "tanh", "exp", "acos", "asin", "sqrt", "rsqrt", "log", "reciprocal", "div")
 """In a chain of these, the earlier in this list is nearer to the values that the user controls."""
 
 
@@ -36,7 +36,7 @@ class Gauge:
         seen = f"{self.subject} {range_text(self.low, self.high)}"
         if self.low > self.high:
             return seen
-        gap = f"{number_text(abs(self.distance))} {'away' if self.distance > 0 else 'past it'}"
+        gap = f"{number_text(abs(self.distance))} {'away' if self.distance > 0 else 'past it'}".removeprefix("inf ")
         return f"{seen}, limit {number_text(self.limit)}, {gap if self.distance else 'reached'}"
 
     def picture(self) -> str:
@@ -56,12 +56,16 @@ def gauges(sites: Sequence[Site]) -> list[Gauge]:
     for name in LIMITED:
         ranges = [(site["input_dtype"], site["input_range"]) for site in sites if site["operator"] == name]
         found = [
-            _nearest(f"{name} of", dtype, low, high, limits)
+            _nearest("divisor" if name == "div" else f"{name} of", dtype, low, high, limits)
             for dtype, low, high in _by_dtype(ranges)
-            if (limits := _limits(name, dtype, names))
+            if (limits := _limits(name, dtype, names)) and not (name in ("div", "reciprocal") and low < 0)
         ]
         if found:
             return found
+    return result_gauges(sites)
+
+
+def result_gauges(sites: Sequence[Site]) -> list[Gauge]:
     results = _by_dtype([(site["dtype"], site["range"]) for site in sites])
     return [_nearest("values", dtype, low, high, _ends(FLOATS[dtype].max)) for dtype, low, high in results]
 

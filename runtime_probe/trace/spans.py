@@ -33,12 +33,11 @@ class Spans:
         return Span(path, None, Position(row, start + 1), Position(end_row, end + 1))
 
     def passes_through(self, stack: Stack, span: Span) -> bool:
-        """Python may start a call's position at its method's name, but always ends it with the call."""
+        """Without columns, any operator on the span's rows counts."""
+        frames = (frame for frame in stack if frame[0] == span.path and span.start.row <= frame[3] <= span.end.row)
         return any(
-            span.start.row <= frame[3] <= span.end.row
-            and (frame[4] is None or span.start < self.of(frame).end <= span.end)
-            for frame in stack
-            if frame[0] == span.path
+            frame[2] is None or (span.start <= (own := self.of(frame)).start and own.end <= span.end)
+            for frame in frames
         )
 
     def _line(self, path: str, row: int) -> str:

@@ -16,11 +16,11 @@ from trainlint.reporters.text import printable
 
 from . import data, divergence, non_finite, report
 from .comparison import compare
+from .evidence import Evidence
 from .findings import judged_findings
 from .launch import Command
 from .recording import Recording
 from .spans import Spans
-from .verdicts import Judge
 
 COMPLETE = ("finished", "stopped")
 
@@ -38,16 +38,16 @@ def trace(
         last = runs[-1]
         errors = [f"the agent gave up\n{each['fault']}" for run in runs for each in run.processes if each["fault"]]
         compared = len(runs) == 2 and last.ending.how in COMPLETE and bool(last.trainers) and not errors
-        judge = Judge(first, spans, compared, compare(first, last) if compared else None)
+        evidence = Evidence(first, spans, compared, compare(first, last) if compared else None)
 
         events = [*non_finite.events(first, spans), *data.events(first, spans)]
-        events += [divergence.event(judge.divergence, spans)] if judge.divergence else []
-        findings = list(judged_findings(words, judge, checker, errors))
+        events += [divergence.event(evidence.divergence, spans)] if evidence.divergence else []
+        findings = list(judged_findings(words, evidence, checker, errors))
         if as_json:
             report.write_json(findings, events, stream)
         else:
             report.write_full(findings, events, checker.workspace, stream)
-        closing = [*report.closing_lines(first, findings, events), *[_comparison(judge, runs)] * twice]
+        closing = [*report.closing_lines(first, findings, events), *[_comparison(evidence, runs)] * twice]
         print(*closing, sep="\n", file=sys.stderr if as_json else stream)
 
     for error in dict.fromkeys(errors):
@@ -63,10 +63,10 @@ def _record(command: Command, folder: Path) -> Recording:
     return Recording.read(folder, command.run(folder))
 
 
-def _comparison(judge: Judge, runs: list[Recording]) -> str:
-    if not judge.compared:
+def _comparison(evidence: Evidence, runs: list[Recording]) -> str:
+    if not evidence.compared:
         return f"No comparison: the {'first' if len(runs) == 1 else 'second'} run was cut short or trained nothing."
-    if judge.divergence:
+    if evidence.divergence:
         return "The two runs differ."
     return "The two runs are identical in every loss, gradient and weight."
 

@@ -28,6 +28,6 @@ optimizer = torch.optim.SGD([weight], lr=0.0)
 for margin in (-1.0, -20.0):
     optimizer.zero_grad()
     loss = near((weight * torch.tensor([-8.0, 3.0])).half()) + failing((weight * margin).half()) + guarded(weight)
-    loss = loss + attend(weight, torch.tensor([True, False]))[1]
+    loss = loss + attend(torch.nn.Identity()(weight), torch.tensor([True, False]))[1]
     loss.backward()
     optimizer.step()

@@ -20,7 +20,10 @@ match sys.argv[1]:
         scores = weight.masked_fill(torch.tensor([[False, True], [True, True]]), float("-inf"))  # the mask
         scores.softmax(-1).sum().backward()  # masked row
     case "skipped":
-        for divisor in (1, 0, 1):
+        scores = weight * 2
+        optional_term = scores[scores < 0].mean()
+        (scores.sum() + (0 if optional_term.isnan() else optional_term)).backward()
+        for divisor in (0, 1):
             loss = (weight / divisor).max()  # skipped
             if torch.isfinite(loss):
                 loss.backward()

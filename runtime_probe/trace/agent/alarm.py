@@ -2,62 +2,76 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .blame import Trouble
 from .messages import Failure
 from .values import Value
+
+
+class Harm(NamedTuple):
+    trouble: Trouble
+    reached: str
+    step: int
 
 
 class Alarm:
     def __init__(self) -> None:
         self.failure: Failure | None = None
         self.forgiven = 0
-        """Backward passes whose overflow a loss scaler dealt with."""
-        self._doubt: tuple[Trouble, str, int] | None = None
+        """Backward passes whose overflow was left to a GradScaler."""
+        self._doubt: Harm | None = None
         """Harmless if a later backward pass is finite."""
-        self._scaled_overflow: tuple[Trouble, str, int] | None = None
+        self._tested: tuple[Harm, int] | None = None
+        self._scaled_overflow: Harm | None = None
 
-    def loss(self, value: Value, step: int) -> None:
-        if value.trouble:
-            self._sound(value.trouble, "the loss", step)
-
-    def possible_loss(self, value: Value, step: int, inspected: bool) -> None:
-        """A scalar that no backward pass may follow, because the script skips it or gives up."""
+    def possible_loss(self, value: Value, step: int, tested_at_node: int | None) -> None:
+        """A scalar that no backward pass may follow, because the script skips the batch or gives up."""
         if not value.trouble or value.high < 0:  # The minimum of masked scores is -inf.
             return
-        if inspected:
-            self.loss(value, step)
+        harm = Harm(value.trouble, "the loss", step)
+        if tested_at_node is None:
+            self._doubt = self._doubt or harm
         else:
-            self._doubt = self._doubt or (value.trouble, "the loss", step)
+            self._tested = self._tested or (harm, tested_at_node)
+
+    def losses(self, values: list[Value], step: int, oldest_node: int) -> None:
+        # A graph that is older than the test lives on, so the script only left out a term.
+        if self._tested and oldest_node >= self._tested[1]:
+            self._sound(self._tested[0])
+        self._tested = None
+        for value in values:
+            if value.trouble:
+                self._sound(Harm(value.trouble, "the loss", step))
 
     def gradients(self, named: list[tuple[str, Trouble]], step: int, loss_scale: float | None) -> None:
-        troubled = [(trouble, f"the gradient of {name}", step) for name, trouble in named]
-        if not troubled:
+        if not named:
             self._doubt = self._scaled_overflow = None
             return
-        first = min(troubled, key=lambda each: each[0].serial)
-        trouble = first[0]
+        name, trouble = min(named, key=lambda each: each[1].serial)
+        harm = Harm(trouble, f"the gradient of {name}", step)
         began_in_forward = trouble.source.site is not None and not trouble.source.place.node
         curable = not (began_in_forward or trouble.is_singular)
         if curable and loss_scale is not None and loss_scale > 1:
-            self._scaled_overflow = first
+            self._scaled_overflow = harm
             self.forgiven += 1
         elif curable and loss_scale is None and trouble.result["dtype"] == "float16":
             # Another loss scaler than torch's may be at work.
-            self._scaled_overflow, self._doubt = first, self._doubt or first
+            self._scaled_overflow, self._doubt = harm, self._doubt or harm
         else:
-            self._sound(*first)
+            self._sound(harm)
 
     def weights(self, named: list[tuple[str, Trouble]], step: int) -> None:
         """After an update. Where it used gradients that a scaler should have skipped, those are to blame."""
         for name, trouble in named:
             if not trouble.deliberate or trouble.turned_nan:
-                self._sound(*self._scaled_overflow or (trouble, f"the value of {name}", step))
+                self._sound(self._scaled_overflow or Harm(trouble, f"the value of {name}", step))
                 return
 
     def finish(self) -> None:
-        if self._doubt:
-            self._sound(*self._doubt)
+        if harm := self._tested[0] if self._tested else self._doubt:
+            self._sound(harm)
 
-    def _sound(self, trouble: Trouble, reached: str, step: int) -> None:
-        trouble.mark("harmed", step)
-        self.failure = self.failure or trouble.failure(reached, step)
+    def _sound(self, harm: Harm) -> None:
+        harm.trouble.mark("harmed", harm.step)
+        self.failure = self.failure or harm.trouble.failure(harm.reached, harm.step)

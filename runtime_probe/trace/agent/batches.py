@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -48,10 +49,15 @@ class Loaders:
             return
         rounds = [set(batches[start : start + workers]) for start in range(0, len(batches), workers)]
         if all(len(each) == 1 for each in rounds) and len(set(batches)) == ROUNDS:  # Constant data is no copy.
-            iterable = isinstance(iterator._dataset, torch.utils.data.IterableDataset)
-            self.repeating.setdefault(
-                repr(stack), {"stack": stack, "step": step, "workers": workers, "iterable": iterable}
-            )
+            dataset = iterator._dataset
+            loader: Loader = {
+                "stack": stack,
+                "step": step,
+                "workers": workers,
+                "iterable": isinstance(dataset, torch.utils.data.IterableDataset),
+                "dataset_file": getattr(sys.modules.get(type(dataset).__module__), "__file__", None),
+            }
+            self.repeating.setdefault(repr(stack), loader)
 
 
 class ModelInputs:

@@ -41,8 +41,9 @@ class Trouble:
         return bool(divides) and 0 in (operands[-1].low, operands[-1].high)
 
     def mark(self, outcome: Literal["non_finite", "harmed"], step: int) -> None:
-        involved = [self.source, self.constant, self.turned_nan[0] if self.turned_nan else None]
-        for operation in involved:
+        # After an accident, the operation that turns the infinity into NaN is a mere victim.
+        could_not_mask = self.turned_nan[0] if self.turned_nan and self.deliberate else None
+        for operation in (self.source, self.constant, could_not_mask):
             if operation and operation.site and operation.site[outcome] is None:
                 operation.site[outcome] = step
 

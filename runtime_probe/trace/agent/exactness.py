@@ -39,9 +39,9 @@ def keep_node_exact(node: Any, watcher: Watcher) -> None:
     node.register_hook(come_back)
 
 
-def keep_composites_exact(current: Callable[[], Watcher]) -> torch.library.Library:
+def keep_composites_exact(current: Callable[[], Watcher]) -> object:
     """For as long as the returned library is kept."""
-    library = torch.library.Library("aten", "IMPL")
+    library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     for name in COMPOSITES:
         packet, overload = name.split(".")
         operator = getattr(getattr(torch.ops.aten, packet), overload)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,12 +12,13 @@ from .exactness import NODES, keep_node_exact
 from .watcher import Watcher
 
 
-def prepare(roots: Iterable[torch.Tensor], watcher: Watcher) -> list[torch.Tensor]:
-    """Returns the tensors that will receive gradients."""
+def prepare(roots: Iterable[torch.Tensor], watcher: Watcher) -> tuple[list[torch.Tensor], int]:
+    """Returns the tensors that will receive gradients, and the number of the oldest node."""
     waiting: list[Any] = [root.grad_fn for root in roots if root.grad_fn]
-    seen, leaves = set(waiting), []
+    seen, leaves, oldest = set(waiting), [], sys.maxsize
     while waiting:
         node = waiting.pop()
+        oldest = min(oldest, node._sequence_nr())
         kind = type(node).__name__
         if kind == "AccumulateGrad":
             leaves.append(node.variable)
@@ -26,4 +28,4 @@ def prepare(roots: Iterable[torch.Tensor], watcher: Watcher) -> list[torch.Tenso
             if following is not None and following not in seen:
                 seen.add(following)
                 waiting.append(following)
-    return leaves
+    return leaves, oldest

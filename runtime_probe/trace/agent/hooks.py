@@ -18,7 +18,7 @@ from .shield import Function, observed
 from .training import Training
 
 _session: Session
-_kernels: torch.library.Library
+_kernels: object
 
 
 def install(settings: Settings) -> None:
@@ -33,7 +33,7 @@ def install(settings: Settings) -> None:
     _observe_optimizers()
     worker._worker_loop = observed(worker._worker_loop, _leave_alone)
     os.register_at_fork(after_in_child=_begin_again)
-    atexit.register(lambda: _session.finish())
+    atexit.register(_finish)
     os._exit = observed(os._exit, _finish_first)  # How a forked process ends.
 
 
@@ -72,13 +72,18 @@ def _observe_optimizers() -> None:
 
 def _leave_alone(proceed: Function, *args: Any, **kwargs: Any) -> Any:
     """A loader's worker is judged by the batches that it gives."""
+    atexit.unregister(_finish)
     with _session.training.watcher.switched(on=False):
         return proceed(*args, **kwargs)
+
+
+def _finish() -> None:
+    _session.finish()
 
 
 def _finish_first(proceed: Function, *args: Any, **kwargs: Any) -> Any:
     try:
         if _session.training.has_seen_anything:
-            _session.finish()
+            _finish()
     finally:
         proceed(*args, **kwargs)

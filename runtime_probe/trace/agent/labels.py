@@ -25,10 +25,15 @@ class Labels:
         self.causality = Causality()
         self._ids: deque[torch.Tensor] = deque(maxlen=16)
         self._found: deque[Alignment] = deque(maxlen=16)
+        self._has_next_token_loss = False
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._ids)
 
     def alignments(self) -> list[Alignment]:
         """Beside a next-token loss, one that looks further ahead is multi-token prediction."""
-        return [each for each in self._found if each["ahead"] == 1] or list(self._found)
+        return [each for each in self._found if each["ahead"] == 1 or not self._has_next_token_loss]
 
     def see(self, name: str, arguments: dict[str, Any], output: Any, place: Place, step: int) -> None:
         if name == "embedding":
@@ -47,7 +52,10 @@ class Labels:
         for ahead in (1, 0, 2):
             for ids, rows in layouts:
                 positions = _agreeing(ids, rows, ahead)
-                if positions >= MIN_POSITIONS and (ahead == 1 or self.causality.holds(ids.shape[1])):
+                if positions < MIN_POSITIONS:
+                    continue
+                self._has_next_token_loss |= ahead == 1
+                if self.causality.holds(ids.shape[1]):
                     return ahead, positions
         return None
 

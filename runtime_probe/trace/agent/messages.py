@@ -93,6 +93,7 @@ class Loader(TypedDict):
     step: int
     workers: int
     iterable: bool
+    dataset_file: str | None
 
 
 class Feed(TypedDict):

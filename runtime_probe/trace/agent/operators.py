@@ -19,7 +19,8 @@ LOSSES = {
     *("nll_loss_forward", "nll_loss2d_forward", "mse_loss", "smooth_l1_loss", "huber_loss"),
     *("binary_cross_entropy", "binary_cross_entropy_with_logits"),
 }
-INSPECTIONS = {"_local_scalar_dense", "isnan", "isinf", "eq", "ne"}
+TESTS = {"isnan", "isinf", "eq", "ne"}
+"""`isfinite` compares a tensor with itself."""
 FROM_PYTHON = "lift_fresh"
 
 

@@ -46,10 +46,16 @@ def kind_of(path: str) -> int:
     return HIDDEN if path.startswith(sysconfig.get_path("stdlib")) else PROJECT
 
 
+def node_count() -> int:
+    """The number that this thread's next autograd node will get."""
+    count: int = torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
+    return count
+
+
 class Places:
     def __init__(self) -> None:
-        self.differentiating_thread = 0
-        """The one that called backward, and so made the graph. Each thread numbers its own nodes."""
+        self.backward_call = threading.get_ident(), Place()
+        """The thread that called backward, and so made the graph, and where. Each thread numbers its own nodes."""
         self.module_calls: list[FrameType] = []
         """Those under way at the latest place, innermost first. They hold tensors, so whoever asked clears them."""
         self._stacks: dict[tuple[Any, ...], tuple[Frame, ...]] = {}
@@ -68,9 +74,8 @@ class Places:
         name = node.name()
         # Writing into a view wraps the operator's own node in a later one.
         number = node._sequence_nr() - name.endswith("CopySlices")
-        made = self._makers[self.differentiating_thread][number % REMEMBERED_NODES]
-        if name.endswith("AccumulateGrad"):  # It has no number.
-            made = Place()
+        thread, call = self.backward_call
+        made = call if name.endswith("AccumulateGrad") else self._makers[thread][number % REMEMBERED_NODES]
         return Place(place.stack or made.stack, made.module, name, place.compiled)
 
     def _here(self) -> Place:
@@ -126,7 +131,7 @@ class Places:
 
     def _claim_new_nodes(self, place: Place) -> None:
         """Autograd makes an operator's node just before the operator runs."""
-        thread, count = threading.get_ident(), torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
+        thread, count = threading.get_ident(), node_count()
         makers = self._makers[thread]
         for number in range(max(self._node_counts.get(thread, 0), count - REMEMBERED_NODES), count):
             makers[number % REMEMBERED_NODES] = place

@@ -14,7 +14,9 @@ class Sites:
         self._sites: dict[tuple[Any, ...], Site] = {}
 
     def note(self, operation: Operation, result: Value | None) -> Site:
-        operand = next((each for each in operation.operands if each.dtype.is_floating_point), None)
+        # A division fails by its divisor.
+        operands = operation.operands[1:] if operation.name == "div" else operation.operands
+        operand = next((each for each in operands if each.dtype.is_floating_point), None)
         if result and not result.dtype.is_floating_point:
             result = None
         place = operation.place

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -46,33 +47,39 @@ class Training:
         return bool(self.passes or self.tape.pending or self.tape.sites.data())
 
     def backward(self, proceed: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        watcher, places = self.watcher, self.watcher.places
         nested = torch._C._current_autograd_node() is not None  # Inside a reentrant checkpoint.
-        if not nested and not self._is_watched():
-            return proceed(tensors, *args, **kwargs)
-        roots = [each for each in flattened([tensors]) if isinstance(each, torch.Tensor)]
-        outer_thread, places.differentiating_thread = places.differentiating_thread, threading.get_ident()
+        with self._differentiating(tensors, nested) if nested or self._is_watched() else nullcontext():
+            result = proceed(tensors, *args, **kwargs)
+        if not nested:
+            self.passes += 1
+            if not self._has_optimizer:
+                self._count(self.passes)
+        return result
+
+    @contextmanager
+    def _differentiating(self, tensors: Any, nested: bool) -> Iterator[None]:
+        watcher, places = self.watcher, self.watcher.places
+        outer_call, oldest_node = places.backward_call, 0
         losses: list[Value] = []
         with watcher.own_work():
-            self._leaves += graph.prepare(roots, watcher)
+            places.backward_call = threading.get_ident(), outer_call[1] if nested else places.of_hook()
+            roots = [each for each in flattened([tensors]) if isinstance(each, torch.Tensor)]
+            leaves, oldest_node = graph.prepare(roots, watcher)
+            self._leaves += leaves
             if not nested:
                 losses = self._scaled[1] if self._scaled else self._read(roots)
                 watcher.devices.update(root.device.type for root in roots)
         try:
-            result = proceed(tensors, *args, **kwargs)
+            yield
         finally:
-            places.differentiating_thread = outer_thread
+            places.backward_call = outer_call
             if not nested:
                 with watcher.own_work():
-                    self._end_pass(losses)
-        if not nested and not self._has_optimizer:
-            self._count(self.passes)
-        return result
+                    self._end_pass(losses, oldest_node)
 
-    def _end_pass(self, losses: list[Value]) -> None:
+    def _end_pass(self, losses: list[Value], oldest_node: int) -> None:
         watcher, step = self.watcher, self.tape.step
         leaves, scaled, self._leaves, self._scaled = self._leaves, self._scaled, [], None
-        self.passes += 1
         place = self.watcher.places.of_hook()
         gradients = [
             (leaf, self.tape.read(gradient, place))
@@ -80,15 +87,15 @@ class Training:
             if self.tape.follows(gradient := _local(leaf.grad))
         ]
         watcher.settle()
-        for loss in losses:
-            watcher.alarm.loss(loss, step)
+        watcher.alarm.losses(losses, step, oldest_node)
         troubled = self._troubled(gradients)
         watcher.alarm.gradients(troubled, step, scaled[0].get_scale() if scaled and troubled else None)
         self._must_repeat("the loss", losses)
         self._must_repeat("a gradient", [value for _, value in gradients])
         self.keep_alignments()
         watcher.inputs.end_pass(filter(is_measurable, leaves))
-        watcher.labels = Labels() if self.passes < COMPARED_PASSES or self.passes % EXAMINE_EVERY == 0 else None
+        done = self.passes + 1
+        watcher.labels = Labels() if done < COMPARED_PASSES or done % EXAMINE_EVERY == 0 else None
 
     def keep_alignments(self) -> None:
         for alignment in self.watcher.labels.alignments() if self.watcher.labels else []:

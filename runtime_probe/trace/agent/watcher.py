@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import torch
@@ -13,8 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 from .alarm import Alarm
 from .batches import ModelInputs
 from .labels import Labels
-from .operators import INSPECTIONS, LOSSES, Operator, flattened, operator_of
-from .places import Place, Places
+from .operators import LOSSES, TESTS, Operator, flattened, operator_of
+from .places import Place, Places, node_count
 from .shield import never_compile, set_compiler
 from .tape import Tape
 from .values import Operation, Value
@@ -37,7 +37,7 @@ class Watcher(TorchDispatchMode):
         self.devices: set[str] = set()
         self.fault: str | None = None
         self.active = True
-        self._scalars: list[tuple[Value, int, bool]] = []
+        self._scalars: list[tuple[Value, int, int | None]] = []
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -77,8 +77,8 @@ class Watcher(TorchDispatchMode):
 
     def settle(self) -> None:
         self.tape.settle()
-        for value, step, inspected in self._scalars:
-            self.alarm.possible_loss(value, step, inspected)
+        for value, step, tested_at_node in self._scalars:
+            self.alarm.possible_loss(value, step, tested_at_node)
         self._scalars.clear()
 
     @never_compile
@@ -103,13 +103,15 @@ class Watcher(TorchDispatchMode):
             output = func(*args, **kwargs)
         except RuntimeError as error:
             if operation:
-                self.tape.settle()
+                with suppress(RuntimeError):  # After a device error, nothing can be fetched.
+                    self.settle()
                 self.tape.sites.note(operation, None)["error"] = str(error).partition("\n")[0]
             raise
         try:
             if operation:
                 self._end(operator, operation, arguments, output)
-            if self.labels and torch.is_grad_enabled():
+            # A reentrant checkpoint runs its part of a training pass without gradients.
+            if self.labels and (torch.is_grad_enabled() or self.labels.has_begun):
                 self._examine(self.labels, operator, operation.place if operation else Place(), arguments, output)
         except Exception:
             self._give_up()
@@ -139,10 +141,10 @@ class Watcher(TorchDispatchMode):
         for tensor in filter(tape.follows, results):
             value = tape.write(operation, tensor)
             if not value.shape and not operation.place.node and _may_give_loss(operator, arguments):
-                self._scalars.append((value, tape.step, False))
-        if operator.name in INSPECTIONS and operation.operands and not operation.place.node:
+                self._scalars.append((value, tape.step, None))
+        if operator.name in TESTS and operation.operands and not operation.place.node:
             if arguments["self"].numel() == 1 and arguments["self"].requires_grad:
-                self._scalars.append((operation.operands[0], tape.step, True))
+                self._scalars.append((operation.operands[0], tape.step, node_count()))
         if len(tape.pending) > MAX_PENDING and not operation.place.node:
             self.settle()
 
