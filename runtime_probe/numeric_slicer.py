@@ -7,20 +7,22 @@ that the analysis gives it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
-from trainlint.analysis.constants import UNKNOWN, constants, may_enter, named_dtype, number, reachable
+from trainlint.analysis.algebra import plain, summed
+from trainlint.analysis.constants import UNKNOWN, constant, constants, may_enter, named_dtype, number, reachable
 from trainlint.analysis.dtypes import dtype, dtype_operand, kind, requested_dtype
 from trainlint.analysis.intervals import ANY, interval
+from trainlint.analysis.losses import LOSSES
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation, chain, operation, operation_at
-from trainlint.analysis.origin import identity, origin, present
+from trainlint.analysis.origin import api, called, identity, origin, present
 from trainlint.analysis.values import (
     Attribute,
     Choice,
     Constant,
     Element,
+    Items,
     Region,
     Value,
     given_name,
@@ -33,20 +35,28 @@ from trainlint.precision import Precision
 from .program import CannotSlice, Program, literal
 from .spelling import IRRELEVANT, write
 
-Build = Callable[["NumericSlicer"], dict[str, str] | None]
-"""Fills a slicer and names the outputs; `None` where the claim does not apply on that path."""
-
-MAX_VARIANTS = 12
 MAX_DEPTH = 25
 MAX_INPUTS = 10
 
 _LEFT_OUT = known.LAYOUT | known.COPIES - {"detach"} | known.words("dropout cat stack")
 _FILLED = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
 _RUNNABLE = (
-    known.ELEMENTWISE | known.CASTS | _FILLED | known.words("detach softmax log_softmax tril triu setitem finfo tensor")
+    known.ELEMENTWISE
+    | known.CASTS
+    | _FILLED
+    | known.words("detach normalize softmax log_softmax tril triu setitem finfo tensor")
 )
+_EXTENTS = {
+    "mask": "holds zeros and ones",
+    "rows": "holds zeros and ones",
+    "positions": "counts up from 0",
+    "probabilities": "holds probabilities",
+}
 _CONDITIONS = ("mask", "condition", "index")
+_REDUCTIONS = known.words("sum mean var std norm amax amin max min logsumexp")
 _SETTINGS = (
+    "p",
+    "eps",
     "min",
     "max",
     "min_val",
@@ -70,6 +80,15 @@ class NumericSlicer:
         self.precisions = list(precisions)
         self.independent_of: Callable[[Operation], object] = lambda _: False
         """Operations with a failure of their own, whose results are to be free inputs."""
+        self.opaque: set[Hashable] = set()
+        """Values that are to be free inputs, whatever computes them."""
+        self.reduces = False
+        """Whether reductions are run, along the last axis. Otherwise their results are free."""
+        self.multiplies = False
+        """Whether matrix products are run, element by element."""
+        self.as_written = False
+        """Whether losses keep their reduction, and conversions to Python are run."""
+        self.is_rowwise = False
         self.forks: list[int] = []
         self._decisions = decisions
         self._taken: dict[object, object] = {}
@@ -98,7 +117,10 @@ class NumericSlicer:
     def _seen_through(self, view: Value, whole: Value, role: str) -> str:
         """`x[:n]` and `x[n:]` hold different elements, so each gets free inputs of its own."""
         self.program.assume("every tensor has one shape, so reshapes and indexing are left out")
-        outer, self._view = self._view, (*self._view, identity(view))
+        # Around a reduction, a reshape or an index only lines the result up with what it came from.
+        is_selection = isinstance(view, Element) or operation(view, "getitem", "chunk", "split") is not None
+        lines_up = self.reduces and (not is_selection or _only_adds_axes(view) or _is_reduction(plain(whole)))
+        outer, self._view = self._view, self._view if lines_up else (*self._view, identity(view))
         code = self.tensor(whole, role)
         self._view = outer
         return code
@@ -106,9 +128,11 @@ class NumericSlicer:
     def _compute(self, value: Value, source: Value, role: str) -> str:
         if isinstance(source, Constant):
             return literal(source.value)
+        if identity(source) in self.opaque or role in ("classes", "positions"):
+            return self._free(value, role)
         if isinstance(source, Choice):
             return self.tensor(self._choose(source), role)
-        if kind(source) == "python" and (exact := number(source)) is not None:
+        if (kind(source) == "python" or api(source)) and (exact := number(source)) is not None:
             return literal(exact)
         if (
             isinstance(source, Attribute)
@@ -119,9 +143,76 @@ class NumericSlicer:
         if isinstance(source, Attribute | Element) and len(steps := list(chain(source, known.LAYOUT))) > 1:
             return self._seen_through(source, steps[1], role)
         found = operation_at(source)
+        if found and (special := self._special(found, role)):
+            return special
         if found and self._can_run(found):
             return self.step(found, {}, role)
+        if self.reduces and not found and (terms := summed(value)):
+            self.program.assume(f"`{source_of(value)}` sums along one axis")
+            return self._reduction("sum", self.tensor(terms), "")
+        if self.reduces and isinstance(source, Attribute | Element) and _is_reduction(source.inputs[0]):
+            return self.tensor(source.inputs[0])
+        if self.as_written and isinstance(source, Items):
+            return "[" + ", ".join(map(self.tensor, source.items)) + "]"
+        if self.as_written and called(source) == "builtins.float":
+            return f"float({self.tensor(source.inputs[1])})"
         return self._free(value, role)
+
+    def _special(self, found: Operation, role: str) -> str | None:
+        """Operations that are run in another shape than the user's."""
+        hint = given_name(found.value) or found.name
+        if found.name in LOSSES:
+            return self._loss(found, hint)
+        if self.as_written and found.name in ("item", "numpy", "from_numpy", "tensor", "sum", "mean", "cpu"):
+            return write(self.program, found, {next(iter(found.operands)): self.tensor(found.input)}, [], hint)
+        if self.reduces and found.name in _REDUCTIONS and found.library != "numpy":
+            if (
+                found.name in ("max", "min")
+                and (other := found.get("dim"))
+                and number(other) is None
+                and "dim" not in spelling(other)
+            ):
+                return self.program.let(
+                    hint, f"torch.{found.name}imum({self.tensor(found.input)}, {self.tensor(other)})"
+                )
+            dtype = f", dtype={self._dtype(found, found['dtype'])}" if "dtype" in found.operands else ""
+            return self._reduction(
+                found.name, self.tensor(found.input, "mask" if is_mask(found.input) else "values"), dtype
+            )
+        if self.reduces and found.name in ("tril", "triu"):
+            return self.program.let(hint, f"{self.tensor(found.input)}.where({self._condition(found.value)}, 0)")
+        if self.multiplies and found.name == "arange":
+            end = number(found.rest[0]) if len(found.rest) == 1 else None
+            dtype = f", dtype={self._dtype(found, found['dtype'])}" if "dtype" in found.operands else ""
+            return self.program.let(hint, f"torch.arange({'POSITIONS' if end is None else min(int(end), 4096)}{dtype})")
+        if self.multiplies and found.name == "matmul":
+            left, right = (f"{self.tensor(found[name])}[..., None, None]" for name in ("input", "other"))
+            return self.program.let(hint, f"({left} @ {right}).flatten()")
+        return None
+
+    def _reduction(self, name: str, operand: str, keywords: str) -> str:
+        self.is_rowwise = True
+        function = {"max": "amax", "min": "amin"}.get(name, name)
+        return self.program.let(name + "_of", f"{operand}.{function}(dim=-1, keepdim=True{keywords})")
+
+    def _loss(self, found: Operation, hint: str) -> str:
+        roles = {"cross_entropy": "classes", "nll_loss": "classes", "kl_div": "probabilities"}
+        self.is_rowwise |= found.name in roles
+        operands = {
+            "input": self.tensor(found.input, "probabilities" if found.name == "kl_div" else "values"),
+            "target": self._target(found["target"], roles.get(found.name, "mask"), found.input),
+        }
+        reduction = constant(found.get("reduction")) if self.as_written else "none"
+        code = (
+            f"torch.nn.functional.{found.name}({operands['input']}, {operands['target']}, "
+            f"reduction={literal('mean' if reduction is UNKNOWN else reduction)})"
+        )
+        return self.program.let(hint, code)
+
+    def _target(self, target: Value, role: str, prediction: Value) -> str:
+        name = self.program.input("target", role, source_of(target), dtypes=self._dtypes(prediction))
+        self._latest[identity(target)] = name
+        return name
 
     def _can_run(self, found: Operation) -> bool:
         if found.name in ("cat", "stack") or found.library == "numpy" or not found.complete:
@@ -147,6 +238,10 @@ class NumericSlicer:
                 return code
             held = self.program.input("dtype", "dtype", "the model's dtype", dtypes=self._dtypes(found.value))
             return self.program.let(hint, f"{code}.to({held})")
+        if found.name == "type_as" and not self.variable(found["other"]):
+            held = self._dtype(found, found["other"])
+            return self.program.let(hint, f"{given.get('input') or self.tensor(found.input, role)}.to({held})")
+        self.is_rowwise |= found.name in ("softmax", "log_softmax", "normalize")
         wanted = dtype_operand(found)
         operands = {
             name: given.get(name) or self._operand(found, name, operand, role)
@@ -157,6 +252,8 @@ class NumericSlicer:
         if found.name in _FILLED and "*" in known.OPERANDS[found.name]:
             operands.pop("size", None)
             rest = ["SHAPE"]
+        if found.name in ("softmax", "log_softmax", "normalize"):
+            operands["dim"] = "-1"
         result = write(self.program, found, operands, rest, hint)
         self._latest[identity(found.value)] = result
         return result
@@ -166,6 +263,8 @@ class NumericSlicer:
             return self._dtype(found, operand)
         if name in ("dim", "size", "diagonal"):
             return {"dim": "-1", "size": "SHAPE", "diagonal": literal(number(operand) or 0)}[name]
+        if name == "condition" and self.reduces and operation(operand, *known.COMPARISONS):
+            return self.tensor(operand)
         if name in _CONDITIONS:
             return self._condition(operand)
         if name in _SETTINGS or "eps" in spelling(operand).lower():
@@ -189,7 +288,7 @@ class NumericSlicer:
         last = operation_at(
             list(chain(operand, known.SAME_ELEMENTS | known.words("buffer invert logical_not eq ne gt")))[-1]
         )
-        if last and last.name in ("tril", "triu") and number(last.input) == 1:
+        if last and not self.reduces and last.name in ("tril", "triu") and number(last.input) == 1:
             return f"{self.tensor(operand, 'mask')}.bool()"
         key = "condition", identity(operand)
         if key not in self._variables:
@@ -238,12 +337,8 @@ class NumericSlicer:
         if (default := number(value)) is not None and UNKNOWN in constants(value, None):
             self.program.assume(f"`{label}` keeps its default of {default:g}")
             return literal(default)
-        extent = (
-            "holds zeros and ones"
-            if role == "mask"
-            else "can be any number"
-            if bounds == ANY
-            else f"lies in [{bounds.low:g}, {bounds.high:g}]"
+        extent = _EXTENTS.get(
+            role, "can be any number" if bounds == ANY else f"lies in [{bounds.low:g}, {bounds.high:g}]"
         )
         self.program.assume(f"`{label}` {extent}")
         return self.program.input(
@@ -261,29 +356,11 @@ def _holds_a_fill(value: Value) -> bool:
     return bounds != ANY and not bounds.within(-1, 1) and bounds.high <= 0
 
 
-def variants(precisions: Sequence[Precision], build: Build) -> dict[str, Any]:
-    """A slice for each way through the branches."""
-    slices: dict[tuple[str, str], dict[str, Any]] = {}
-    complete = True
-    for tried, (slicer, outputs) in enumerate(_paths(precisions, build)):
-        if outputs and slicer.precisions:
-            sliced = slicer.program.finish(**outputs)
-            sliced["precisions"] = [each.value for each in slicer.precisions]
-            slices.setdefault((sliced["code"], repr(sliced["inputs"])), sliced)
-        if len(slices) > MAX_VARIANTS or tried > MAX_VARIANTS * 8:
-            complete = False
-            break
-    if not slices:
-        raise CannotSlice("no path leads to the flagged operation in these precisions")
-    return {"slices": list(slices.values()), "complete": complete}
+def _is_reduction(value: Value) -> bool:
+    return operation(value, *_REDUCTIONS) is not None or summed(value) is not None
 
 
-def _paths(precisions: Sequence[Precision], build: Build) -> Iterator[tuple[NumericSlicer, dict[str, str] | None]]:
-    pending: list[list[int]] = [[]]
-    while pending:
-        decisions = pending.pop(0)
-        slicer = NumericSlicer(precisions, decisions)
-        yield slicer, build(slicer)
-        for position in range(len(decisions), len(slicer.forks)):
-            prefix = decisions + [0] * (position - len(decisions))
-            pending += [[*prefix, option] for option in range(1, slicer.forks[position])]
+def _only_adds_axes(view: Value) -> bool:
+    index = operation(view, "getitem")
+    parts = origin(index["index"]).inputs if index and isinstance(origin(index["index"]), Items) else []
+    return bool(parts) and all(constant(each) in (None, ...) for part in parts for each in (part.inputs or [part]))

@@ -11,7 +11,7 @@ from typing import Any
 from trainlint import registry
 from trainlint.checker import Checker
 from trainlint.claims import Claim
-from trainlint.findings import Finding, Outcome, Trial, Verdict
+from trainlint.findings import Finding, Fix, Outcome, Trial, Verdict
 from trainlint.precision import Precision
 from trainlint.progress import tracked
 
@@ -48,20 +48,22 @@ class Prober:
                 if finding.code in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION):
                     yield finding
                 else:
-                    yield replace(finding, probe=self.verdict(claims.get((finding.code, finding.span)), precisions))
+                    yield replace(
+                        finding, probe=self.verdict(claims.get((finding.code, finding.span)), precisions, finding.fix)
+                    )
 
-    def verdict(self, claim: Claim | None, precisions: Sequence[Precision]) -> Verdict:
+    def verdict(self, claim: Claim | None, precisions: Sequence[Precision], fix: Fix | None = None) -> Verdict:
         device = self._worker.device
         if claim is None:
-            return Verdict("inconclusive", device, "only a real run with the real weights can settle this")
+            return Verdict("inconclusive", device, "only a real run can settle this")
         try:
-            request = request_for(claim, precisions)
+            request = request_for(claim, fix, precisions)
             key = json.dumps(request)
             reply = self._replies[key] = self._replies.get(key) or self._worker.ask(request)
         except (CannotSlice, WorkerLost) as error:
             return Verdict("inconclusive", device, str(error))
         except (RecursionError, LookupError, ValueError) as error:
             return Verdict("inconclusive", device, f"the code could not be sliced ({type(error).__name__})")
-        trials = {name: Trial(trial["verdict"], trial["witness"]) for name, trial in reply["precisions"].items()}
+        trials = {name: Trial(**trial) for name, trial in reply["precisions"].items()}
         outcome: Outcome = reply["verdict"]
-        return Verdict(outcome, device, reply["reason"], trials, tuple(reply["assumptions"]))
+        return Verdict(outcome, device, reply["reason"], trials, tuple(reply["assumptions"]), reply["repro"])

@@ -8,7 +8,27 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-_RESERVED = {"torch", "math", "float", "int", "abs", "SHAPE", "tame", "stand_in", "seed", "load", "dataset", "plain"}
+_RESERVED = {
+    "torch",
+    "math",
+    "float",
+    "int",
+    "abs",
+    "SHAPE",
+    "tame",
+    "stand_in",
+    "seed",
+    "out",
+    "got",
+    "sliced",
+    "str",
+    "slice",
+    "pow",
+    "POSITIONS",
+    "load",
+    "dataset",
+    "plain",
+}
 
 
 class CannotSlice(Exception):

@@ -3,60 +3,58 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
-from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.masks import fill_of, is_mask
-from trainlint.analysis.values import source_of
-from trainlint.claims import Claim, KernelDiffers, Misaligned, Overflows, RunsDiffer, Unstable
-from trainlint.knowledge.dtypes import FLOATS
+from trainlint import claims
+from trainlint.analysis.operations import operation_at
+from trainlint.analysis.tokens import alignment
+from trainlint.findings import Fix
 from trainlint.precision import Precision
 
-from .numeric_slicer import NumericSlicer, variants
-from .program import CannotSlice
-from .run_slicer import determinism_switches, seeding_and_order
+from . import numeric_requests, run_slicer, statement_slicer
+from .fixed import after_fix
+from .loop_slicer import LoopSlicer
+from .numeric_requests import Request
 from .token_slicer import TokenSlicer
 
 
-def request_for(claim: Claim, precisions: Sequence[Precision]) -> dict[str, Any]:
-    return {"precisions": [precision.value for precision in precisions], **_experiment(claim, precisions)}
+def request_for(claim: claims.Claim, fix: Fix | None, precisions: Sequence[Precision]) -> Request:
+    return {"precisions": [precision.value for precision in precisions], **_experiment(claim, fix, precisions)}
 
 
-def _experiment(claim: Claim, precisions: Sequence[Precision]) -> dict[str, Any]:
+def _experiment(claim: claims.Claim, fix: Fix | None, precisions: Sequence[Precision]) -> Request:
     match claim:
-        case Unstable():
+        case claims.Unstable() | claims.Singular() | claims.LosesPrecision():
+            return numeric_requests.sweep(claim, fix, precisions)
+        case claims.Overflows():
+            return numeric_requests.overflow(claim, fix, precisions)
+        case claims.Collides():
+            return numeric_requests.collisions(claim, precisions)
+        case claims.Stalls():
+            return numeric_requests.stalling(claim, precisions)
+        case claims.WrongGradient():
+            return numeric_requests.gradient(claim, precisions)
+        case claims.Misaligned():
+            sliced = TokenSlicer().slice(claim.loss, claim.alignment)
+            replacement = after_fix(claim.loss.value, fix) if fix else None
+            if replacement and (fixed := operation_at(replacement)):
+                sliced["fixed"] = TokenSlicer().slice(fixed, alignment(fixed))
+            return {"experiment": "alignment", "slices": [sliced]}
+        case claims.Miscounts():
+            return {"experiment": "alignment", "slices": [TokenSlicer().slice_labels(claim)]}
+        case claims.RunsDiffer():
+            return {"experiment": "scene", "slices": [run_slicer.two_starts(claim)]}
+        case claims.KernelDiffers():
             return {
-                "experiment": "stability",
-                "stable_form": claim.stable_form,
-                "operand": source_of(claim.operand),
-                "differentiated": records_gradients(claim.result),
-                **variants(precisions, lambda slicer: _unstable(claim, slicer)),
+                "experiment": "kernels",
+                "kernel": claim.kernel.name,
+                "slices": [run_slicer.determinism_switches(claim.asked)],
             }
-        case Overflows():
-            return {"experiment": "overflow", **variants(precisions, lambda slicer: _overflows(claim, slicer))}
-        case Misaligned():
-            return {"experiment": "alignment", "slices": [TokenSlicer().slice(claim.loss, claim.alignment)]}
-        case RunsDiffer():
-            return {"experiment": "repetition", "slices": [seeding_and_order(claim.run, claim.loader)]}
-        case KernelDiffers():
-            return {"experiment": "kernels", "kernel": claim.kernel.name, "slices": [determinism_switches(claim.asked)]}
-    raise CannotSlice("todo")
-
-
-def _unstable(claim: Unstable, slicer: NumericSlicer) -> dict[str, str] | None:
-    result = slicer.tensor(claim.result)
-    operand = slicer.variable(claim.operand)
-    return {"result": result, "operand": operand} if operand else None
-
-
-def _overflows(claim: Overflows, slicer: NumericSlicer) -> dict[str, str]:
-    fill = claim.fill
-    slicer.independent_of = lambda found: found.name != "full" and fill_of(found, FLOATS["float16"].max + 1)
-    name = next(name for name, operand in fill.operation.operands.items() if operand is fill.constant)
-    filled = fill.filled()
-    if filled:  # First, so that the constant can refer to its dtype.
-        slicer.tensor(filled, "mask" if fill.operation.name == "mul" and is_mask(filled) else "values")
-    result = slicer.step(fill.operation, {name: f"tame({slicer.tensor(fill.constant)})"})
-    for use in claim.path:
-        result = slicer.step(use.operation, {use.operand: result})
-    return {"result": result}
+        case claims.LoopDeparts():
+            only = {"precisions": [Precision.AMP_FP16.value]} if claim.aspect == "underflow" else {}
+            return {"experiment": "scene", "slices": [LoopSlicer(claim).slice()], **only}
+        case claims.DataRepeats():
+            return {"experiment": "scene", "slices": [statement_slicer.data_repeats(claim)]}
+        case claims.OrderVaries():
+            return {"experiment": "scene", "slices": [statement_slicer.order_varies(claim)]}
+        case claims.Misbehaves():
+            return {"experiment": "scene", "slices": [statement_slicer.misbehaves(claim)]}

@@ -7,9 +7,10 @@ from typing import Any
 from trainlint.analysis.constants import UNKNOWN, constant, constants, feasible
 from trainlint.analysis.determinism import Determinism
 from trainlint.analysis.origin import api, called, present
-from trainlint.analysis.run import Run, runs_once
+from trainlint.analysis.run import runs_once
 from trainlint.analysis.seeding import is_random_sampler, seeds
 from trainlint.analysis.values import Attribute, AttributeStore, Call, Items, Operator, Value, source_of
+from trainlint.claims import RunsDiffer
 from trainlint.knowledge import randomness
 from trainlint.knowledge.operations import SYMBOLS, words
 
@@ -26,23 +27,36 @@ _PURE_MEMBERS = words(
 )
 
 
-def seeding_and_order(run: Run, loader: Call | None) -> dict[str, Any]:
+def two_starts(claim: RunsDiffer) -> dict[str, Any]:
     program = Program()
-    reads_clock = False
-    every = list(seeds(run))
-    for seed in every:
+    lines = ["used, seen = [], {}"]
+    every = list(seeds(claim.run))
+    generator = randomness.DRAWS.get(called(claim.draw) or "", "torch") if claim.draw else None
+    draw = [f"seen['what `{generator}` draws'] = draw_from({generator!r})()"] if generator else []
+    is_early = claim.draw is not None and called(claim.draw) not in randomness.DRAWS
+    lines += draw if is_early else []
+    for index, seed in enumerate(every):
         if seed.entropy:
             value = _expression(seed.argument) if seed.argument else "None"
-            reads_clock |= called(seed.entropy[0]) in randomness.CLOCKS
-        elif any(later.entropy for later in every[every.index(seed) :]) and not runs_once(seed.call):
+        elif any(later.entropy for later in every[index:]) and not runs_once(seed.call):
             continue
         else:
-            exact = constant(seed.argument)
-            value = literal(exact if isinstance(exact, int) else 0)
-        program.lines.append(f"seed({sorted(seed.generators)}, {value})")
-    if loader:
+            value = literal(exact if isinstance(exact := constant(seed.argument), int) else 0)
+        lines.append(f"used.append(seed_with({sorted(seed.generators)}, {value}))")
+    lines += [] if is_early else draw
+    if claim.loader:
         program.assume("a dataset of 256 numbers stands in for the real one")
-    return program.finish(loader=_loader(loader) if loader else "None") | {"reads_clock": reads_clock}
+        lines += [
+            "dataset = range(256)",
+            f"seen['the order of the samples'] = [each.tolist() for each in {_loader(claim.loader)}]",
+        ]
+    program.lines += [
+        "def start(process_id):",
+        *(f"    {line}" for line in lines),
+        "    return seen | {'their seeds': used}",
+    ]
+    reads_clock = any(seed.entropy and called(seed.entropy[0]) in randomness.CLOCKS for seed in every)
+    return program.finish(observation=f"differs_between_starts(start, {reads_clock})")
 
 
 def _loader(loader: Call) -> str:
@@ -80,6 +94,8 @@ def _expression(value: Value) -> str:
             return "(" + "".join(f"{_expression(item)}, " for item in source.items) + ")"
         case Attribute() if source.name in _PURE_MEMBERS:
             return f"{_expression(source.base)}.{source.name}"
+        case Call() if called(source) == "os.getpid":
+            return "process_id"
         case Call(unpacked=[]):
             name = api(source.function)
             function = f"load({name!r})" if name in _PURE_CALLS else _expression(source.function)

@@ -11,6 +11,7 @@ from trainlint.analysis.operations import Operation, operation, operation_at
 from trainlint.analysis.origin import identity, origin
 from trainlint.analysis.tokens import Alignment, Track
 from trainlint.analysis.values import Attribute, Element, Items, Operator, Value, given_name, source_of, spelling
+from trainlint.claims import Miscounts
 from trainlint.knowledge import operations as known
 
 from .program import CannotSlice, Program, literal
@@ -37,6 +38,33 @@ class TokenSlicer:
         if (ignored := constant(loss.get("ignore_index"))) is not UNKNOWN:
             operands["ignore_index"] = literal(ignored)
         return program.finish(loss=write(program, loss, operands, [], "loss"), logits=logits, fed=fed)
+
+    def slice_labels(self, claim: Miscounts) -> dict[str, Any]:
+        """The user's labels, with a loss that stands in for the one that they are handed to."""
+        program, marks = self.program, {}
+        is_batched = not _batches(claim.labels) and claim.fault != "prompt"
+        tokens = program.input("tokens", "tokens", source_of(claim.labels.root), batched=is_batched)
+        if claim.fault == "padding":
+            program.assume("the last position is padding")
+            tokens, marks = (
+                program.let("padded", f"{tokens}.index_fill(-1, torch.tensor([{tokens}.size(-1) - 1]), 0)"),
+                {"never": "0"},
+            )
+        labels = self._run(claim.labels, tokens)
+        if claim.fault == "prompt":
+            program.assume("the prompt is 3 tokens long")
+            labels, marks = program.let("labels", f"{labels}.clone()"), {"always": f"int({tokens}[3])"}
+            program.lines.append(f"{labels}[:3] = -100")
+        fed = self._run(claim.inputs, tokens) if claim.inputs else tokens
+        if claim.shift:
+            program.assume("the library's loss shifts the labels as transformers' does")
+        labels = program.let(
+            "targets", f"{labels}.reshape(len({fed}) if {fed}.dim() > 1 else 1, -1)[:, {claim.shift}:]"
+        )
+        fed = program.let("fed", f"{fed}.reshape(len({labels}), -1)[:, : {labels}.size(1)].repeat(2, 1)")
+        logits = program.let("logits", f"stand_in({fed})")
+        loss = f"torch.nn.functional.cross_entropy({logits}.transpose(1, 2), {labels}.repeat(2, 1))"
+        return program.finish(loss=loss, logits=logits, fed=fed, **marks)
 
     def _run(self, track: Track, code: str) -> str:
         self._variables[identity(track.root)] = code

@@ -3,6 +3,8 @@
 import ast
 import json
 import os
+import re
+import runpy
 import subprocess
 
 import pytest
@@ -50,7 +52,7 @@ def checked(root):
 
 @pytest.fixture(scope="module")
 def probed(root):
-    return run(root, "probe", "--device=cpu")
+    return run(root, "probe", "--device=cpu", f"--repro={root.parent / 'repro'}")
 
 
 @pytest.fixture(scope="module")
@@ -77,6 +79,31 @@ def test_verdicts(snippet, probed):
 @pytest.mark.parametrize("snippet", [each for each in SNIPPETS if each.fixed], ids=lambda snippet: snippet.folder)
 def test_fix(snippet, fixed_root):
     assert without_marks((fixed_root / snippet.folder / "main.py").read_text()) == snippet.fixed
+
+
+def test_each_confirmation_has_a_script_that_shows_it(root, probed):
+    scripts = sorted((root.parent / "repro").glob("*.py"))
+    confirmed = [each for found in probed.values() for each in found if each["probe"]["verdict"] == "confirmed"]
+    assert len(scripts) >= len(confirmed)
+    unexplained = []
+    for script in scripts:
+        assert "import trainlint" not in script.read_text()
+        try:
+            runpy.run_path(str(script))
+            unexplained.append(f"{script.name} passes")
+        except Exception as error:
+            if not (isinstance(error, AssertionError) or re.search("overflow|already been called", str(error))):
+                unexplained.append(f"{script.name}: {error!r}")
+    assert not unexplained, "\n".join(unexplained)
+
+
+def test_every_safe_fix_holds_where_the_original_failed(probed):
+    safe = [
+        each for found in probed.values() for each in found if each["fix"] and each["fix"]["applicability"] == "safe"
+    ]
+    trials = [(place(each), trial) for each in safe for trial in each["probe"]["precisions"].values()]
+    assert [each for each in trials if each[1]["fix_holds"] is False] == []
+    assert {where[2] for where, trial in trials if trial["fix_holds"]} == {each["code"] for each in safe}
 
 
 def test_fixes_parse_and_converge(fixed_root):

@@ -90,7 +90,7 @@ class LoopDeparts:
     timeline: Timeline
     effects: tuple[Effect, ...]
     """Those that must run for it to show."""
-    aspect: Literal["gradients", "average", "rate", "modes", "underflow", "graph"]
+    aspect: Literal["gradients", "stale", "update", "average", "rate", "modes", "underflow", "graph"]
     kept: Value | None = None
     """The statement that keeps a graph, the load that starts in eval mode, or the block of autocast."""
 

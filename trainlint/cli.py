@@ -60,6 +60,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     group.add_argument(
         "--python", metavar="PATH", help="an interpreter that has torch, or `project`; default: this one"
     )
+    group.add_argument("--repro", metavar="DIR", help="write a standalone script for each confirmed finding")
     group.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each finding; default: 60")
     _add_trace_options(commands.add_parser("trace", help="watch a real run"))
     explain = commands.add_parser("explain", help="show a rule's page, or list the rules")

@@ -46,6 +46,7 @@ class Trial(NamedTuple):
 
     verdict: Outcome
     witness: str | None
+    fix_holds: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Verdict:
     reason: str
     precisions: dict[str, Trial] = field(default_factory=dict)
     assumptions: tuple[str, ...] = ()
+    repro: str | None = None
+    """A standalone script that shows a confirmed failure."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 from trainlint import registry
 from trainlint.analysis.file import File
-from trainlint.analysis.outline import TOO_DEEP
 from trainlint.analysis.project import Project
 from trainlint.analysis.values import Value
 from trainlint.claims import Claim
@@ -21,7 +20,7 @@ from trainlint.settings import Settings
 from trainlint.suppressions import Suppressions
 from trainlint.workspace import Reads, Workspace
 
-RECURSION_LIMIT = 4000
+RECURSION_LIMIT = 8000
 
 
 @dataclass
@@ -44,8 +43,7 @@ def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
         for code in codes:
             _apply(registry.entries()[code], file, result)
         result.findings = sorted(_unsuppressed(file, result.findings, codes), key=lambda finding: finding.order)
-    except (Unreadable, RecursionError) as error:
-        refusal = error if isinstance(error, Unreadable) else Unreadable(TOO_DEEP)
+    except Unreadable as refusal:
         result.findings = [unreadable(path, workspace, refusal)] if registry.UNREADABLE in codes else []
     return result
 
@@ -59,7 +57,7 @@ def _apply(entry: registry.Entry, file: File, result: Result) -> None:
                 found[finding.span] = finding
                 if report.claim:
                     result.claims[entry.code, finding.span] = report.claim
-    except (Unreadable, RecursionError):
+    except Unreadable:
         raise
     except Exception:
         result.errors.append(f"internal error in {entry.code} on {file.module.path}\n{traceback.format_exc(limit=-4)}")

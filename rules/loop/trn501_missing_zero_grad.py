@@ -60,7 +60,7 @@ def check(file: File) -> Iterator[Report]:
                     "call zero_grad()",
                     related=[(passes[0].value, "gradients add up here")],
                     fix=_fix(step),
-                    claim=LoopDeparts(timeline, (passes[0], step), "gradients"),
+                    claim=LoopDeparts(timeline, (passes[0], step), "stale"),
                 )
 
 

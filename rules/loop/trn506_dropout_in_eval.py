@@ -42,13 +42,15 @@ from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
-RATES = Trigger(r"dropout_p=(?!0\.0|0,|[^\n]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop")
+RATES = Trigger(
+    r"dropout_p=(?![\d.]+[,)]|[^\n]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop"
+)
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     for found in file.operations_near(
-        Trigger(r"dropout(?:[123]d)?\((?<![sl]f\.dropout\()(?<!_dropout\()(?![^\n]*training)"), *DROPOUTS
+        Trigger(r"dropout(?:(?<=F\.dropout)|(?<=nal\.dropout)|(?<= dropout))(?:[123]d)?\((?![^\n]*training)"), *DROPOUTS
     ):
         is_functional = (called(found.value) or "").startswith("torch.nn.functional.")
         if is_functional and found.complete and "training" not in found.operands and isinstance(found.value, Call):

@@ -51,21 +51,23 @@ from trainlint.claims import Misbehaves
 from trainlint.rule import Report, rule
 
 CONTAINERS = Trigger(
-    r"self\.(?!feature_info)\w+(?::[^=\n]+)? = (?:\[(?:\]|\s*[\w.]*[A-Z]\w*\()|\{(?:\}|\s*.{0,30}[A-Z]\w*\())"
+    r"self\.\w+(?::[^=\n]+)? = (?:\[\s*[\w.]*[A-Z]\w*\(|\{\s*.{0,30}[A-Z]\w*\()",
+    r"self\.\w+(?:\.append\(|\[[^\]\n]+\] = )\s*(?:[\w.]*[A-Z]\w*\(|\w*(?:layer|block|conv|mod|linear|fc)\w*\b)",
 )
+PLAIN = CONTAINERS & Trigger(r"self\.\w+(?::[^=\n]+)? = [\[{]")
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for cls in filter(is_module_class, file.classes(CONTAINERS)):
+    for cls in file.classes(CONTAINERS):
         builder = cls.member("__init__")
         for store in (
-            builder.scope.values if isinstance(builder, Function) and CONTAINERS.occurs_in(builder.piece.text) else ()
+            builder.scope.values if isinstance(builder, Function) and PLAIN.occurs_in(builder.piece.text) else ()
         ):
             if not isinstance(store, AttributeStore) or spelling(store.base) != "self" or not _is_plain(store.value):
                 continue
             layer = next(filter(_is_new_layer, _contents(store)), None)
-            if layer and not _is_registered(store, cls):
+            if layer and not _is_registered(store, cls) and is_module_class(cls):
                 yield Report(
                     store,
                     "layers in a plain container are never trained, saved or moved to the device; use nn.ModuleList "

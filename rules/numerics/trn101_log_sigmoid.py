@@ -37,7 +37,7 @@ from itertools import chain
 from trainlint.analysis.dtypes import dtype
 from trainlint.analysis.file import File
 from trainlint.analysis.intervals import interval
-from trainlint.analysis.logarithms import LOGS, Logarithm, logarithms_of, passes_to_log
+from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
 from trainlint.findings import Fix
 from trainlint.precision import Precision
@@ -58,7 +58,7 @@ SAFE_UP_TO = {
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    sigmoids = (found.value for found in file.operations("sigmoid"))
+    sigmoids = (found.value for found in file.operations("sigmoid", near=CALLS_A_LOG_HELPER))
     for log in chain(file.operations(*LOGS), file.in_helpers(sigmoids, passes_to_log, *LOGS)):
         for found in logarithms_of(log, "sigmoid"):
             x, flipped = found.inner.input, found.complement

@@ -31,7 +31,7 @@ from itertools import chain
 
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.logarithms import LOGS, Logarithm, logarithms_of, passes_to_log
+from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
 from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
@@ -40,7 +40,7 @@ from trainlint.rule import Report, rule
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    sources = (found.value for found in file.operations("softmax"))
+    sources = (found.value for found in file.operations("softmax", near=CALLS_A_LOG_HELPER))
     for log in chain(file.operations(*LOGS), file.in_helpers(sources, passes_to_log, *LOGS)):
         for found in logarithms_of(log, "softmax"):
             # An epsilon does its job where only the value is wanted, as in a logged entropy.

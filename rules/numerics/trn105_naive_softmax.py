@@ -30,7 +30,7 @@ from trainlint.analysis.constants import constant, number
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.guards import is_selected
-from trainlint.analysis.operations import Operation, operation, operation_at, spellings
+from trainlint.analysis.operations import Operation, operation, operation_at
 from trainlint.analysis.origin import origin
 from trainlint.analysis.triggers import Trigger
 from trainlint.claims import LosesPrecision
@@ -38,10 +38,14 @@ from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
+EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
+    r"/=? ?\(", r"/=? ?[\w.]*(?:sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
+)
+
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for division in file.operations_near(Trigger.functions(*spellings("exp")), "div"):
+    for division in file.operations_near(EXP_AND_DIVISION, "div"):
         offset, rest = constant_and_rest(division["other"])
         above = next(exponentials_in(division.input), None)
         below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)

@@ -30,7 +30,7 @@ from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.guards import in_where_branch, is_tested
 from trainlint.analysis.intervals import interval
-from trainlint.analysis.operations import operation, spellings
+from trainlint.analysis.operations import operation
 from trainlint.analysis.singularities import singular_operand
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value, spelling
@@ -39,12 +39,13 @@ from trainlint.knowledge import names
 from trainlint.knowledge.operations import CLAMPS
 from trainlint.rule import Report, rule
 
-ROOTS = Trigger.functions(*spellings("sqrt")) | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*, )?0?\.5\)")
+SQRT = Trigger.functions("sqrt") | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*, )?0?\.5\)")
+ROOTS = SQRT & Trigger(r"\*\* ?2|pow\(|square|var|mse|relu|abs\(|clamp|\b(\w+) \* \1\b")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for root in file.operations_near(ROOTS, "sqrt", "pow"):
+    for root in file.model_code.operations_near(ROOTS, "sqrt", "pow"):
         operand = root_operand(root) and singular_operand(root)
         if not operand or not _vanishes(operand) or in_where_branch(root.value, operand):
             continue

@@ -31,17 +31,19 @@ from trainlint.analysis.gradients import is_differentiated, may_require_grad
 from trainlint.analysis.operations import Operation, operation, strip
 from trainlint.analysis.origin import identity
 from trainlint.analysis.singularities import singular_operand
+from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value
 from trainlint.claims import Singular
 from trainlint.knowledge.operations import COMPARISONS, ELEMENTWISE, SAME_ELEMENTS
 from trainlint.rule import Report, rule
 
+SPELLED = Trigger(r"sqrt|pow\(|log\(|acos|asin|\*\* ?\(?[01]| / |div\(")
 SINGULAR = ("sqrt", "rsqrt", "pow", "log", "div", "acos", "asin")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for where in filter(is_torch, file.operations("where")):
+    for where in filter(is_torch, file.model_code.operations("where", near=SPELLED)):
         tested = _compared(where["condition"])
         for step in (each for name in ("input", "other") if tested for each in _steps(where[name])):
             operand = singular_operand(step) if step.name in SINGULAR else None

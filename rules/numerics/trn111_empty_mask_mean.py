@@ -35,16 +35,15 @@ from trainlint.knowledge import names
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
-DIVISION_BY_SUM = Trigger(
-    r"/=? ?\(?[\w.\[\]:, ()-]*\bsum\(",
-    r"sum\([^\n]*\n(?:[^\n]*\n){0,3}?[^\n]*\bsum\([^\n]*/",
-    r"\.sum\([^\n]*\)\n[^\n]* / ",
+DIVISION_BY_SUM = Trigger(r"sum\(") & Trigger(
+    r"/=?\s*\(?[\w.\[\]:,()-]*\bsum\([^()]*\)(?!\.clamp)",
+    r" (\w+) = [\w.()]*\bsum\([^()]*\)(?!\.clamp)[\s\S]{0,900}?/\s*\1\b",
 )
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for division in file.operations_near(DIVISION_BY_SUM, "div"):
+    for division in file.model_code.operations_near(DIVISION_BY_SUM, "div"):
         count = operation(plain(division["other"]), "sum")
         if not count or not is_torch(count) or not _can_be_empty(count.input):
             continue

@@ -40,6 +40,7 @@ from trainlint.claims import Misaligned, Miscounts
 from trainlint.knowledge.operations import TOKEN_LOSSES
 from trainlint.rule import Report, rule
 
+PASSES_LABELS = re.compile(r"labels=")
 HARM = "so each position is trained towards the token after the next"
 
 
@@ -53,7 +54,7 @@ def check(file: File) -> Iterator[Report]:
         )
         if isinstance(value, Call)
     )
-    for call in chain(calls, file.run.calls() if file.run else ()):
+    for call in chain(calls, file.run.calls(PASSES_LABELS) if file.run else ()):
         if is_causal_loss_function(call):
             yield from _loss_function(call) if call.scope.module is file.module else ()
         elif (given := handover(call)) and (aligned := given.alignment()) and aligned.shift == 1:

@@ -51,6 +51,9 @@ LARGE_NUMBER = Trigger(
     r"float\([\"']-?\d",
     r"finfo\(\w+\.(?:float|float32|float64|double)\)",
 )
+NAMED_CONSTANT = Trigger(
+    r"(?:where|masked_fill_?)\([^\n]*(?:[A-Z_]{3}|\.\w*(?:value|bias|inf|min|neg|fill)\w*|\w+\(\))\)"
+)
 RAISES = ("masked_fill", "fill", "full", "full_like", "new_full")
 
 
@@ -58,7 +61,7 @@ RAISES = ("masked_fill", "fill", "full", "full_like", "new_full")
 def check(file: File) -> Iterator[Report]:
     literals = (value for value in file.values_near(LARGE_NUMBER) if _is_large_literal(value))
     candidates = chain(
-        file.operations("masked_fill", "where"),
+        file.operations("masked_fill", "where", near=NAMED_CONSTANT),
         file.operations_near(LARGE_NUMBER, *FILL_OPERANDS),
         file.in_helpers(literals, lambda _: False, *FILL_OPERANDS),
     )

@@ -41,7 +41,7 @@ TINY_NUMBER = Trigger(r"[eE]-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b")
 def check(file: File) -> Iterator[Report]:
     if not any(precision.activations == "float16" for precision in file.precisions):
         return
-    for guard in file.operations_near(TINY_NUMBER, "add", "clamp", "clamp_min"):
+    for guard in file.model_code.operations_near(TINY_NUMBER, "add", "clamp", "clamp_min"):
         for epsilon in epsilons(guard, below=ROUNDS_TO_ZERO):
             consumer = epsilon.consumer.operation
             if _has_own_rule(consumer, epsilon.guarded) or not file.may_be(["float16"], guard.value):

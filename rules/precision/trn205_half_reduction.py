@@ -38,6 +38,9 @@ from trainlint.claims import LosesPrecision
 from trainlint.knowledge.operations import SAME_ELEMENTS
 from trainlint.rule import Report, rule
 
+AVERAGES = Trigger(r"mean\(|var\(")
+IN_RMS_CLASS = Trigger(r"class \w*(?:RMS|Rms)")
+
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
@@ -52,7 +55,7 @@ def check(file: File) -> Iterator[Report]:
 
 def _mean_squares(file: File) -> Iterator[tuple[Operation, Value, Value]]:
     """`x / sqrt(mean(x ** 2) + eps)`, which normalises."""
-    for root in filter(is_torch, file.operations("sqrt", "rsqrt")):
+    for root in filter(is_torch, file.model_code.operations("sqrt", "rsqrt", near=AVERAGES)):
         parts = [plain(term) for _, term in terms(root.input)]
         mean = next(filter(None, (operation(part, "mean", "var") for part in parts)), None)
         square = mean and (mean if mean.name == "var" else operation(mean.input))
@@ -70,7 +73,7 @@ def _norms(file: File) -> Iterator[tuple[Operation, Value, Value]]:
             function = found.value.scope.function
             if function and "clip_grad" in function.name and not operation(found.input, "stack"):
                 yield found, found.input, found.value
-    for found in file.operations("normalize"):
+    for found in file.operations("normalize") if IN_RMS_CLASS.occurs_in(file.module.document.text) else ():
         owner = found.value.scope.function.owner if found.value.scope.function else None
         if owner and "rms" in owner.name.lower() and is_torch(found) and (number(found.get("eps")) or 0) < 1e-7:
             yield found, found.input, found.value

@@ -57,7 +57,7 @@ def check(file: File) -> Iterator[Report]:
                     yield from _early_clips(timeline, step)
                 if not timeline.of("update") and ".update(" not in text and step.loops:
                     message = "scaler.update() never follows, so the second step raises; call it after each step"
-                    yield Report(step.value, message, claim=LoopDeparts(timeline, (step,), "gradients"))
+                    yield Report(step.value, message, claim=LoopDeparts(timeline, (step,), "update"))
             elif not any(each.is_scaled for each in timeline.of("step")) and not timeline.of("unscale"):
                 for backward in (each for each in scaled if each.index < step.index and each.implied_by(step)):
                     yield Report(

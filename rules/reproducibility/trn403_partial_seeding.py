@@ -47,6 +47,8 @@ from trainlint.claims import RunsDiffer
 from trainlint.knowledge.randomness import DRAWS
 from trainlint.rule import Report, rule
 
+DRAWS_FROM = {"torch": r"torch\.rand", "numpy": r"(?:np|numpy)\.random\.", "random": r"(?<!\.)random\."}
+OPTIONS = re.compile(r"add_argument|seed|vars\(")
 SEEDERS_BY_GENERATOR = {"torch": "torch.manual_seed", "numpy": "numpy.random.seed", "random": "random.seed"}
 
 
@@ -67,7 +69,8 @@ def check(file: File) -> Iterator[Report]:
 
 def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]:
     missing: dict[str, Call] = {}
-    for call in run.calls():
+    left_out = [pattern for generator, pattern in DRAWS_FROM.items() if generator not in seeded]
+    for call in run.calls(re.compile("|".join(left_out))) if left_out else ():
         generator = DRAWS.get(called(call) or "")
         if generator and generator not in seeded and "generator" not in call.keywords and shapes_the_run(call):
             missing.setdefault(generator, call)
@@ -84,9 +87,11 @@ def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]
 
 def _unused_option(run: Run) -> Iterator[Report]:
     options = [
-        call for call in run.calls() if spelling(call) == "add_argument" and constant(call.argument(0)) == "--seed"
+        call
+        for call in run.calls(OPTIONS)
+        if spelling(call) == "add_argument" and constant(call.argument(0)) == "--seed"
     ]
-    texts = {step.scope.module.document.text for step in run} if options else ()
+    texts = {step.scope.module.document.text for step in run.steps(OPTIONS)} if options else ()
     is_read = any(re.search(r"""\.seed\b|["']seed["']|vars\(|__dict__""", text) for text in texts)
     if options and not is_read and first_training_step(run) and not run.may_hide(SEEDING_WORDS, whatever_the_name=True):
         message = "nothing reads this option, so the run is not seeded; pass it to torch.manual_seed"

@@ -32,6 +32,7 @@ if __name__ == "__main__":
 ```
 """
 
+import re
 from collections.abc import Iterator
 
 from trainlint.analysis.file import File
@@ -46,6 +47,10 @@ from trainlint.claims import RunsDiffer
 from trainlint.knowledge.models import NEW_HEAD_CLASS
 from trainlint.rule import Report, rule
 
+DRAWS_OR_SEEDS = re.compile(
+    r"[sS]eed|Trainer\b|LightningCLI|nn\.[A-Z]|random_split|from_pretrained|get_peft_model|load_state"
+)
+
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
@@ -53,7 +58,7 @@ def check(file: File) -> Iterator[Report]:
     seed = next((each for each in seeds(run) if "torch" in each.generators), None) if run else None
     if not run or not seed or seed.entropy or any(region.kind == "loop" for region in seed.call.regions()):
         return
-    for call in run.calls():
+    for call in run.calls(DRAWS_OR_SEEDS):
         if call is seed.call:
             return
         what = _draws(call)
@@ -81,5 +86,6 @@ def _draws(call: Call) -> str | None:
 
 def _is_overwritten(run: Run) -> bool:
     return any(
-        spelling(call) in ("load_state_dict", "reset_parameters", "apply") and runs_once(call) for call in run.calls()
+        spelling(call) in ("load_state_dict", "reset_parameters", "apply") and runs_once(call)
+        for call in run.calls(DRAWS_OR_SEEDS)
     )

@@ -50,14 +50,16 @@ from trainlint.claims import DataRepeats
 from trainlint.knowledge.randomness import OWN_GENERATORS, SEEDERS
 from trainlint.rule import Report, rule
 
+LOADER_SEEDS = Trigger(r"worker_init_fn=", r"generator=") & Trigger(r"num_workers|worker_init_fn")
+DATASETS = Trigger(r"__getitem__")
 WORKER_AWARE = re.compile(r"get_worker_info|initial_seed|worker_init_fn")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     yield from _generators_on_datasets(file)
-    for call in Trigger(r"worker_init_fn|generator=").calls(file.module, any_callee=True):
-        if "worker_init_fn" in call.keywords:
+    for call in LOADER_SEEDS.calls(file.module, any_callee=True):
+        if "worker_init_fn" in call.keywords and "num_workers" in call.keywords:
             yield from _constant_worker_seeds(call)
         if "generator" in call.keywords and "num_workers" in call.keywords:
             yield from _one_seed_for_all_ranks(call)
@@ -68,7 +70,7 @@ def _generators_on_datasets(file: File) -> Iterator[Report]:
     # In a file that builds its own loaders and none with workers, there is no copy.
     if WORKER_AWARE.search(text) or ("DataLoader(" in text and not re.search(r"num_workers=(?!0\b)", text)):
         return
-    for cls in file.classes(Trigger(r"__getitem__")):
+    for cls in file.classes(DATASETS):
         method = cls.member("__getitem__")
         if not (
             isinstance(method, Function)

@@ -38,7 +38,7 @@ from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.origin import called, instance, library_bases
 from trainlint.analysis.run import Run
-from trainlint.analysis.seeding import seeds, shuffles
+from trainlint.analysis.seeding import loaders, seeds, shuffles
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import spelling
 from trainlint.claims import DataRepeats
@@ -46,6 +46,7 @@ from trainlint.knowledge import names
 from trainlint.knowledge.randomness import DATA_LOADER
 from trainlint.rule import Report, rule
 
+WRAPS = re.compile(r"DistributedDataParallel|DDP")
 SHARDS = re.compile(r"worker_info|worker_id|worker_init_fn|shard|split_by|random|rand[a-z]*\(")
 
 
@@ -76,24 +77,20 @@ def _iterables(file: File) -> Iterator[Report]:
 
 
 def _ranks(run: Run) -> Iterator[Report]:
-    wrapper = next((call for call in run.calls() if called(call) == "torch.nn.DistributedDataParallel"), None)
-    loaders = [call for call in run.calls() if called(call) == DATA_LOADER] if wrapper else []
-    if (
-        not wrapper
-        or not loaders
-        or any(call.unpacked or call.argument(3, "sampler", "batch_sampler") for call in loaders)
-    ):
+    wrapper = next((call for call in run.calls(WRAPS) if called(call) == "torch.nn.DistributedDataParallel"), None)
+    built = [call for call in loaders(run) if called(call) == DATA_LOADER] if wrapper else []
+    if not wrapper or not built or any(call.unpacked or call.argument(3, "sampler", "batch_sampler") for call in built):
         return
     every = list(seeds(run))
     settings = [
         *filter(None, (seed.argument for seed in every)),
-        *(part for call in loaders for part in call.inputs[1:]),
+        *(part for call in built for part in call.inputs[1:]),
     ]
     by_rank = any(names.RANK.search(spelling(part)) for setting in settings for part in ingredients(setting))
     is_shuffled_apart = any(shuffles(run)) and not any(
         "torch" in seed.generators and not seed.entropy for seed in every
     )
-    dataset = loaders[0].argument(0, "dataset")
+    dataset = built[0].argument(0, "dataset")
     owner = instance(dataset) if dataset else None
     if not (by_rank or is_shuffled_apart or (owner and re.search(r"rank|rand", owner.of.piece.text))):
         message = (
@@ -101,5 +98,5 @@ def _ranks(run: Run) -> Iterator[Report]:
             "loader one"
         )
         yield Report(
-            loaders[0], message, [(wrapper, "the run has several ranks")], claim=DataRepeats(loaders[0], "loader ranks")
+            built[0], message, [(wrapper, "the run has several ranks")], claim=DataRepeats(built[0], "loader ranks")
         )

@@ -28,6 +28,7 @@ def set_up():
 from collections.abc import Iterable, Iterator
 
 from trainlint.analysis.constants import constant
+from trainlint.analysis.determinism import SWITCHES
 from trainlint.analysis.file import File
 from trainlint.analysis.guards import conditions, excludes
 from trainlint.analysis.origin import api, called
@@ -37,10 +38,12 @@ from trainlint.analysis.values import AttributeStore, Call, Value
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
+BENCHMARK = Trigger(r"\.benchmark ?=")
+
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    walks: Iterable[Walk] = [file.run] if file.run else file.timelines(Trigger(r"\.benchmark = "))
+    walks: Iterable[Walk] = [file.run.steps(SWITCHES)] if file.run else file.timelines(BENCHMARK)
     for walk in walks:
         switches = [
             each for each in walk if isinstance(each, AttributeStore) and api(each.base) == "torch.backends.cudnn"

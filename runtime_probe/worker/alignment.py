@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from itertools import product
 from typing import Any
 
 import torch
 
+from . import repro
 from .machine import Machine, activation_dtype
 from .slices import Request, Slice, Trial, first_line
 
@@ -16,23 +18,47 @@ FIRST_TOKEN = 10
 """Above the ids that people ignore as padding."""
 
 
-def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
-    outputs = _outputs(sliced, precision, machine)
-    gradient = torch.autograd.grad(outputs["loss"].sum(), outputs["logits"])[0]
+def trained_pairs(out: dict[str, Any]) -> tuple[list[int], list[int]]:
+    """The input tokens that get a gradient, and the token that each is pushed towards."""
+    gradient = torch.autograd.grad(out["loss"].sum(), out["logits"])[0]
     trained = (gradient < 0).any(-1)
-    tokens, targets = outputs["fed"][trained], gradient.argmin(-1)[trained]
-    distances = set((targets - tokens).tolist())
-    if len(distances) != 1:
+    return out["fed"][trained].tolist(), gradient.argmin(-1)[trained].tolist()
+
+
+def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
+    inputs, outputs = _fitting_inputs(sliced, precision, machine)
+    tokens, targets = trained_pairs(outputs)
+    distances = {target - token for token, target in zip(tokens, targets, strict=True)}
+    witness = f"tokens {tokens[:3]} are trained towards {targets[:3]}"
+    if (marked := outputs.get("never")) is not None:
+        fails, what, check = marked in targets, "padding is a target", f"{marked} not in targets"
+    elif (marked := outputs.get("always")) is not None:
+        fails, what, check = (
+            marked not in targets,
+            "the first token of the answer is never a target",
+            f"{marked} in targets",
+        )
+    elif len(distances) == 1:
+        (distance,) = distances
+        towards = {0: "its own token", 1: "the next token"}.get(
+            distance, f"the token {abs(distance)} {'ahead' if distance > 0 else 'back'}"
+        )
+        fails, what, check = distance != 1, f"each position is trained towards {towards}", "targets[0] == tokens[0] + 1"
+    else:
         return Trial("inconclusive", None, "the targets lie at no fixed distance from the inputs")
-    witness = f"tokens {tokens[:3].tolist()} are trained towards {targets[:3].tolist()}"
-    (distance,) = distances
-    if distance == 1:
-        return Trial("dismissed", witness, "each position is trained towards the next token")
-    towards = "its own token" if distance == 0 else f"the token {abs(distance)} {'ahead' if distance > 0 else 'back'}"
-    return Trial("confirmed", witness, f"each position is trained towards {towards}")
+    if not fails:
+        return Trial("dismissed", witness, what if marked is None else f"it is not so that {what}")
+    holds = run(sliced.fixed, request, precision, machine).verdict == "dismissed" if sliced.fixed else None
+    ending = [
+        inspect.getsource(trained_pairs),
+        f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",
+    ]
+    ending += [*repro.call(inputs, "fp32", machine.device, ()), "tokens, targets = trained_pairs(out)"]
+    ending.append(f"assert {check}, f'{what}: {{tokens}} towards {{targets}}'")
+    return Trial("confirmed", witness, what, holds, repro.script(sliced, ending))
 
 
-def _outputs(sliced: Slice, precision: str, machine: Machine) -> dict[str, Any]:
+def _fitting_inputs(sliced: Slice, precision: str, machine: Machine) -> tuple[dict[str, Any], dict[str, Any]]:
     """Tries the layouts and the unknown sizes until the code runs."""
 
     def stand_in(tokens: torch.Tensor) -> torch.Tensor:
@@ -46,11 +72,12 @@ def _outputs(sliced: Slice, precision: str, machine: Machine) -> dict[str, Any]:
     errors = []
     for tokens in (rows, rows.T.contiguous(), stream) if described["batched"] else (stream,):
         for sizes in product((VOCABULARY, BATCH, LENGTH, LENGTH - 1), repeat=len(names)):
+            inputs = {described["name"]: tokens, **dict(zip(names, sizes, strict=True))}
             try:
                 with machine.running(precision):
-                    outputs = function(**{described["name"]: tokens}, **dict(zip(names, sizes, strict=True)))
+                    outputs = function(**inputs)
                 if outputs["loss"].isfinite().all() and min(outputs["fed"].shape) > 1:
-                    return outputs
+                    return inputs, outputs
             except (RuntimeError, ValueError, IndexError) as error:
                 errors.append(error)
     raise ValueError(f"no shapes fit{f'; {first_line(errors[0])}' if errors else ''}")

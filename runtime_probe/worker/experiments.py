@@ -7,19 +7,22 @@ from typing import Any
 
 import torch
 
-from . import alignment, kernels, overflow, repetition, stability
+from . import alignment, gradient, kernels, overflow, scene, small_differences, sweep
 from .machine import Machine, Unsuitable
 from .slices import Request, Slice, Trial, first_line
 
 Experiment = Callable[[Slice, Request, str, Machine], Trial]
 EXPERIMENTS: dict[str, Experiment] = {
-    "stability": stability.run,
+    "sweep": sweep.run,
+    "collisions": small_differences.collisions,
+    "stalling": small_differences.stalling,
+    "gradient": gradient.run,
     "overflow": overflow.run,
     "alignment": alignment.run,
-    "repetition": repetition.run,
+    "scene": scene.run,
     "kernels": kernels.run,
 }
-IGNORE_PRECISION = ("repetition",)
+IGNORE_PRECISION = ("scene", "stalling")
 
 
 def run_experiment(request: Request, machine: Machine) -> dict[str, Any]:
@@ -36,8 +39,10 @@ def run_experiment(request: Request, machine: Machine) -> dict[str, Any]:
         "verdict": decisive.verdict,
         "reason": decisive.reason + ("" if len(agreeing) == len(results) else f" in {', '.join(agreeing)}"),
         "precisions": {
-            name: {"verdict": trial.verdict, "witness": trial.witness} for name, (trial, _) in results.items()
+            name: {"verdict": trial.verdict, "witness": trial.witness, "fix_holds": trial.fix_holds}
+            for name, (trial, _) in results.items()
         },
+        "repro": decisive.repro,
         "assumptions": sliced.facts["assumptions"],
     }
 

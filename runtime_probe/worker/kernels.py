@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from .machine import Machine, Unsuitable, activation_dtype
+from .repro import script
 from .slices import Request, Slice, Trial
 
 REPEATS = 12
@@ -49,9 +50,32 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         sliced.function()()
         difference = largest_difference(KERNELS[request["kernel"]], precision, machine)
     if difference:
-        return Trial("confirmed", f"equal inputs gave results {difference:.2g} apart", "the kernel does not repeat")
+        return Trial(
+            "confirmed",
+            f"equal inputs gave results {difference:.2g} apart",
+            "the kernel does not repeat",
+            repro=_repro(sliced, request, precision),
+        )
     # Which kernel runs depends on the shapes, so one that repeats here proves nothing about the user's.
     return Trial("inconclusive", None, f"the kernel repeated {REPEATS} times on the stand-in's shapes")
+
+
+def _repro(sliced: Slice, request: Request, precision: str) -> str | None:
+    if request["kernel"] != "sdpa":
+        return None
+    inputs = (
+        f"[torch.randn{KERNELS['sdpa'][1][0]}.to('cuda', {activation_dtype(precision)}).requires_grad_() for _ in "
+        "'qkv']"
+    )
+    attention = "torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)"
+    ending = [
+        "sliced()",
+        f"inputs = {inputs}",
+        f"gradient = lambda: torch.autograd.grad({attention}, inputs[0], inputs[2])[0]",
+    ]
+    return script(
+        sliced, [*ending, f"assert all(gradient().equal(gradient()) for _ in range({REPEATS})), 'gradients differ'"]
+    )
 
 
 def largest_difference(kernel: Kernel, precision: str, machine: Machine, repeats: int = REPEATS) -> float:

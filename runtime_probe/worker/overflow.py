@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from . import repro
 from .machine import Machine
 from .slices import SHAPE, Request, Slice, Trial, dtype_of, first_line, within_range
 
@@ -21,25 +22,38 @@ _PATTERNS = {
 
 
 def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
-    written, tamed = sliced.function(tame=lambda constant: constant), sliced.function(tame=_tame)
     compared = False
     for inputs, description in _inputs(sliced, precision, machine.device):
         with machine.running(precision):
-            if not tamed(**inputs)["result"].isfinite().all():
+            tamed = sliced.function(tame=_tame)(**inputs)["result"]
+            if not tamed.isfinite().all():
                 continue  # Then the constant is not the cause.
             compared = True
-            try:
-                result = written(**inputs)["result"]
-            except RuntimeError as error:
-                if "overflow" not in str(error):
-                    raise
-                return Trial("confirmed", f"{description}: {first_line(error)}", "the constant raises")
-        if not result.isfinite().all():
-            seen = "NaN" if result.isnan().any() else f"{result[result.isinf()][0].item()}"
-            return Trial("confirmed", f"{description}: the result holds {seen}", f"the constant gives {seen}")
+            if failure := _failure(sliced, inputs):
+                ending = repro.call(inputs, precision, machine.device, SHAPE)
+                ending.append("assert out['result'].isfinite().all(), out['result']")
+                reason = "the constant raises" if "Error" in failure else f"the constant gives {failure.split()[-1]}"
+                holds = _fix_holds(sliced, inputs, precision)
+                return Trial("confirmed", f"{description}: {failure}", reason, holds, repro.script(sliced, ending))
     if not compared:
         return Trial("inconclusive", None, "the result is not finite with a small constant either")
     return Trial("dismissed", None, "the result is finite, even where a whole row is masked")
+
+
+def _failure(sliced: Slice, inputs: dict[str, Any]) -> str | None:
+    try:
+        result = sliced.function(tame=lambda constant: constant)(**inputs)["result"]
+    except RuntimeError as error:
+        if "overflow" not in str(error):
+            raise
+        return first_line(error)
+    wrong = result[~result.isfinite()]
+    return f"the result holds {'NaN' if wrong.isnan().any() else wrong[0].item()}" if len(wrong) else None
+
+
+def _fix_holds(sliced: Slice, failing: dict[str, Any], precision: str) -> bool | None:
+    inputs = sliced.for_fixed(failing, precision)
+    return None if inputs is None or sliced.fixed is None else not _failure(sliced.fixed, inputs)
 
 
 def _tame(constant: Any) -> Any:
@@ -72,4 +86,4 @@ def _pattern(described: dict[str, Any], pick: int, precision: str) -> torch.Tens
         return (left, torch.zeros(SHAPE), torch.ones(SHAPE))[pick]
     dtype = dtype_of(described, precision)
     lowest = torch.finfo(dtype).min if dtype.is_floating_point else 0
-    return (torch.randn(SHAPE), torch.full(SHAPE, -20.0), left * lowest)[pick]
+    return (torch.rand(SHAPE) + 0.5, torch.full(SHAPE, -20.0), left * lowest)[pick]

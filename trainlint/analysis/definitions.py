@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from trainlint.analysis.project import Project
     from trainlint.analysis.statements import Lowering
 
+SHORT_STATEMENT_ROWS = 12
 TextFilter = Callable[[str], object]
+DefinitionFilter = Callable[["Function"], bool]
 
 
 def _lowering(scope: Scope) -> Lowering:
@@ -81,13 +83,33 @@ class Function:
         scope = Scope(self.module, self, self.outer, caller)
         lowering = _lowering(scope)
         lowering.start(*self._syntax)
-        lowering.function(self.node, arguments)
+        lowering.function(self.node, arguments, self.piece.members)
         return scope
 
-    def scopes(self, wanted: TextFilter) -> Iterator[Scope]:
-        if wanted(self.piece.text):
+    def scope_for(self, wanted: TextFilter) -> Scope:
+        """Of a long function, only the wanted statements and the short ones that they depend on."""
+        if not self.piece.members:
+            return self.scope
+        needed: set[str] = set()
+        kept = set()
+        for piece in reversed(self.piece.members):
+            if wanted(piece.text) or (
+                needed and piece.text.count("\n") < SHORT_STATEMENT_ROWS and piece.variables[1] & needed
+            ):
+                kept.add(piece)
+                needed |= piece.variables[0]
+        scope = Scope(self.module, self, self.outer)
+        scope.is_partial = True
+        lowering = _lowering(scope)
+        lowering.start(*self._syntax)
+        body = [piece if piece in kept else sorted(piece.variables[1] & needed) for piece in self.piece.members]
+        lowering.function(self.node, {}, body)
+        return scope
+
+    def scopes(self, wanted: TextFilter, only: DefinitionFilter | None = None) -> Iterator[Scope]:
+        if wanted(self.piece.text) and (only is None or only(self)):
             yield self.scope
-            yield from _scopes_defined_in(self.scope, wanted)
+            yield from _scopes_defined_in(self.scope, wanted, only)
 
 
 class Namespace:
@@ -149,14 +171,14 @@ class Namespace:
         assigned = self.scope.variables.get(name) if any(piece.may_bind(name) for piece in running) else None
         return assigned or self.declared(name)
 
-    def scopes(self, wanted: TextFilter) -> Iterator[Scope]:
+    def scopes(self, wanted: TextFilter, only: DefinitionFilter | None = None) -> Iterator[Scope]:
         """This scope and all those within, less the ones whose text is not wanted."""
         if any(piece.kind not in ("def", "class", "import") and wanted(piece.text) for piece in self.pieces):
             yield self.scope
-            yield from _scopes_defined_in(self.scope, wanted)
+            yield from _scopes_defined_in(self.scope, wanted, only)
         for piece in self.pieces:
             if piece.kind in ("def", "class") and wanted(piece.text):
-                yield from self._definition(piece).scopes(wanted)
+                yield from self._definition(piece).scopes(wanted, only)
 
 
 class Class(Namespace):
@@ -201,7 +223,7 @@ def all_parameters(node: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:
     return [parameter for parameter in every if isinstance(parameter, cst.Param)]
 
 
-def _scopes_defined_in(scope: Scope, wanted: TextFilter) -> Iterator[Scope]:
+def _scopes_defined_in(scope: Scope, wanted: TextFilter, only: DefinitionFilter | None = None) -> Iterator[Scope]:
     for value in scope.values:
         if type(value) is Defined:
-            yield from value.definition.scopes(wanted)
+            yield from value.definition.scopes(wanted, only)

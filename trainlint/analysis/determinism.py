@@ -14,6 +14,8 @@ from trainlint.analysis.values import AttributeStore, Call, Items, Operator, Val
 from trainlint.knowledge import libraries, models
 from trainlint.knowledge import randomness as known
 
+SWITCHES = re.compile(r"determinis|DETERMINIS|cudnn\.|sdpa?_kernel|_sdp\(")
+_KERNELS = re.compile(r"attention|Transformer|flash_attn|[cC]onv|grid_sample|ctc|CTC|scatter_add|index_add")
 _WORDS = re.compile(r"seed|determinis|reproduc", re.IGNORECASE)
 
 
@@ -48,7 +50,7 @@ def may_be_true(value: Value | None) -> bool:
 
 def determinism(run: Run) -> Determinism:
     found = Determinism()
-    for step in run:
+    for step in run.steps(SWITCHES):
         match step:
             case AttributeStore(name="deterministic") if api(step.base) == "torch.backends.cudnn":
                 found.settings.append(step)
@@ -106,7 +108,7 @@ def _kernels(run: Run) -> Iterator[Kernel]:
             yield Kernel(model.call, "sdpa", model)
         elif str(implementation).startswith("flash_attention"):
             yield Kernel(model.call, "flash", model)
-    for call in run.calls():
+    for call in run.calls(_KERNELS):
         name = called(call) or ""
         if name in known.ATTENTION_CALLS:
             yield Kernel(call, "sdpa")

@@ -163,7 +163,12 @@ class ExpressionLowering:
         if _in_place(name) and isinstance(base := call.function.base, Name | Attribute | Call):
             if not (isinstance(base, Name) and base.name in ("self", "torch")):
                 self._mutate(receiver, call)
-        elif name in CONTAINER_MUTATORS and isinstance(base := call.function.base, Name) and base.name != "self":
+        elif (
+            name in CONTAINER_MUTATORS
+            and (call.arguments or name == "sort")
+            and isinstance(base := call.function.base, Name)
+            and base.name != "self"
+        ):
             self._mutate(receiver, self.add(Opaque(call.node, self.place, [base, call])))
         elif name == "register_buffer" and isinstance(receiver, cst.Name):
             key = call.argument(0, "name")

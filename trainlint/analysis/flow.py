@@ -117,7 +117,11 @@ def calls_of(function: Function, module: Module | None = None) -> Iterator[Call]
 def in_callers(value: Value, module: Module | None = None) -> Iterator[Value]:
     """The same expression once for each call in a module, by default its own, with that call's arguments."""
     function = value.scope.function
-    if function and not value.scope.caller and not (function.outer and function.outer.caller):
+    if (
+        function
+        and not (value.scope.caller or value.scope.is_partial)
+        and not (function.outer and function.outer.caller)
+    ):
         for call in calls_of(function, module):
             if scope := follow(call):
                 yield scope.values[value.order]  # Every scope of one function is lowered in the same order.

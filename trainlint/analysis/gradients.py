@@ -8,7 +8,7 @@ from trainlint.analysis.definitions import Function
 from trainlint.analysis.dtypes import kind
 from trainlint.analysis.flow import Use, calls_of, carriers, downstream
 from trainlint.analysis.operations import operation, operation_at
-from trainlint.analysis.origin import library_bases, present, resolve
+from trainlint.analysis.origin import present, resolve
 from trainlint.analysis.project import query
 from trainlint.analysis.values import Attribute, Constant, Element, Items, Value, spelling
 from trainlint.knowledge import names
@@ -71,16 +71,16 @@ def in_model_code(value: Value) -> bool:
         function = function.outer.function
     if function is None:
         return True
-    if not _is_model_function(function):
+    if not is_model_function(function):
         return False
     callers = [call.scope.function for call in calls_of(function)] if not function.owner else []
-    return not callers or any(caller is None or _is_model_function(caller) for caller in callers)
+    return not callers or any(caller is None or is_model_function(caller) for caller in callers)
 
 
-def _is_model_function(function: Function) -> bool:
+def is_model_function(function: Function) -> bool:
     owner = function.owner
-    if owner and (
-        names.NOT_MODEL_CLASS.search(owner.name) or any(map(names.NOT_MODEL_CLASS.search, library_bases(owner)))
+    if owner and names.NOT_MODEL_CLASS.search(
+        owner.piece.text.partition("class ")[2].partition(":")[0].replace("Mixin", "")
     ):
         return False
     if function.name == "forward":

@@ -9,11 +9,13 @@ from trainlint.analysis.constants import number
 from trainlint.analysis.flow import Use
 from trainlint.analysis.operations import Operation, operation_at
 from trainlint.analysis.origin import origin, present
+from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value, outermost, spelling
 from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 
 LOGS = ("log", "log1p")
+CALLS_A_LOG_HELPER = Trigger(r"(?:log|entropy|nll|ln|loss|kl)(?:_\w+)?\((?<!self\.log\()(?<!softmax\()")
 LARGEST_EPSILON = 1e-3
 UNKNOWN_EPSILON = 1e-8
 _TRANSPARENT = known.SAME_ELEMENTS - {"detach"} | known.words("dropout")

@@ -170,13 +170,12 @@ def _narrows(use: Use) -> bool:
 def path_to_softmax(fill: Fill, start: list[Use]) -> list[Use]:
     """The path, extended to the softmax that reads it where there is one."""
     last = start[-1].operation.value if start else fill.operation.value
-    for use in downstream(
-        last,
-        lambda use: carries_fill(use) or (use.operation.name in ("mul", "div") and use.operand == "input"),
-    ):
-        if use.operation.name in ("softmax", "log_softmax") and use.operand == "input":
-            return [*start, *use.path()]
-    return start
+    later = downstream(
+        last, lambda use: carries_fill(use) or (use.operation.name in ("mul", "div") and use.operand == "input")
+    )
+    paths = [use.path() for use in later if use.operation.name in ("softmax", "log_softmax") and use.operand == "input"]
+    # Where an optional step adds another mask, the longer way is the one on which a row can be lost.
+    return [*start, *max(paths, key=len, default=[])]
 
 
 def is_upcast(fill: Fill) -> bool:

@@ -155,4 +155,4 @@ def spellings(name: str) -> list[str]:
     """The words with which source code can name the operation."""
     functions = [name, *(synonym for synonym, canonical in known.SYNONYMS.items() if canonical == name)]
     layers = [layer for layer, applied in known.LAYERS.items() if applied.operation == name]
-    return [*functions, *(function + "_" for function in functions), *layers]
+    return [*functions, *layers]

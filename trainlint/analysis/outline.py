@@ -14,17 +14,20 @@ import libcst as cst
 from cachetools import LRUCache, cached
 
 from trainlint import syntax
+from trainlint.analysis.nesting import TOO_DEEP, is_too_deep
 from trainlint.analysis.positions import Positions
 from trainlint.errors import Unreadable
 from trainlint.findings import Position
 
-TOO_DEEP = "the code is nested too deeply to analyse"
+LONG_FUNCTION_ROWS = 40
 _INDENTING_FORM_FEED = re.compile(r"^[ \t\f]*\f", re.MULTILINE)  # LibCST counts it as indentation.
 Kind = Literal["def", "class", "import", "assignment", "call", "code"]
 
 
 class _Tree:
     def __init__(self, text: str) -> None:
+        if is_too_deep(text):
+            raise RecursionError
         self.module = cst.parse_module(text)
         self.size = len(text)
 
@@ -51,6 +54,8 @@ class Chunk:
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         try:
             tree = _parse(_INDENTING_FORM_FEED.sub("", self._text) if "\f" in self._text else self._text)
+        except RecursionError as error:
+            raise Unreadable(TOO_DEEP, 1 + self._nested + self._rows_above) from error
         except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
             row = getattr(error, "raw_line", 1 + self._nested) + self._rows_above
             raise Unreadable("LibCST cannot parse this statement", row) from error
@@ -88,13 +93,31 @@ class Piece:
     kind: Kind
     text: str
     source: Chunk | tuple[Parsed, Sequence[cst.BaseStatement]]
-    """For a class, only the header needs to be there."""
+    """Where there are members, only the header needs to be there."""
     names: tuple[str, ...] | None = None
     """What it binds; `None` for any word in its text."""
     members: list[Piece] = field(default_factory=list)
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         return self.source.statements() if isinstance(self.source, Chunk) else self.source
+
+    @cached_property
+    def variables(self) -> tuple[set[str], set[str]]:
+        """The names that an indented statement reads, and those that it assigns or changes."""
+        read, written = set(), set()
+        for node in ast.walk(syntax.parse("if 1:\n" + self.text)):
+            match node:
+                case ast.Name(ctx=ast.Load()):
+                    read.add(node.id)
+                case ast.Name(id=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                    written.add(name)
+                case ast.alias():
+                    written.add(node.asname or node.name)
+                case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
+                    written.add(name)
+                case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))) if name != "self":
+                    written.add(name)
+        return read, written
 
     def may_bind(self, name: str) -> bool:
         if self.names is not None:
@@ -126,8 +149,8 @@ def _outline_newer_syntax(text: str, error: SyntaxError) -> list[Piece]:
         raise refusal from error
     try:
         parsed, statements = Chunk(text, 1).statements()
-    except Unreadable:
-        raise refusal from error
+    except Unreadable as failure:
+        raise (failure if str(failure) == TOO_DEEP else refusal) from error
     return [piece_of(statement, parsed) for statement in statements]
 
 
@@ -161,9 +184,10 @@ def _cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[P
             case _ if len(group) > 1:
                 yield Piece("code", text, chunk)
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                yield Piece("def", text, chunk, (node.name,))
+                piece = Piece("def", text, chunk, (node.name,))
+                yield _opened(node, piece, lines, nested) if text.count("\n") > LONG_FUNCTION_ROWS else piece
             case ast.ClassDef():
-                yield _class_piece(node, Piece("class", text, chunk, (node.name,)), lines, nested)
+                yield _opened(node, Piece("class", text, chunk, (node.name,)), lines, nested)
             case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.AnnAssign(value=None):
                 pass
             case ast.Expr():
@@ -177,13 +201,26 @@ def _cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[P
                 yield Piece("import" if _only_imports(node) else "code", text, chunk)
 
 
-def _class_piece(node: ast.ClassDef, piece: Piece, lines: list[str], nested: bool) -> Piece:
+def _opened(
+    node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef, piece: Piece, lines: list[str], nested: bool
+) -> Piece:
     first, body_row = _first_row(node, lines), _first_row(node.body[0], lines)
     indent = lines[node.body[0].lineno - 1][: node.body[0].col_offset]
     if not indent.strip(" \t\f@"):
         piece.source = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
-        piece.members = list(_cut(node.body, lines, nested=True))
+        piece.members = list(
+            _cut(node.body, lines, nested=True) if piece.kind == "class" else _cut_code(node.body, lines)
+        )
     return piece
+
+
+def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
+    """A long function is parsed by statement, so that an edit, or a question about one attribute, costs only those."""
+    for group in _sharing_lines(body):
+        if not (isinstance(group[-1], ast.Expr) and isinstance(group[-1].value, ast.Constant)):
+            first = _first_row(group[0], lines)
+            text = "\n".join(lines[first - 1 : group[-1].end_lineno])
+            yield Piece("code", text, Chunk(text, first, nested=True))
 
 
 def _sharing_lines(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:

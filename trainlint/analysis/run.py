@@ -13,7 +13,8 @@ import libcst as cst
 
 from trainlint.analysis.constants import reachable
 from trainlint.analysis.definitions import Function, Module
-from trainlint.analysis.origin import api, callee_class, class_member, follow, resolve, target
+from trainlint.analysis.origin import Target, api, callee_class, class_member, follow, resolve, target
+from trainlint.analysis.relevance import leads_to
 from trainlint.analysis.scope import Scope
 from trainlint.analysis.values import (
     Attribute,
@@ -97,12 +98,20 @@ class Walk(ABC):
         return self._visits[function] <= MAX_VISITS and len(self._visits) <= MAX_SCOPES
 
 
-class Run(Walk):
-    """A script from its start, with the hooks and callbacks that a framework would call."""
+class Run:
+    """A script from its start. Each question names its words, and only code that leads to them is read."""
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        super().__init__()
+        self._walks: dict[re.Pattern[str], _ScriptWalk] = {}
+
+    def steps(self, about: re.Pattern[str]) -> _ScriptWalk:
+        if about not in self._walks:
+            self._walks[about] = _ScriptWalk(self.module, about)
+        return self._walks[about]
+
+    def calls(self, about: re.Pattern[str]) -> Iterator[Call]:
+        return self.steps(about).calls()
 
     def start_of_work(self) -> Value | None:
         """The script's first call beyond the standard library, where a statement before it would run once."""
@@ -116,10 +125,23 @@ class Run(Walk):
 
         With `whatever_the_name`, so might any foreign function that is called for its effect alone.
         """
-        return any(self._may_hide(call, words, whatever_the_name) for call in self.calls())
+        walk = self.steps(words)
+        return any(walk.may_hide(call, words, whatever_the_name) for call in walk.calls())
 
-    def _may_hide(self, call: Call, words: re.Pattern[str], whatever_the_name: bool) -> bool:
-        if found := target(call):
+
+class _ScriptWalk(Walk):
+    """With the hooks and callbacks that a framework would call."""
+
+    def __init__(self, module: Module, about: re.Pattern[str]) -> None:
+        self.module = module
+        self._about = about
+        super().__init__()
+
+    def _admit(self, function: Function) -> bool:
+        return leads_to(function, self._about) and super()._admit(function)
+
+    def may_hide(self, call: Call, words: re.Pattern[str], whatever_the_name: bool) -> bool:
+        if found := self._target(call):
             return call not in self._followed and words.search(found.function.piece.text) is not None
         callee = resolve(call.function)
         package = _package(call)
@@ -135,21 +157,29 @@ class Run(Walk):
         return (for_effect and whatever_the_name) or any(map(words.search, [spelling(call), *call.keywords]))
 
     def _start(self) -> Iterator[Value]:
-        for module in _imported_set_up(self.module):
+        for module in _imported_set_up(self.module) if self._about.search("manual_seed deterministic") else ():
             yield from self._walk(module.scope)
         yield from self._walk(self.module.scope)
 
     def _started_by(self, call: Call) -> Iterator[Scope]:
-        if found := target(call):
+        if found := self._target(call):
             if self._admit(found.function) and (scope := follow(call)):
                 self._followed.add(call)
                 yield scope
         else:
             yield from self._callbacks(call)
-        if cls := callee_class(call):
+        if spelling(call)[:1].isupper() and (cls := callee_class(call)):
             for hook in (class_member(cls, name) for name in HOOKS):
                 if isinstance(hook, Function) and hook.receiver and not self._visits[hook] and self._admit(hook):
                     yield hook.scope_with({hook.receiver: call}, call)
+
+    def _target(self, call: Call) -> Target | None:
+        """Finding out what `a.b.c()` runs costs a constructor, and is worth it only for some names."""
+        callee = call.function
+        is_deep = isinstance(callee, Attribute) and not isinstance(callee.base, Name | Call)
+        return (
+            None if is_deep and not re.search(r"train|fit|run|setup|load|seed|main", spelling(call)) else target(call)
+        )
 
     def _callbacks(self, call: Call) -> Iterator[Scope]:
         """`mp.spawn(worker)`, `fire.Fire(main)`. What a loader runs in its workers is not the run's own."""

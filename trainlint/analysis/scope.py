@@ -32,6 +32,7 @@ class Scope:
         self.values: list[Value] = []
         self.returns: list[Value] = []
         self.is_generator = False
+        self.is_partial = False
         self.bindings: dict[str, list[tuple[int, Value]]] = defaultdict(list)
         """Every assignment to a variable or to `variable.attribute`, with its order."""
         self.variables = Variables()

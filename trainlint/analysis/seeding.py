@@ -13,9 +13,11 @@ from trainlint.analysis.origin import called, origin, present
 from trainlint.analysis.project import query
 from trainlint.analysis.run import Run
 from trainlint.analysis.training import library_class
-from trainlint.analysis.values import Attribute, Call, Constant, Opaque, Operator, Value
+from trainlint.analysis.values import Attribute, Call, Constant, Opaque, Operator, Value, spelling
 from trainlint.knowledge import randomness as known
 
+_SEEDS = re.compile(r"[sS]eed|Trainer\b|LightningCLI|full_determinism")
+_LOADERS = re.compile(r"DataLoader")
 SEEDING_WORDS = re.compile(r"seed|determinis|reproduc|rng_state", re.IGNORECASE)
 
 
@@ -31,14 +33,14 @@ class Seed:
 def seeds(run: Run) -> Iterator[Seed]:
     fixed: set[str] = set()
     free_draws: set[Value] = set()
-    for call in run.calls():
+    for call in run.calls(_SEEDS):
         if (
             (generator := known.DRAWS.get(called(call) or ""))
             and generator not in fixed
             and "generator" not in call.keywords
         ):
             free_draws.add(call)
-        seeder = known.SEEDERS.get(called(call) or "") or known.SEEDERS.get(library_class(call, known.SEEDERS) or "")
+        seeder = known.SEEDERS.get(library_class(call, known.SEEDERS) or "")
         if seeder is None:
             continue
         argument = call.argument(0, *seeder.keywords) if seeder.keywords else None
@@ -78,9 +80,13 @@ def _entropy(value: Value, free_draws: frozenset[Value]) -> tuple[Value, str] | 
     return None
 
 
+def loaders(run: Run) -> Iterator[Call]:
+    return (call for call in run.calls(_LOADERS) if spelling(call).endswith("Loader"))
+
+
 def shuffles(run: Run) -> Iterator[Call]:
     """The loaders whose order comes from torch's global generator."""
-    for call in run.calls():
+    for call in loaders(run):
         if library_class(call, (known.DATA_LOADER,)) and not call.unpacked and _draws_order(call):
             yield call
 

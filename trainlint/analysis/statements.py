@@ -9,7 +9,7 @@ from libcst.helpers import get_full_name_for_node
 
 from trainlint.analysis import definitions
 from trainlint.analysis.expressions import ExpressionLowering, operator_name
-from trainlint.analysis.outline import Parsed, piece_of
+from trainlint.analysis.outline import Parsed, Piece, piece_of
 from trainlint.analysis.scope import Arm, Variables
 from trainlint.analysis.values import (
     Choice,
@@ -32,8 +32,16 @@ class Lowering(ExpressionLowering):
     def start(self, parsed: Parsed, statement: cst.CSTNode) -> None:
         self.place = Place(self.scope, parsed, statement, None)
 
-    def function(self, node: cst.FunctionDef | cst.Lambda, arguments: Mapping[str, Value | None]) -> None:
-        """`arguments` maps a parameter to its argument, or to `None` where the call leaves it to its default."""
+    def function(
+        self,
+        node: cst.FunctionDef | cst.Lambda,
+        arguments: Mapping[str, Value | None],
+        body: Sequence[Piece | list[str]],
+    ) -> None:
+        """`arguments` maps a parameter to its argument, or to `None` where the call leaves it to its default.
+
+        A `body` stands in for the node's own. In it, a statement that is left out is the names that it assigns.
+        """
         for parameter in definitions.all_parameters(node):
             name = parameter.name.value
             default = self.lower(parameter.default) if parameter.default else None
@@ -41,8 +49,20 @@ class Lowering(ExpressionLowering):
             self.bind(name, self.add(Parameter(parameter, self.place, name, default, argument)))
         if isinstance(node, cst.Lambda):
             self.scope.returns.append(self.lower(node.body))
-        elif self.block(node.body.body) and self.scope.returns:
-            self.scope.returns.append(self.add(Constant(node.name, self.place, None)))
+            return
+        header = self.place
+        goes_on = all([self._piece(piece) for piece in body]) if body else self.block(node.body.body)  # noqa: C419
+        if goes_on and self.scope.returns:
+            self.scope.returns.append(self.add(Constant(node.name, header._replace(region=self.place.region), None)))
+
+    def _piece(self, piece: Piece | list[str]) -> bool:
+        if isinstance(piece, list):
+            for name in piece:
+                self.bind(name, self.add(Opaque(self.place.statement, self.place, [])))
+            return True
+        parsed, statements = piece.statements()
+        self.place = self.place._replace(parsed=parsed)
+        return self.block(statements)
 
     def block(self, statements: Iterable[cst.CSTNode]) -> bool:
         goes_on = True

@@ -78,14 +78,14 @@ def alignment(loss: Operation) -> Alignment:
     return Alignment(logits, labels, None, [])
 
 
-def track(value: Value, logits: bool = False, ignoring: bool = False, any_index: bool = False) -> Track:
+def track(value: Value, logits: bool = False, ignoring: bool = False, any_index: bool = False, depth: int = 0) -> Track:
     """With `ignoring`, positions that are set to an ignored label still count as the same tokens.
 
     With `any_index`, every selection is passed, and the offset means nothing.
     """
     found = Track(origin(value))
     while len(found.steps) < 60 and (
-        before := _step_back(found, logits, ignoring) or (any_index and _selected_from(found.root))
+        before := _step_back(found, logits, ignoring, depth) or (any_index and _selected_from(found.root))
     ):
         found.steps.append(found.root)
         found.root = origin(before)
@@ -97,12 +97,14 @@ def _selected_from(value: Value) -> Value | None:
     return step.input if step and step.name == "getitem" and not isinstance(constant(step["index"]), str) else None
 
 
-def _step_back(found: Track, logits: bool, ignoring: bool) -> Value | None:
+def _step_back(found: Track, logits: bool, ignoring: bool, depth: int) -> Value | None:
     value = found.root
     if isinstance(value, Choice):
         options = present(value)
         tracks = (
-            [track(option, logits, ignoring) for option in options] if len(options) < 4 and value not in options else []
+            [track(option, logits, ignoring, depth=depth + 1) for option in options]
+            if len(options) < 4 and depth < 2 and value not in options
+            else []
         )
         same = all(
             (identity(each.root), each.offset) == (identity(tracks[0].root), tracks[0].offset) for each in tracks

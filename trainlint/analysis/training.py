@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
@@ -13,12 +14,16 @@ from trainlint.analysis.values import Attribute, Call, Constant, Opaque, Value, 
 from trainlint.knowledge import libraries, models
 from trainlint.knowledge.dtypes import HALVES
 
+_TRAINS = re.compile(r"backward\(|\.fit\(|[tT]rainer\.train\(")
+_LOADS = re.compile(r"from_pretrained|from_config|Model\(|For[A-Z]\w+\(")
+_SETS_PRECISION = re.compile(r"fp16|bf16|precision|autocast")
+
 
 def library_class(value: Value, names: Container[str]) -> str | None:
     """Which of the named library classes a call builds, itself or as a base of the project's own."""
     if not isinstance(value, Call):
         return None
-    cls = callee_class(value)
+    cls = callee_class(value) if spelling(value)[:1].isupper() else None
     candidates = sorted(library_bases(cls)) if cls else [called(value) or ""]
     return next((name for name in candidates if name in names), None)
 
@@ -31,7 +36,7 @@ def receiver_of(call: Call, *methods: str) -> Value | None:
 def first_training_step(run: Run) -> Call | None:
     """A backward pass, or the call that hands the loop to a trainer."""
     trainers = libraries.TRAINERS | libraries.LIGHTNING_RUNNERS
-    for call in run.calls():
+    for call in run.calls(_TRAINS):
         trainer = receiver_of(call, "train", "fit")
         if spelling(call) == "backward" or (
             trainer and any(library_class(each, trainers) for each in objects(trainer))
@@ -57,7 +62,7 @@ class LoadedModel:
 
 
 def loaded_models(run: Run) -> Iterator[LoadedModel]:
-    for call in run.calls():
+    for call in run.calls(_LOADS):
         name = called(call) or ""
         owner, _, method = name.rpartition(".")
         cls = owner if method in models.LOADING_METHODS else name
@@ -82,7 +87,7 @@ def _names_of(source: Value | None) -> list[str]:
 
 def half_settings(run: Run) -> Iterator[tuple[Value, str]]:
     """Each place that turns on mixed precision, with the dtype that it picks."""
-    for call in run.calls():
+    for call in run.calls(_SETS_PRECISION):
         name = called(call) or ""
         if name in libraries.TRAINER_SETTINGS:
             for keyword, dtype in (("fp16", "float16"), ("bf16", "bfloat16")):
@@ -119,7 +124,7 @@ def weight_casts(run: Run, model: LoadedModel) -> Iterator[tuple[Value, str]]:
     """Each place that gives the model's weights a dtype."""
     if (setting := model.setting("dtype", "torch_dtype")) and (dtype := sole_dtype(setting)):
         yield setting, dtype
-    for call in run.calls():
+    for call in run.calls(_LOADS):
         subject, cast = receiver_of(call, "half", "bfloat16", "float", "to"), operation_at(call)
         if subject and cast and model.call in objects(subject):
             asked = (sole_dtype(each) for operand in call.inputs[1:] for each in present(operand) if named_dtype(each))

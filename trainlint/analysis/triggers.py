@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from trainlint.analysis.definitions import Module
+from trainlint.analysis.definitions import DefinitionFilter, Module
 from trainlint.analysis.scope import Scope
 from trainlint.analysis.values import Attribute, Call, Name, spelling
 
@@ -19,10 +19,13 @@ _ALIAS_BEFORE = re.compile(
     r"""^(?:(\w+)|\ {4}([A-Z_]+)|[ \t]+self\.(\w+)) [ ]*(?::[^=\n]+)?=(?!=) | register_buffer\(\s*["'](\w+)""",
     re.MULTILINE | re.VERBOSE,
 )
+_WRAPS = re.compile(r"(?:Sequential|partial|tensor|Buffer|register_buffer|float|finfo|full)\(|= ?\(")
+"""An object that is merely built with something does not become another name for it."""
 _ALIAS_REACH = 400
 
 
-def _enabled() -> bool:
+@cache
+def triggers_enabled() -> bool:
     return not os.environ.get("TRAINLINT_NO_TRIGGERS")
 
 
@@ -34,14 +37,20 @@ def _word(word: str) -> re.Pattern[str]:
 
 def _function(word: str) -> str:
     """The word as a function of a tensor library, not as prose, a variable or a logger's method."""
-    not_ours = "".join(rf"(?<!\b{owner}\.{word})" for owner in ("self", "math", "np", "logger", "wandb"))
-    return rf"{word}\b(?:(?<=\.{word}){not_ours}|(?<![\w.]{word})(?<!def {word})(?=\(| as \w)|(?<== {word})$)"
+    not_ours = "".join(rf"(?<!\b{owner}\.{word})" for owner in ("self", "math", "np", "logger", "wandb", "super\\(\\)"))
+    as_member, as_name = rf"(?<=\.{word}){not_ours}_?\b", rf"(?<![\w.]{word})(?<!def {word})(?=_?\(| as \w)"
+    return rf"{word}(?:{as_member}|{as_name}|(?<== {word})$)"
 
 
 class Trigger:
-    def __init__(self, *patterns: str | re.Pattern[str], names: tuple[str, ...] = ()) -> None:
+    """Holds where any of its patterns occurs, and every trigger that it `needs` holds in the same definition."""
+
+    def __init__(
+        self, *patterns: str | re.Pattern[str], names: tuple[str, ...] = (), needs: tuple[Trigger, ...] = ()
+    ) -> None:
         self._patterns = [re.compile(pattern) for pattern in patterns]
         self._names = names
+        self._needs = needs
 
     @staticmethod
     def words(*names: str) -> Trigger:
@@ -50,24 +59,34 @@ class Trigger:
     @staticmethod
     @lru_cache(maxsize=256)
     def functions(*names: str) -> Trigger:
-        return Trigger(*(re.compile(_function(name), re.MULTILINE) for name in names), names=names)
+        """Each also stands for its in-place form."""
+        patterns = [re.compile(_function(name), re.MULTILINE) for name in names]
+        return Trigger(*patterns, names=(*names, *(name + "_" for name in names)))
 
     def __or__(self, other: Trigger) -> Trigger:
         return Trigger(*self._patterns, *other._patterns, names=(*self._names, *other._names))
 
+    def __and__(self, other: Trigger) -> Trigger:
+        return Trigger(*self._patterns, names=self._names, needs=(*self._needs, other))
+
     def occurs_in(self, text: str) -> bool:
-        return not _enabled() or any(pattern.search(text) for pattern in self._patterns)
+        holds = any(pattern.search(text) for pattern in self._patterns) and all(
+            each.occurs_in(text) for each in self._needs
+        )
+        return holds or not triggers_enabled()
 
-    def scopes(self, module: Module) -> Iterator[Scope]:
+    def scopes(self, module: Module, only: DefinitionFilter | None = None) -> Iterator[Scope]:
         """Those that hold the trigger, or a name that the file gives to something with the trigger in it."""
-        return module.scopes(self._with_aliases(module).occurs_in)
+        trigger = self._with_aliases(module)
+        return module.scopes(trigger.occurs_in, only) if trigger else iter(())
 
-    def calls(self, module: Module, any_callee: bool = False) -> Iterator[Call]:
+    def calls(self, module: Module, any_callee: bool = False, only: DefinitionFilter | None = None) -> Iterator[Call]:
         """The calls that may be of one of the trigger's words."""
         trigger = self._with_aliases(module)
-        for scope in module.scopes(trigger.occurs_in):
+        takes_all = any_callee or not triggers_enabled()
+        for scope in self.scopes(module, only):
             for value in scope.values:
-                if type(value) is Call and (any_callee or not _enabled() or trigger._may_name(value)):
+                if type(value) is Call and trigger and (takes_all or trigger._may_name(value)):
                     yield value
 
     def _may_name(self, call: Call) -> bool:
@@ -75,16 +94,19 @@ class Trigger:
         is_local = not isinstance(callee, Name | Attribute) or callee.target is not None
         return is_local or spelling(callee) in self._names
 
-    def _with_aliases(self, module: Module) -> Trigger:
-        answers = module.project.answers
-        key = (module, *self._patterns)
-        if key not in answers:
-            text = module.document.text
-            present = [pattern for pattern in self._patterns if pattern.search(text)]
-            aliases = {name for pattern in present for match in pattern.finditer(text) for name in _aliases(match)}
-            answers[key] = Trigger(*present, *map(_word, aliases), names=(*self._names, *aliases))
-        found: Trigger = answers[key]
-        return found
+    def _with_aliases(self, module: Module) -> Trigger | None:
+        answers, text = module.project.answers, module.document.text
+        if (module, self) not in answers:
+            for pattern in self._patterns:
+                if (module, pattern) not in answers:
+                    found = list(pattern.finditer(text))
+                    answers[module, pattern] = {name for match in found for name in _aliases(match)} if found else None
+            present = [pattern for pattern in self._patterns if answers[module, pattern] is not None]
+            aliases = {name for pattern in present for name in answers[module, pattern]}
+            expanded = Trigger(*present, *map(_word, aliases), names=(*self._names, *aliases), needs=self._needs)
+            answers[module, self] = expanded if present or not triggers_enabled() else None
+        known: Trigger | None = answers[module, self]
+        return known
 
 
 def _aliases(match: re.Match[str]) -> Iterator[str]:
@@ -94,5 +116,7 @@ def _aliases(match: re.Match[str]) -> Iterator[str]:
         yield renamed[1]
     for assignment in _ALIAS_BEFORE.finditer(text, max(0, at - _ALIAS_REACH), at):
         between = text[assignment.start() : at]
-        if "\n" not in between or between.count("(") + between.count("[") > between.count(")") + between.count("]"):
+        is_argument = "(" in between and not _WRAPS.search(between)
+        is_open = between.count("(") + between.count("[") > between.count(")") + between.count("]")
+        if not is_argument and ("\n" not in between or is_open):
             yield next(filter(None, assignment.groups()))

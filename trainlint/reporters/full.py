@@ -14,6 +14,7 @@ from trainlint.workspace import Workspace
 MAX_FRAME_ROWS = 6
 MAX_FRAME_COLUMNS = 200
 GUTTER = "bold blue"
+_FIX_NOTES = {None: ("", ""), True: ("; the fix holds", "green"), False: ("; the fix does not hold", "red")}
 STYLES = {
     "error": "bold red",
     "warning": "bold yellow",
@@ -72,11 +73,12 @@ def _evidence(verdict: Verdict) -> Iterator[Text]:
         printable(f" on {verdict.device}: {verdict.reason}"),
     )
     if any(trial.witness for trial in verdict.precisions.values()):
-        for precision, (outcome, witness) in verdict.precisions.items():
+        for precision, (outcome, witness, fix_holds) in verdict.precisions.items():
             yield Text.assemble(
                 f"    {precision:<9}",
                 (f"{outcome:<13}" if witness else outcome, STYLES[outcome].removeprefix("bold ")),
                 printable(witness or ""),
+                _FIX_NOTES[fix_holds],
             )
     for assumption in verdict.assumptions:
         yield Text(f"    assuming {printable(assumption)}", "dim")

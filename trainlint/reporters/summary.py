@@ -14,17 +14,25 @@ def closing_lines(findings: Sequence[Finding], files: int, fixed: int) -> Iterat
     if fixed:
         yield f"Fixed {counted(fixed, 'finding')}."
     yield f"{counted(len(findings), 'finding') if findings else 'No findings'} in {counted(files, 'file')}."
-    verdicts = Counter(finding.probe.outcome for finding in findings if finding.probe)
-    if verdicts:
-        yield (
-            "Probe: "
-            + ", ".join(f"{verdicts[name]} {name}" for name in ("confirmed", "dismissed", "inconclusive"))
-            + "."
-        )
+    yield from _verdict_table(findings)
     safe, every = (sum(is_fixable(finding, unsafe) for finding in findings) for unsafe in (False, True))
     offers = [f"{safe} with --fix"] * bool(safe) + [f"{every} with --fix --unsafe-fixes"] * (every > safe)
     if offers:
         yield f"Fixable: {', '.join(offers)}."
+
+
+def _verdict_table(findings: Sequence[Finding]) -> Iterator[str]:
+    counts: Counter[tuple[str, str]] = Counter(
+        (f"{each.code} {each.name}", each.probe.outcome) for each in findings if each.probe
+    )
+    rules = sorted({rule for rule, _ in counts})
+    if not rules:
+        return
+    outcomes = ("confirmed", "dismissed", "inconclusive")
+    rows = [(rule, *(counts[rule, outcome] for outcome in outcomes)) for rule in rules]
+    totals = ("all", *(sum(counts[rule, outcome] for rule in rules) for outcome in outcomes))
+    for name, *cells in (("", *outcomes), *rows, totals):
+        yield f"  {name:<{max(map(len, rules))}}" + "".join(f"{cell:>14}" for cell in cells)
 
 
 def write_statistics(findings: Sequence[Finding], as_json: bool, stream: TextIO) -> None:
