@@ -43,25 +43,11 @@ def test_labels_shifted_again_by_the_transformers_trainer(project):
 
 
 def test_only_causal_models_with_wrong_targets_are_reported(project):
-    events = trace(project, "labels_models").events
+    traced = trace(project, "labels_models")
+    events = traced.events
     assert [each["step"] for each in events] == [1, 2, 3]
     assert [each["kind"] for each in events] == [comment_at(each) for each in events]
-
-
-def test_a_static_finding_about_labels_is_confirmed(project):
-    source = """
-        import torch
-        import torch.nn.functional as F
-        from transformers import GPT2Config, GPT2LMHeadModel
-
-        model = GPT2LMHeadModel(GPT2Config(vocab_size=50, n_embd=16, n_layer=1, n_head=2))
-        batch = {"input_ids": torch.randint(50, (4, 12))}
-        logits = model(batch["input_ids"]).logits
-        F.cross_entropy(logits.view(-1, 50), batch["input_ids"].view(-1)).backward()
-    """
-    project.write("train.py", source)
-    [probe] = [each["probe"] for each in trace(project, None).findings if each["code"] == "TRN301"]
-    assert (probe["verdict"], probe["reason"]) == ("confirmed", "in real batches the targets equal the inputs")
+    assert [each["probe"]["verdict"] for each in traced.findings if each["code"] == "TRN302"] == ["confirmed"]
 
 
 def test_workers_that_repeat_each_other(project):

@@ -87,6 +87,23 @@ def test_memory_does_not_grow_with_steps_and_trainlint_is_not_imported(project):
     assert int(traced.out) < 500
 
 
+def test_steps_add_up_over_optimizers_that_follow_each_other_and_not_over_those_that_take_turns(project):
+    source = """
+        import torch
+
+        weight = torch.ones(1, requires_grad=True)
+        for fold in range(9):
+            pair = torch.optim.SGD([weight]), torch.optim.SGD([weight])
+            for batch in range(2):
+                print(fold, batch)
+                for optimizer in pair:
+                    weight.sum().backward()
+                    optimizer.step()
+    """
+    project.write("train.py", source)
+    assert trace(project, None, options=("--steps", 3)).out == "0 0\n0 1\n1 0\n"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -42,7 +42,7 @@ def events(recording: Recording, spans: Spans) -> Iterator[Event]:
         tuple(Related(where, text) for where, text in related.items() if where != span),
         {
             "operator": failing["operator"],
-            "pass": "backward" if failing["node"] else "forward",
+            "pass": None if _was_given(failing) else "backward" if failing["node"] else "forward",
             "module": failing["module"],
             "operands": [operand_text(operand) for operand in failing["operands"]],
         },
@@ -71,7 +71,8 @@ def _story(failure: Failure, blamed: Moment, recording: Recording) -> str:
     if source["operator"] == BATCH:
         return f"a batch from this loader holds {kind}"
     if _was_given(source):
-        maker = "compiled code or outside torch" if "compiled" in recording.unseen else "outside torch's operators"
+        makers = ["compiled code"] * ("compiled" in recording.unseen) + ["another rank"] * (len(recording.trainers) > 1)
+        maker = " or ".join([*makers, "outside torch"])
         return f"a tensor that comes from {maker} already holds {kind} when it is first read here"
     dtype = dtype_text(source["result"]["dtype"])
     return f"{_operator(source)} gives {kind} in {dtype}" + " from finite operands" * bool(source["operands"])

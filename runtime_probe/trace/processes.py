@@ -7,10 +7,14 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
+JANITORS = (b"multiprocessing.resource_tracker", b"torch_shm_manager")
+"""They free the semaphores and shared memory of processes that have died, and then end by themselves."""
+JANITOR_SECONDS = 3
 
 
 class Descendants:
@@ -36,7 +40,13 @@ class Descendants:
         while running := self.alive() - frozen:
             _send(running, signal.SIGSTOP)
             frozen |= running
-        _send(frozen, signal.SIGKILL)
+        janitors = set(filter(_is_janitor, frozen))
+        _send(frozen - janitors, signal.SIGKILL)
+        _send(janitors, signal.SIGCONT)
+        deadline = time.monotonic() + JANITOR_SECONDS
+        while janitors & self.alive() and time.monotonic() < deadline:
+            time.sleep(0.02)
+        _send(janitors & self.alive(), signal.SIGKILL)
         return frozen
 
 
@@ -52,6 +62,14 @@ def _waited_for(pid: int) -> bool:
         return bool(os.waitpid(pid, 0))
     except OSError:
         return False
+
+
+def _is_janitor(pid: int) -> bool:
+    try:
+        command = Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return False
+    return any(name in command for name in JANITORS)
 
 
 def _send(pids: set[int], number: int) -> None:

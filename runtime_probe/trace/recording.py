@@ -31,12 +31,16 @@ class Recording:
         return {path: each for path, each in self.by_path.items() if each["passes"]}
 
     @property
+    def is_comparable(self) -> bool:
+        return self.ending.how in ("finished", "stopped") and bool(self.trainers) and "thread" not in self.unseen
+
+    @property
     def steps(self) -> int:
         return max((each["steps"] for each in self.processes), default=0)
 
     @property
     def device(self) -> str:
-        return ", ".join(sorted({device for each in self.processes for device in each["devices"]})) or "cpu"
+        return ", ".join(sorted({device for each in self.processes for device in each["accelerators"]})) or "cpu"
 
     @property
     def unseen(self) -> set[str]:

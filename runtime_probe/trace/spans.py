@@ -30,6 +30,8 @@ class Spans:
         first, last = self._line(path, row), self._line(path, end_row)
         start = len(first) - len(first.lstrip()) if column is None else _characters(first, column)
         end = len(last) if end_column is None else _characters(last, end_column)
+        if first.startswith("for ", start):  # Python 3.11 places the fetching of an item at the whole loop.
+            end_row, end = row, len(first)
         return Span(path, None, Position(row, start + 1), Position(end_row, end + 1))
 
     def passes_through(self, stack: Stack, span: Span) -> bool:

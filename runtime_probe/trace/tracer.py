@@ -22,8 +22,6 @@ from .launch import Command
 from .recording import Recording
 from .spans import Spans
 
-COMPLETE = ("finished", "stopped")
-
 
 def trace(
     words: Sequence[str], steps: int | None, twice: bool, as_json: bool, output_file: str | None, checker: Checker
@@ -33,11 +31,11 @@ def trace(
     with _output(output_file) as stream, tempfile.TemporaryDirectory(prefix="trainlint-") as folder:
         runs = [_record(command, Path(folder, "first"))]
         first = runs[0]
-        if twice and first.ending.how in COMPLETE and first.trainers:
+        if twice and first.is_comparable:
             runs.append(_record(command, Path(folder, "second")))
         last = runs[-1]
         errors = [f"the agent gave up\n{each['fault']}" for run in runs for each in run.processes if each["fault"]]
-        compared = len(runs) == 2 and last.ending.how in COMPLETE and bool(last.trainers) and not errors
+        compared = len(runs) == 2 and last.is_comparable and not errors
         evidence = Evidence(first, spans, compared, compare(first, last) if compared else None)
 
         events = [*non_finite.events(first, spans), *data.events(first, spans)]
@@ -65,7 +63,8 @@ def _record(command: Command, folder: Path) -> Recording:
 
 def _comparison(evidence: Evidence, runs: list[Recording]) -> str:
     if not evidence.compared:
-        return f"No comparison: the {'first' if len(runs) == 1 else 'second'} run was cut short or trained nothing."
+        which = "first" if len(runs) == 1 else "second"
+        return f"No comparison: the {which} run was cut short, or its training was not seen."
     if evidence.divergence:
         return "The two runs differ."
     return "The two runs are identical in every loss, gradient and weight."

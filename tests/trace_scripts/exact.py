@@ -30,6 +30,9 @@ for ids in DataLoader(torch.randint(50, (12, 9)), batch_size=4, shuffle=True, nu
     loss.backward()
     optimizer.step()
     show(loss, fill.grad, *(weight.grad for weight in model.parameters()))
+factors = torch.rand(9, 50, requires_grad=True)
+show(*torch.autograd.grad(factors.prod(1).sum(), factors))
+show(torch.func.vmap(torch.func.grad(torch.prod))(factors.detach()))
 with torch.inference_mode():
     show(model.eval()(ids))
 table = model[0].weight.detach()

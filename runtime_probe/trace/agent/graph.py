@@ -12,9 +12,9 @@ from .exactness import NODES, keep_node_exact
 from .watcher import Watcher
 
 
-def prepare(roots: Iterable[torch.Tensor], watcher: Watcher) -> tuple[list[torch.Tensor], int]:
+def prepare(roots: Iterable[Any], watcher: Watcher) -> tuple[list[torch.Tensor], int]:
     """Returns the tensors that will receive gradients, and the number of the oldest node."""
-    waiting: list[Any] = [root.grad_fn for root in roots if root.grad_fn]
+    waiting: list[Any] = [root.grad_fn for root in roots if getattr(root, "grad_fn", None)]
     seen, leaves, oldest = set(waiting), [], sys.maxsize
     while waiting:
         node = waiting.pop()

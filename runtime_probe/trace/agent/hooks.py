@@ -25,11 +25,12 @@ def install(settings: Settings) -> None:
     global _kernels
     _begin(settings)
     _kernels = keep_composites_exact(lambda: _session.training.watcher)
-    _observe(torch.autograd, "backward", Training.backward)
+    _observe(torch.autograd, "_engine_run_backward", Training.backward)
     _observe(torch.amp.GradScaler, "scale", Training.scale)
     _observe(torch.amp.GradScaler, "step", Training.scaler_step)
     _observe(dataloader._BaseDataLoaderIter, "__next__", Training.next_batch)
     _observe(dataloader._BaseDataLoaderIter, "_next_index", Training.next_indices)
+    _observe(torch.optim.Optimizer, "_patch_step_function", Training.new_optimizer)
     _observe_optimizers()
     worker._worker_loop = observed(worker._worker_loop, _leave_alone)
     os.register_at_fork(after_in_child=_begin_again)
@@ -64,7 +65,6 @@ def _observe_optimizers() -> None:
     wrap = torch.optim.Optimizer.profile_hook_step
 
     def wrap_and_observe(step: Function) -> Function:
-        _session.training.see_optimizer()
         return _through_session(wrap(step), Training.optimizer_step)
 
     torch.optim.Optimizer.profile_hook_step = staticmethod(wrap_and_observe)  # type: ignore[method-assign,assignment]

@@ -111,7 +111,7 @@ class Snapshot(TypedDict):
     rank: int
     steps: int
     passes: int
-    devices: list[str]
+    accelerators: list[str]
     files: list[str]
     sites: list[Site]
     failure: Failure | None

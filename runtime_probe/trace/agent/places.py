@@ -70,13 +70,13 @@ class Places:
         place = self._here()
         if node is None or (place.stack and torch.is_grad_enabled()):  # Or recomputed for a checkpoint.
             self._claim_new_nodes(place)
-            return place
+            return place if place.stack or place.compiled else self.backward_call[1]  # The engine's callbacks.
         name = node.name()
         # Writing into a view wraps the operator's own node in a later one.
         number = node._sequence_nr() - name.endswith("CopySlices")
         thread, call = self.backward_call
         made = call if name.endswith("AccumulateGrad") else self._makers[thread][number % REMEMBERED_NODES]
-        return Place(place.stack or made.stack, made.module, name, place.compiled)
+        return Place(place.stack or made.stack or call.stack, made.module, name, place.compiled)
 
     def _here(self) -> Place:
         """The nearest frames outside torch, and the nearest one of the user's own."""

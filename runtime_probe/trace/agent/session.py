@@ -82,7 +82,7 @@ class Session:
             "rank": self._rank,
             "steps": training.tape.step - 1,
             "passes": training.passes,
-            "devices": sorted(watcher.devices),
+            "accelerators": sorted(training.tape.accelerators),
             "files": project_files(),
             "sites": training.tape.sites.data(),
             "failure": watcher.alarm.failure,

@@ -24,6 +24,7 @@ class Tape:
     def __init__(self, journal: Journal | None) -> None:
         self.step = 1
         self.sites = Sites()
+        self.accelerators: set[str] = set()
         self.pending: list[tuple[Operation, Value]] = []
         self._journal = journal
         self._contents: WeakKeyDictionary[torch.UntypedStorage, Value] = WeakKeyDictionary()
@@ -71,10 +72,11 @@ class Tape:
             self._contents[storage] = value
         return value
 
-    def receive(self, tensor: torch.Tensor, place: Place) -> None:
-        """A collective writes the tensor at a time of its own, so it is measured when it is next read."""
-        known = self._contents.get(tensor.untyped_storage())
-        self._patch(tensor, Operation(RECEIVED, place, self.step, [known] if known else [], [], []))
+    def receive(self, tensors: list[torch.Tensor], place: Place) -> None:
+        """A collective writes its tensors at a time of its own, so they are measured when they are next read."""
+        sent = [known for tensor in tensors if (known := self._contents.get(tensor.untyped_storage()))]
+        for tensor in tensors:
+            self._patch(tensor, Operation(RECEIVED, place, self.step, sent, [], []))
 
     def forget(self, tensor: torch.Tensor) -> None:
         self._contents.pop(tensor.untyped_storage(), None)
@@ -106,6 +108,8 @@ class Tape:
 
     def _measure(self, tensor: torch.Tensor, storage: torch.UntypedStorage) -> Value:
         value = Value(tensor.dtype, tensor.shape, tensor.nbytes == storage.nbytes() and _spans(tensor, storage))
+        if not tensor.is_cpu:
+            self.accelerators.add(tensor.device.type)
         if self._journal:
             self._digests.append((value, digest(tensor)))
         if tensor.dtype in FLOATS:

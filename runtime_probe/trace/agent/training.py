@@ -47,6 +47,10 @@ class Training:
         return bool(self.passes or self.tape.pending or self.tape.sites.data())
 
     def backward(self, proceed: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("accumulate_grad"):  # `autograd.grad`, which trains nothing by itself.
+            with self.watcher.own_work():
+                graph.prepare(tensors, self.watcher)
+            return proceed(tensors, *args, **kwargs)
         nested = torch._C._current_autograd_node() is not None  # Inside a reentrant checkpoint.
         with self._differentiating(tensors, nested) if nested or self._is_watched() else nullcontext():
             result = proceed(tensors, *args, **kwargs)
@@ -63,12 +67,10 @@ class Training:
         losses: list[Value] = []
         with watcher.own_work():
             places.backward_call = threading.get_ident(), outer_call[1] if nested else places.of_hook()
-            roots = [each for each in flattened([tensors]) if isinstance(each, torch.Tensor)]
-            leaves, oldest_node = graph.prepare(roots, watcher)
+            leaves, oldest_node = graph.prepare(tensors, watcher)
             self._leaves += leaves
             if not nested:
-                losses = self._scaled[1] if self._scaled else self._read(roots)
-                watcher.devices.update(root.device.type for root in roots)
+                losses = self._scaled[1] if self._scaled else self._read(tensors)
         try:
             yield
         finally:
@@ -101,10 +103,12 @@ class Training:
         for alignment in self.watcher.labels.alignments() if self.watcher.labels else []:
             self.alignments.setdefault(repr((alignment["stack"], alignment["ahead"])), alignment)
 
-    def see_optimizer(self) -> None:
-        """Until there is one, each backward pass counts as a step."""
+    def new_optimizer(self, proceed: Function, optimizer: Any) -> Any:
+        """Until there is one, each backward pass counts as a step. Optimizers that take turns share their steps."""
         if not self._has_optimizer:
             self._has_optimizer, self.tape.step = True, 1
+        self._steps.setdefault(optimizer, self.tape.step - 1)
+        return proceed(optimizer)
 
     def optimizer_step(self, proceed: Function, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """The update counts as one operation: watching its parts would cost more than they tell."""

@@ -34,7 +34,6 @@ class Watcher(TorchDispatchMode):
         self.labels: Labels | None = Labels()
         """Set during the passes whose labels and inputs are examined."""
         self.unseen: set[Literal["compiled", "subclass", "thread"]] = set()
-        self.devices: set[str] = set()
         self.fault: str | None = None
         self.active = True
         self._scalars: list[tuple[Value, int, int | None]] = []
@@ -126,8 +125,7 @@ class Watcher(TorchDispatchMode):
                 self.tape.forget(tensor)
             return None
         if operator.communicates:
-            for tensor in filter(self.tape.follows, flattened(arguments.values())):
-                self.tape.receive(tensor, place)
+            self.tape.receive(list(filter(self.tape.follows, flattened(arguments.values()))), place)
             return None
         unread = operator.unread
         read = flattened([argument for name, argument in arguments.items() if name not in unread])
