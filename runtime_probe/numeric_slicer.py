@@ -29,12 +29,14 @@ from trainlint.analysis.values import (
     source_of,
     spelling,
 )
+from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
 from .program import CannotSlice, Program, literal
 from .spelling import IRRELEVANT, write
 
+USUAL_EPSILON = 1e-5
 MAX_DEPTH = 25
 MAX_INPUTS = 10
 
@@ -161,6 +163,8 @@ class NumericSlicer:
     def _special(self, found: Operation, role: str) -> str | None:
         """Operations that are run in another shape than the user's."""
         hint = given_name(found.value) or found.name
+        if role == "mask" and found.name in known.COMPARISONS and self.reduces:
+            return self._condition(found.value)
         if found.name in LOSSES:
             return self._loss(found, hint)
         if self.as_written and found.name in ("item", "numpy", "from_numpy", "tensor", "sum", "mean", "cpu"):
@@ -267,7 +271,7 @@ class NumericSlicer:
             return self.tensor(operand)
         if name in _CONDITIONS:
             return self._condition(operand)
-        if name in _SETTINGS or "eps" in spelling(operand).lower():
+        if name in _SETTINGS or names.EPSILON.search(spelling(operand)):
             return self._setting(operand)
         holds_mask = found.name in ("mul", "sub") and (is_mask(operand) or (role == "mask" and found.name == "sub"))
         keeps_role = found.name in known.CASTS | known.BOOLEAN_RESULTS and name == "input"
@@ -277,6 +281,9 @@ class NumericSlicer:
 
     def _setting(self, operand: Value) -> str:
         """A bound or an epsilon. To leave it free would be to invent the failure."""
+        if names.EPSILON.search(spelling(operand)) and number(operand) is None and self.reduces:
+            self.program.assume(f"`{source_of(operand)}` is {USUAL_EPSILON:g}")
+            return literal(USUAL_EPSILON)
         known_inputs = len(self.program.inputs)
         code = self.tensor(operand)
         if any(each["role"] != "dtype" for each in self.program.inputs[known_inputs:]):

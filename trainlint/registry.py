@@ -6,7 +6,7 @@ import importlib
 import inspect
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,7 @@ class Entry:
     group: str
     module: str
 
-    @property
+    @cached_property
     def rule(self) -> Rule:
         found: Rule = importlib.import_module(self.module).check
         return found

@@ -116,7 +116,9 @@ class Rewrite:
 
     def wrap(self, value: Value, kept: Value, before: str, after: str, atom: bool = False) -> None:
         """Replaces the value by `kept` between two texts. Where `kept` lies inside the value, it is not touched."""
-        self._possible &= not (isinstance(kept, Opaque) and kept not in kept.scope.values)  # It has no source of its own.
+        self._possible &= not (
+            isinstance(kept, Opaque) and kept not in kept.scope.values
+        )  # It has no source of its own.
         outer, inner = value.place.parsed.extent(value.node), kept.place.parsed.extent(kept.node)
         if kept.scope is not value.scope or not (outer[0] <= inner[0] and inner[1] <= outer[1]):
             self.replace(value, before + self.text(kept, atom) + after)

@@ -61,6 +61,10 @@ class Settings:
     unsafe_fixes: bool = False
 
     def codes(self, path: str) -> list[str]:
+        return sorted(self._selected.difference(*map(registry.matching, self._ignored_in(path))))
+
+    @cached_property
+    def _selected(self) -> set[str]:
         """Later selections override earlier ones; within one, the more specific selector wins."""
         enabled = {code for code, entry in registry.entries().items() if entry.rule.default}
         for select, extend, ignore in self.selections:
@@ -69,7 +73,7 @@ class Settings:
             steps = [(selector, True) for selector in (*(select or ()), *extend)] + [(each, False) for each in ignore]
             for selector, wanted in sorted(steps, key=lambda step: _specificity(step[0])):
                 enabled = (enabled.union if wanted else enabled.difference)(registry.matching(selector))
-        return sorted(enabled.difference(*map(registry.matching, self._ignored_in(path))))
+        return enabled
 
     def _ignored_in(self, path: str) -> list[str]:
         return [selector for globs, selectors in self.per_file_ignores if globs.verdict(path) for selector in selectors]

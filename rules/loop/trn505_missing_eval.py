@@ -71,7 +71,7 @@ def _evaluations(timeline: Timeline, training: Effect, model: Value, backward: E
         if not same_object(forward.subject, model) or any(feeds(forward, each) for each in timeline.of("backward")):
             continue
         functions = [site.scope.function.name for site in forward.value.call_chain() if site.scope.function]
-        data = (spelling(part) for argument in forward.value.inputs[1:2] for part in ingredients(argument, limit=30))
+        data = (spelling(part) for argument in forward.value.inputs[1:2] for part in ingredients(argument, limit=90))
         if (
             any(map(names.EVALUATION.search, [*functions, *data]))
             and mode_matters(model)

@@ -43,14 +43,17 @@ from trainlint.rule import Report, rule
 
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 RATES = Trigger(
-    r"dropout_p=(?![\d.]+[,)]|[^\n]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop"
+    r"dropout_p=(?![\d.]+[,)]|[^,]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop"
 )
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     for found in file.operations_near(
-        Trigger(r"dropout(?:(?<=F\.dropout)|(?<=nal\.dropout)|(?<= dropout))(?:[123]d)?\((?![^\n]*training)"), *DROPOUTS
+        Trigger(
+            r"dropout(?<!self\.dropout)(?<![\w\]]dropout)(?:[123]d)?\((?:(?<=\.dropout\()|(?=[^()]*,))(?![^()]*training)"
+        ),
+        *DROPOUTS,
     ):
         is_functional = (called(found.value) or "").startswith("torch.nn.functional.")
         if is_functional and found.complete and "training" not in found.operands and isinstance(found.value, Call):

@@ -44,9 +44,10 @@ ONLY_TENSORS = words(
 )
 SHARED = words("to cuda cpu float half long bfloat16 detach view reshape transpose sub mul div")
 _METHODS = "|".join(sorted(ONLY_TENSORS | SHARED))
+# A line that starts with such a call, and does not continue the line above.
 STATEMENTS = Trigger(
-    rf"\n(?<![(,]\n) *(?!self\.|model\.)[\w.]+\.(?:{_METHODS})"
-    r"\([^\n]*\)(?: *#[^\n]*)?(?=\n|$)(?!\n *(?:[).+*/-]|if |else|for ))"
+    rf"\n(?<![(,\[]\n) *(?=[\w.]+\()(?!self\.|\w*(?:model|module|child|layer|net)\.)[\w.]+\.(?:{_METHODS})\(",
+    rf"\A[\w.]+\.(?:{_METHODS})\(",
 )
 
 

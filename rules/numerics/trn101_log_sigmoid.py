@@ -36,6 +36,7 @@ from itertools import chain
 
 from trainlint.analysis.dtypes import dtype
 from trainlint.analysis.file import File
+from trainlint.analysis.gradients import records_gradients
 from trainlint.analysis.intervals import interval
 from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
@@ -61,6 +62,8 @@ def check(file: File) -> Iterator[Report]:
     sigmoids = (found.value for found in file.operations("sigmoid", near=CALLS_A_LOG_HELPER))
     for log in chain(file.operations(*LOGS), file.in_helpers(sigmoids, passes_to_log, *LOGS)):
         for found in logarithms_of(log, "sigmoid"):
+            if found.epsilon and not records_gradients(log.value):
+                continue  # An epsilon does its job where only the value is wanted.
             x, flipped = found.inner.input, found.complement
             message = MESSAGES[flipped]
             if found.epsilon:

@@ -40,8 +40,8 @@ from trainlint.rule import Report, rule
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    sources = (found.value for found in file.operations("softmax", near=CALLS_A_LOG_HELPER))
-    for log in chain(file.operations(*LOGS), file.in_helpers(sources, passes_to_log, *LOGS)):
+    sources = (found.value for found in file.model_code.operations("softmax", near=CALLS_A_LOG_HELPER))
+    for log in chain(file.model_code.operations(*LOGS), file.in_helpers(sources, passes_to_log, *LOGS)):
         for found in logarithms_of(log, "softmax"):
             # An epsilon does its job where only the value is wanted, as in a logged entropy.
             if found.complement or (found.epsilon and not is_differentiated(log.value)):

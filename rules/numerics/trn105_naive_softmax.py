@@ -39,7 +39,7 @@ from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
 EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
-    r"/=? ?\(", r"/=? ?[\w.]*(?:sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
+    r"/=?\s*\(", r"/=?\s*[\w.]*(?:sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
 )
 
 

@@ -4,6 +4,8 @@ The slope of `sqrt` is infinite at 0. A sum of squares is 0 for equal points or 
 variance for a constant input. An epsilon outside the root does not help, nor does `clamp(min=0)`. Put
 it inside, or use `torch.linalg.vector_norm`, whose gradient at 0 is 0.
 
+The rule is opt-in: too many such roots are taken of inputs that need no gradient.
+
 ## Bad
 
 ```python
@@ -43,7 +45,7 @@ SQRT = Trigger.functions("sqrt") | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*,
 ROOTS = SQRT & Trigger(r"\*\* ?2|pow\(|square|var|mse|relu|abs\(|clamp|\b(\w+) \* \1\b")
 
 
-@rule("warning")
+@rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     for root in file.model_code.operations_near(ROOTS, "sqrt", "pow"):
         operand = root_operand(root) and singular_operand(root)

@@ -41,19 +41,16 @@ from trainlint.knowledge.operations import TOKEN_LOSSES
 from trainlint.rule import Report, rule
 
 PASSES_LABELS = re.compile(r"labels=")
+HANDOVERS = Trigger(r"labels=(?!labels\b|None)", r"loss_function\(") & Trigger(
+    r"CausalLM|LMHead|\[:, 1:|shift_|\.\.\., 1:"
+)
 HARM = "so each position is trained towards the token after the next"
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     yield from file.in_context(TOKEN_LOSSES, _own_loss)
-    calls = (
-        value
-        for value in file.values_near(
-            Trigger(r"labels=\w*\[", r"labels=(?:y|Y|targets?|shift\w+)\b", r"loss_function\(")
-        )
-        if isinstance(value, Call)
-    )
+    calls = (value for value in file.values_near(HANDOVERS) if isinstance(value, Call))
     for call in chain(calls, file.run.calls(PASSES_LABELS) if file.run else ()):
         if is_causal_loss_function(call):
             yield from _loss_function(call) if call.scope.module is file.module else ()

@@ -42,11 +42,13 @@ from trainlint.claims import Misaligned, Miscounts
 from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
 from trainlint.rule import Report, rule
 
+HIDES_A_PREFIX = Trigger(r"\] = \[?(?:-100|IGNORE|ignore|self\.ignore)") & Trigger(r"1:") & Trigger(r"len\(")
+
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     yield from file.in_context(TOKEN_LOSSES, _judge)
-    for store in file.operations_near(Trigger(r"\] = \[?(?:-100|IGNORE|ignore|self\.ignore)"), "setitem"):
+    for store in file.operations_near(HIDES_A_PREFIX, "setitem"):
         labels = track(store.value, ignoring=True)
         for step, end in prefix_masks(labels):
             if step is store.value and labels.ahead == 1 and (length := _unshifted_length(end)):

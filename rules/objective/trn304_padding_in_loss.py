@@ -27,22 +27,21 @@ from trainlint.analysis.file import File
 from trainlint.analysis.labels import handover, marks_ignored, padding_of
 from trainlint.analysis.losses import is_reduced
 from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import present
-from trainlint.analysis.tokens import track
+from trainlint.analysis.tokens import sources, track
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Call, Value, spelling
 from trainlint.claims import Miscounts
 from trainlint.rule import Report, rule
 
+PADS = Trigger(r"pad_sequence\(", r"padding=(?:True|.max_length|.longest)")
+HANDOVERS = Trigger(r"""labels(?:["'](?::|\]\s*=)|=)""") & Trigger(r"input_ids") & Trigger(r"\A(?![\s\S]*-100)")
 MESSAGE = "these labels hold padding that nothing marks as ignored, so the model learns to predict it; set it to -100"
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    pads = Trigger(r"pad_sequence\(|padding=(?:True|.max_length|.longest)").occurs_in(file.module.document.text)
-    for given in filter(
-        None, map(handover, file.values_near(Trigger(r"""labels["'](?::|\] =)|labels=""")) if pads else ())
-    ):
+    pads = PADS.occurs_in(file.module.document.text)
+    for given in filter(None, map(handover, file.values_near(HANDOVERS) if pads else ())):
         padding = padding_of(given.labels)
         if padding and given.alignment() and not marks_ignored(given.at):
             yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=_claim(given.labels))
@@ -52,15 +51,14 @@ def check(file: File) -> Iterator[Report]:
 def _judge(loss: Operation) -> Report | None:
     if "ignore_index" in loss.operands or not is_reduced(loss):
         return None
-    for option in present(track(loss["target"], any_index=True).root):
-        ids = track(option, any_index=True).root
+    for ids in sources(loss["target"]):
         # A model that is given an attention mask with these ids is given padding.
         calls = (each for each in ids.scope.values if isinstance(each, Call) and "attention_mask" in each.keywords)
         fed = (call for call in calls if (first := call.argument(0, "input_ids")) and same_tensor(first, ids))
-        evidence = padding_of(option) or (next(fed, None) if spelling(ids).endswith("input_ids") else None)
+        evidence = padding_of(ids) or (next(fed, None) if spelling(ids).endswith("input_ids") else None)
         if evidence:
-            related = [(option, "the labels"), (evidence, "the ids are padded")]
-            return Report(loss.value, MESSAGE, related, claim=_claim(option))
+            related = [(ids, "the labels"), (evidence, "the ids are padded")]
+            return Report(loss.value, MESSAGE, related, claim=_claim(ids))
     return None
 
 

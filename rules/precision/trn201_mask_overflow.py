@@ -44,21 +44,23 @@ from trainlint.rule import Report, number_text, rule
 
 TOO_LARGE = FLOATS["float16"].max + 1
 LARGE_NUMBER = Trigger(
-    r"[eE](?<=[\d.].)(?<![a-zA-Z_]..)(?<!\w{3}..)\+?0*(?:[4-9]|[1-9]\d{1,2})\b(?![.'\"/-])",
+    *(rf"{digit}[eE](?<!\w\w..)\+?0*(?:[4-9]|[1-9]\d\d?)\b(?![.'\"/-])" for digit in "0159"),
+    r"-(?<![\w/]-)[\d.]+[eE]\+?\d+\b",
     r"-(?<![\w/]-)\s?\(?[\d_]{5,}\b",
     r"\.0\b(?<=[\d_]{5}\.0)",
     r"\*\*(?<=[\d (]..)\s?(?:[5-9]|\d\d)\b",
-    r"float\([\"']-?\d",
-    r"finfo\(\w+\.(?:float|float32|float64|double)\)",
+    r"float\(\s*[\"']-?\d",
+    r"finfo\(\s*\w+\.(?:float|float32|float64|double)\)",
 )
 NAMED_CONSTANT = Trigger(
-    r"(?:where|masked_fill_?)\([^\n]*(?:[A-Z_]{3}|\.\w*(?:value|bias|inf|min|neg|fill)\w*|\w+\(\))\)"
+    r"(?:where|masked_fill_?)\([\s\S]{0,200}?(?:[A-Z_]{3}|\.\w*(?:value|bias|inf|neg|fill)\w*),?\s*\)"
 )
 RAISES = ("masked_fill", "fill", "full", "full_like", "new_full")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
+    file = file.model_code
     literals = (value for value in file.values_near(LARGE_NUMBER) if _is_large_literal(value))
     candidates = chain(
         file.operations("masked_fill", "where", near=NAMED_CONSTANT),

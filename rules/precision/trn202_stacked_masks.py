@@ -36,9 +36,9 @@ from trainlint.rule import Report, rule
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    if not Trigger(r"finfo\([^\n]*\)\.min").occurs_in(file.module.document.text):
+    if not Trigger(r"finfo\(").occurs_in(file.module.document.text):
         return
-    for total in file.operations_near(Trigger(r"finfo\(", r"[mM]ask\w* \+=? \w*[mM]ask"), "add"):
+    for total in file.operations_near(Trigger(r"finfo\(", r"ask\w*\s*\+=?\s*\w*[mM]ask"), "add"):
         first = lowest_fill(total.input)
         second = first and lowest_fill(total["other"])
         if (

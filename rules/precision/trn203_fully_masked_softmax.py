@@ -35,13 +35,15 @@ from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
-INFINITY = Trigger(r"-\s?(?:float\(.inf|(?:math|torch|np|numpy)\.inf\b|inf\b)", r"float\(.-[iI]nf")
+INFINITY = Trigger(r"inf\b(?<=[-.\"']inf)", r"Inf\b(?<=[-.\"']Inf)") & Trigger(
+    r"[sS]oftmax", r"\*[\s(-]*(?:float\(|\w+\.inf)", r"inf[\"')]*\s*\*", r"return[^\n]*masked_fill"
+)
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     for fill in filter(
-        None, map(infinite_fill, file.operations_near(INFINITY, "masked_fill", "where", "mul", "setitem"))
+        None, map(infinite_fill, file.model_code.operations_near(INFINITY, "masked_fill", "where", "mul", "setitem"))
     ):
         found, filled = fill.operation, fill.filled()
         if found.name == "mul":

@@ -34,7 +34,7 @@ from trainlint.claims import LosesPrecision
 from trainlint.rule import Report, number_text, rule
 
 ROUNDS_TO_ZERO = 2.0**-25
-TINY_NUMBER = Trigger(r"[eE]-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b")
+TINY_NUMBER = Trigger(r"e-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b", r"E-(?<=[\d.]..)\d", r"\.0000000")
 
 
 @rule("warning")

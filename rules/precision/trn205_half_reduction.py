@@ -71,8 +71,8 @@ def _norms(file: File) -> Iterator[tuple[Operation, Value, Value]]:
     if Trigger(r"\.grad\b").occurs_in(file.module.document.text):
         for found in file.operations_near(Trigger(r"def \w*clip_grad"), "norm"):
             function = found.value.scope.function
-            if function and "clip_grad" in function.name and not operation(found.input, "stack"):
-                yield found, found.input, found.value
+            if function and "clip_grad" in function.name and (number(found.get("p")) == 2 or "p" not in found.operands):
+                yield from [] if operation(found.input, "stack") else [(found, found.input, found.value)]
     for found in file.operations("normalize") if IN_RMS_CLASS.occurs_in(file.module.document.text) else ():
         owner = found.value.scope.function.owner if found.value.scope.function else None
         if owner and "rms" in owner.name.lower() and is_torch(found) and (number(found.get("eps")) or 0) < 1e-7:

@@ -94,7 +94,8 @@ def _counts_positions(arange: Operation) -> bool:
     """Not the indices of channels, from which the frequencies are made."""
     end = arange.rest[min(1, len(arange.rest) - 1)] if arange.rest else arange["end"]
     is_channels = any(
-        re.search(r"dim|band|feat(?!_shape)|freq|half|chan", spelling(part)) for part in ingredients(end, limit=5)
+        re.search(r"dim|band|feat(?!_shape)|freq|half|chan|height|width", spelling(part))
+        for part in ingredients(end, limit=5)
     )
     return len(arange.rest) < 3 and not is_channels and interval(end).high > EXACT_IN_BF16
 

@@ -41,20 +41,20 @@ from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.origin import called, resolve
 from trainlint.analysis.training import autocast_dtype
-from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Call
 from trainlint.claims import LoopDeparts
 from trainlint.precision import Precision
 from trainlint.rule import Report, rule
 
+SCALES = re.compile(r"[sS]caler|scale_loss|loss_scale")
+
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    if Precision.AMP_FP16 not in file.precisions or re.search(
-        r"[sS]caler|scale_loss|loss_scale", file.module.document.text
-    ):
+    text = file.module.document.text
+    if Precision.AMP_FP16 not in file.precisions or "autocast" not in text or SCALES.search(text):
         return
-    for timeline in file.timelines(TRAINING) if Trigger("autocast").occurs_in(file.module.document.text) else ():
+    for timeline in file.timelines(TRAINING):
         for backward in timeline.of("backward"):
             if backward.through or not backward.subject or not timeline.of("step"):
                 continue

@@ -39,7 +39,8 @@ SOURCES = Trigger(
     r"scandir\(",
     r"glob\(",
     r"iterdir\(",
-    r"\(set\((?<!sorted\(set\()(?<!len\(set\()",
+    r"list\(\s*set\(",
+    r"enumerate\(\s*set\(",
     r"= set\(\w*(?:text|word|char)",
 )
 VARIES = {"listing": "between machines", "set": "between runs"}

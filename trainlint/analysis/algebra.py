@@ -90,7 +90,14 @@ def summed(value: Value) -> Value | None:
 def unbounded_exp(value: Value) -> Operation | None:
     """The exponential, where nothing keeps it within fp16's range."""
     found = operation(plain(value), "exp")
-    return found if found and is_torch(found) and interval(found.input).high > EXP_OVERFLOWS_HALF else None
+    if not found or not is_torch(found) or interval(found.input).high <= EXP_OVERFLOWS_HALF:
+        return None
+    # A shifted or a masked exponent, times a scale that is taken to be positive.
+    parts = list(factors(found.input))
+    is_tamed = any(
+        operation(part, *known.COMPARISONS) or (operation(part, "sub") and interval(part).high <= 0) for part in parts
+    )
+    return None if is_tamed else found
 
 
 def exponentials_in(value: Value, depth: int = 0) -> Iterator[Operation]:

@@ -16,7 +16,7 @@ def loaders_behind(
     """The DataLoaders that a loop over the iterable may run through."""
     found = []
     for call in objects(iterable) if depth < 5 else ():
-        if isinstance(call, Call) and (called(call) or "").endswith(".DataLoader"):
+        if isinstance(call, Call) and spelling(call).endswith("DataLoader"):
             found.append(call)
         elif isinstance(call, Call) and spelling(call) in wrappers and call.arguments:
             found += loaders_behind(call.arguments[0], wrappers, depth + 1)

@@ -69,7 +69,11 @@ def number(value: Value | None, precision: Precision | None = None) -> float | N
 
 
 def numbers(value: Value, precision: Precision | None = None) -> list[float]:
-    return [option for option in constants(value, precision) if type(option) in (int, float)]
+    return [
+        option
+        for option in constants(value, precision)
+        if type(option) is float or (type(option) is int and abs(option) < 1e308)
+    ]
 
 
 @query(unknown=lambda _: (UNKNOWN,))

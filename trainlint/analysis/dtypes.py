@@ -57,7 +57,7 @@ def _own_dtype(value: Value, precision: Precision) -> str | None:
             return _dtype(value.base, precision)
         case Attribute(name="weight" | "bias"):
             return precision.weights
-        case Element():
+        case Element() if kind(value.whole) != "python" or operation(value.whole, "comprehension"):
             return _dtype(value.whole, precision)
         case Items(items=[_, *_]):
             return promote(dtype(item, precision) for item in value.items)
@@ -213,7 +213,9 @@ def kind(value: Value) -> str | None:
         case Attribute(name="data" | "T" | "mT" | "values" | "grad"):
             return kind(value.base)
         case Element():
-            return kind(value.whole) if not isinstance(origin(value.whole), Items) else None
+            whole = origin(value.whole)
+            holds_numbers = spelling(whole) in ("range", "shape", "size")
+            return kind(whole) if holds_numbers or kind(whole) != "python" else None
         case Call() if any((called(built) or "").startswith("torch.nn.") for built in present(value.function)):
             return "tensor"
     name = called(value) or api(value) or ""

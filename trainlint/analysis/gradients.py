@@ -87,5 +87,5 @@ def is_model_function(function: Function) -> bool:
         return True
     return not (
         names.NOT_MODEL_FUNCTION.search(function.name)
-        or names.NOT_MODEL_FILE.search(os.path.basename(function.module.path))
+        or names.NOT_MODEL_FILE.search(" ".join(function.module.path.split(os.sep)[-2:]))
     )

@@ -227,7 +227,7 @@ def item_of(site: Value, whole: Value, key: int | str) -> Value | None:
 def api(value: Value) -> str | None:
     """The canonical dotted name of something imported from outside the project, or of a builtin."""
     imported = resolve(value)
-    if isinstance(imported, Choice):  # `try: import x` with a fallback
+    if isinstance(imported, Choice) and all(_is_import(option) for option in imported.inputs):  # With a fallback.
         imported = next((option for option in map(resolve, imported.inputs) if isinstance(option, Imported)), imported)
     if not isinstance(imported, Imported) or imported.dotted.startswith("."):
         return None
@@ -239,6 +239,10 @@ def api(value: Value) -> str | None:
         if imported.dotted.startswith(flat + "."):
             return f"{flat}.{rest[-1]}"
     return libraries.MOVED.get(imported.dotted, imported.dotted)
+
+
+def _is_import(value: Value) -> bool:
+    return isinstance(value, Imported | Defined) or (isinstance(value, Constant) and value.value is None)
 
 
 def called(value: Value) -> str | None:
@@ -367,8 +371,9 @@ def follow(call: Value) -> Scope | None:
     return found.function.scope_with(arguments, call)
 
 
-def returned(call: Call) -> Value | None:
-    # Tensor methods are most calls, and no project class is behind a chain of them.
+@query(unknown=lambda _: None)
+def returned(call: Value) -> Value | None:
+    assert isinstance(call, Call)
     if callee_class(call) or (isinstance(call.function, Attribute) and spelling(call) in libraries.FLUENT_METHODS):
         return None
     scope = follow(call)

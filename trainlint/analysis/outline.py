@@ -129,7 +129,7 @@ def _characters(pieces: list[Piece]) -> int:
     return 1000 + sum(len(text) for text in {piece.text for piece in pieces})
 
 
-@cached(LRUCache(4_000_000, getsizeof=_characters), lock=Lock())
+@cached(LRUCache(8_000_000, getsizeof=_characters), lock=Lock())
 def outline(text: str) -> list[Piece]:
     try:
         tree = syntax.parse(text)

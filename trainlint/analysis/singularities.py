@@ -38,7 +38,9 @@ def singular_operand(found: Operation) -> Value | None:
 
 def _has_offset(value: Value) -> bool:
     """Something unknown that is added or clamped to is taken for a guard."""
-    return operation(plain(value), "add", "maximum", "max", *known.CLAMPS) is not None and interval(value).low != 0
+    found = operation(plain(value), "add", "maximum", "max", *known.CLAMPS)
+    has_unknown_floor = found is not None and "min" in found.operands and number(found["min"]) is None
+    return has_unknown_floor or (found is not None and interval(value).low != 0)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ def epsilons(found: Operation, below: float) -> Iterator[Epsilon]:
         if 0 < (number(constant) or 0) < below and is_torch(found) and number(guarded) is None:
             later = downstream(found.value, lambda use: use.operation.name in known.LAYOUT | known.COPIES)
             consumer = next(filter(_needs_a_guard, later), None)
-            if consumer and can_be_zero(guarded):
+            # Most divisors that get an epsilon are far from 0 anyway. A norm is not.
+            is_likely = consumer and (consumer.operation.name != "div" or operation(plain(guarded), "norm", "abs"))
+            if consumer and is_likely and can_be_zero(guarded):
                 yield Epsilon(found, constant, guarded, consumer)
 
 

@@ -247,3 +247,11 @@ def drops_last(value: Value) -> bool:
     return any(
         isinstance(part, Operator) and part.name == "slice" and constant(part.operands[1]) == -1 for part in parts
     )
+
+
+def sources(labels: Value, depth: int = 0) -> list[Value]:
+    """The tensors that the labels are picked from, on every path."""
+    root = track(labels, any_index=True).root
+    if not isinstance(root, Choice) or depth > 3:
+        return [root]
+    return list(dict.fromkeys(each for option in present(root) for each in sources(option, depth + 1)))

@@ -42,13 +42,16 @@ def _function(word: str) -> str:
     return rf"{word}(?:{as_member}|{as_name}|(?<== {word})$)"
 
 
+_compiled = lru_cache(maxsize=2048)(re.compile)
+
+
 class Trigger:
     """Holds where any of its patterns occurs, and every trigger that it `needs` holds in the same definition."""
 
     def __init__(
         self, *patterns: str | re.Pattern[str], names: tuple[str, ...] = (), needs: tuple[Trigger, ...] = ()
     ) -> None:
-        self._patterns = [re.compile(pattern) for pattern in patterns]
+        self._patterns = [_compiled(pattern) if isinstance(pattern, str) else pattern for pattern in patterns]
         self._names = names
         self._needs = needs
 
@@ -95,18 +98,27 @@ class Trigger:
         return is_local or spelling(callee) in self._names
 
     def _with_aliases(self, module: Module) -> Trigger | None:
-        answers, text = module.project.answers, module.document.text
-        if (module, self) not in answers:
-            for pattern in self._patterns:
-                if (module, pattern) not in answers:
-                    found = list(pattern.finditer(text))
-                    answers[module, pattern] = {name for match in found for name in _aliases(match)} if found else None
-            present = [pattern for pattern in self._patterns if answers[module, pattern] is not None]
-            aliases = {name for pattern in present for name in answers[module, pattern]}
-            expanded = Trigger(*present, *map(_word, aliases), names=(*self._names, *aliases), needs=self._needs)
-            answers[module, self] = expanded if present or not triggers_enabled() else None
-        known: Trigger | None = answers[module, self]
-        return known
+        found = _occurrences(module.document.text)
+        present = [pattern for pattern in self._patterns if found[pattern] is not None]
+        if not present:
+            return None if triggers_enabled() else self
+        aliases = {name for pattern in present for name in found[pattern] or ()}
+        return Trigger(*present, *map(_word, aliases), names=(*self._names, *aliases), needs=self._needs)
+
+
+class _Occurrences(dict[re.Pattern[str], set[str] | None]):
+    """For each pattern that occurs in a text, the names that are given to it."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __missing__(self, pattern: re.Pattern[str]) -> set[str] | None:
+        matches = list(pattern.finditer(self._text))
+        self[pattern] = {name for match in matches for name in _aliases(match)} if matches else None
+        return self[pattern]
+
+
+_occurrences = lru_cache(maxsize=8)(_Occurrences)
 
 
 def _aliases(match: re.Match[str]) -> Iterator[str]:
@@ -114,7 +126,9 @@ def _aliases(match: re.Match[str]) -> Iterator[str]:
     text, at = match.string, match.start()
     if renamed := _ALIAS_AFTER.match(text, at):
         yield renamed[1]
-    for assignment in _ALIAS_BEFORE.finditer(text, max(0, at - _ALIAS_REACH), at):
+    line_start = text.rfind("\n", 0, at) + 1
+    is_continued = text[max(0, line_start - 2)] in "(,["
+    for assignment in _ALIAS_BEFORE.finditer(text, max(0, at - _ALIAS_REACH) if is_continued else line_start, at):
         between = text[assignment.start() : at]
         is_argument = "(" in between and not _WRAPS.search(between)
         is_open = between.count("(") + between.count("[") > between.count(")") + between.count("]")

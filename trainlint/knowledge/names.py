@@ -36,7 +36,10 @@ NOT_MODEL_FUNCTION = _any_case(
     r"^_*(?:init|reset|test|plot|visuali|draw|generate|sample|predict|infer|convert|merge|load|save|export|update)"
     r"|p(?:re|ost)_?process|metric|accuracy|_init(?:_|$)|eval"
 )
-NOT_MODEL_FILE = _any_case(r"process|schedul|pipeline|extract|optim|metric|convert|generation|visual|(?:^|_)test")
+NOT_MODEL_FILE = _any_case(
+    r"processing|process[eo]|schedul|pipeline|extraction|(?:^| )optim(?:izers?)?\b"
+    r"|metric|convert|generation|export|visual|(?: |_)test_|_test\.|^tests? "
+)
 """Code of these names handles data, weights or samples: not in half precision, and not under autograd."""
 STATISTIC = _any_case(r"frac|ratio|acc(?:uracy)?\b|metric|stat|approx|^mean_|entropy")
 """What is computed for the log, where a NaN does no harm."""

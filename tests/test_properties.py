@@ -1,0 +1,199 @@
+"""Seeded property tests. FUZZ_ROUNDS=50 makes them run longer."""
+
+import ast
+import json
+import os
+import random
+import re
+import sysconfig
+from collections import Counter
+from pathlib import Path
+
+import libcst as cst
+import pytest
+import torch
+from conftest import LOG_SIGMOID
+from libcst.metadata import MetadataWrapper, PositionProvider
+from snippets import SNIPPETS
+
+from trainlint.analysis.positions import Positions
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
+ONE_FILE = [snippet for snippet in SNIPPETS if list(snippet.files) == ["main.py"]]
+
+
+def reformat(text):
+    """Every argument list is broken open, as a formatter does with long lines."""
+    return re.sub(r"(?<=[\w\]])\((?!\))", "(\n        ", ast.unparse(ast.parse(text)))
+
+
+def alias_imports(text):
+    text = re.sub(r"(?<![\w.])(?<!import )(?<!from )torch\.", "th.", text).replace(
+        "import torch\n", "import torch as th\n", 1
+    )
+    return text if "B, F" in text else re.sub(r"\bF\b", "functions", text)
+
+
+def rename_variables(text):
+    """Those whose names say nothing. Rules do take `mask` or `accumulation_steps` as evidence."""
+    return re.sub(r"(?<![\w.\"])(x|y|a|b|e|u|p|m)\b(?![\"(]|=[^=])", r"\1_renamed", text)
+
+
+class ExtractTemporaries(ast.NodeTransformer):
+    """`return f(g(x))` becomes `t = g(x); return f(t)`."""
+
+    def visit_Return(self, node):
+        call = node.value
+        if not (isinstance(call, ast.Call) and call.args and isinstance(call.args[0], ast.Call | ast.BinOp)):
+            return node
+        temporary = ast.parse(f"temporary = {ast.unparse(call.args[0])}").body[0]
+        call.args[0] = ast.Name("temporary")
+        return [temporary, node]
+
+    visit_Assign = visit_Return
+
+
+class ExtractHelpers(ast.NodeTransformer):
+    """`torch.sigmoid(x)` becomes `helper_0(x)`."""
+
+    def __init__(self):
+        self.helpers = []
+
+    def visit_Call(self, node):
+        self.generic_visit(node)
+        if ast.unparse(node.func) not in ("torch.sigmoid", "torch.exp", "torch.tanh") or node.keywords:
+            return node
+        self.helpers.append(f"def helper_{len(self.helpers)}(value):\n    return {ast.unparse(node.func)}(value)\n")
+        return ast.Call(ast.Name(f"helper_{len(self.helpers) - 1}"), node.args, [])
+
+
+def extract_temporaries(text):
+    return ast.unparse(ExtractTemporaries().visit(ast.parse(text)))
+
+
+def extract_helpers(text):
+    extractor = ExtractHelpers()
+    return ast.unparse(extractor.visit(ast.parse(text))) + "\n" + "".join(extractor.helpers)
+
+
+@pytest.mark.parametrize("change", [reformat, alias_imports, rename_variables, extract_temporaries, extract_helpers])
+def test_refactoring_keeps_the_findings(project, change):
+    for snippet in ONE_FILE:
+        for name, text in (("before", snippet.files["main.py"]), ("after", change(snippet.files["main.py"]))):
+            project.write(f"{name}/{snippet.folder}/pyproject.toml", "")
+            project.write(f"{name}/{snippet.folder}/main.py", text.encode())
+    before, after = (
+        Counter((file.split("/")[1], code) for file, _, code in project.places(name, "--select", "ALL", "--no-cache"))
+        for name in ("before", "after")
+    )
+    assert before == after, f"lost {list(before - after)}, gained {list(after - before)}"
+
+
+def mutate(rng, text, pieces):
+    for _ in range(rng.randint(1, 4)):
+        at = rng.randrange(len(text) + 1)
+        text = text[:at] + rng.choice(pieces) + text[at + rng.choice((0, 0, 1, 5)) :]
+    return text
+
+
+PIECES = [*"[]{}(),:\"'#\\\n\r\f\0 é", "null", "1e999", "[[]]", "true", "%%", "!", "TRN", "\u2028"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        (
+            "trainlint.toml",
+            'select = ["TRN1"]\nexclude = ["a*"]\nprecision = "fp16"\n[per-file-ignores]\n"*.py" = ["TRN2"]',
+            [],
+        ),
+        (
+            "known.json",
+            '{"version": 1, "findings": [{"path": "a.py", "code": "", "definition": "", "source": ""}]}',
+            ["--baseline", "known.json"],
+        ),
+        (
+            "b.ipynb",
+            json.dumps({"cells": [{"cell_type": "code", "source": ["!ls\n", LOG_SIGMOID]}], "metadata": {}}),
+            ["--fix"],
+        ),
+        (
+            "b.py",
+            LOG_SIGMOID + "x = (1,  # noqa: TRN101\n  2)  # trainlint: ignore[TRN101, TRN2] why\n",
+            ["--add-ignore", "--select=ALL"],
+        ),
+    ],
+    ids=["config", "baseline", "notebook", "suppressions"],
+)
+def test_damaged_input_never_gives_an_internal_error(project, name, content, options):
+    rng = random.Random(0)
+    for _ in range(150 * ROUNDS):
+        project.write("a.py", LOG_SIGMOID)
+        damaged = project.write(name, mutate(rng, content, PIECES).encode()).read_bytes()
+        result = project.run("--no-cache", *options)
+        assert "internal error" not in result.err, damaged
+        assert "unchanged" not in result.err, damaged
+
+
+def scramble(rng, text):
+    """Valid Python still, with expressions swapped and arguments dropped."""
+    tree = ast.parse(text)
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    spare = [ast.unparse(argument) for call in calls for argument in call.args] + ["None", "*rest", "-1e9", "[]", "..."]
+    for call in rng.sample(calls, min(len(calls), 1 + len(calls) // 4)):
+        call.args = [ast.Name(rng.choice(spare)) for _ in range(rng.randint(0, len(call.args) + 1))]
+        call.keywords = call.keywords[: rng.randint(0, 3)]
+    return ast.unparse(tree)
+
+
+def test_every_rule_survives_mutated_code_and_its_fixes_parse(project):
+    rng = random.Random(0)
+    library = Path(sysconfig.get_path("purelib"), "transformers")
+    real = [path.read_text() for path in sorted(library.glob("loss/*.py"))[:6]]
+    for number, text in enumerate([*(snippet.files["main.py"] for snippet in ONE_FILE), *real] * 2 * ROUNDS):
+        project.write(f"{number}/pyproject.toml", "")
+        project.write(f"{number}/main.py", scramble(rng, text).encode())
+    result = project.run("--select", "ALL", "--fix", "--unsafe-fixes", "--no-cache")
+    assert (result.status, result.err) == (1, "")
+
+
+def test_positions_equal_those_of_libcst():
+    for snippet in SNIPPETS[::4]:
+        module = cst.parse_module("".join(snippet.files.values()))
+        ours, theirs = Positions(module), MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+        nodes = [node for node in theirs if isinstance(node, cst.BaseExpression | cst.BaseSmallStatement | cst.Arg)]
+        assert [ours[node] for node in nodes] == [theirs[node] for node in nodes]
+
+
+def guarded_operand(rng):
+    expression = "x"
+    for _ in range(rng.randint(1, 3)):
+        size = rng.choice((2, 5, 8, 20, 200))
+        form = rng.choice(
+            ("{}.clamp(-{}, 1000)", "({} * {})", "({} / {})", "({}.tanh() * {})", "({} - {})", "{}.abs()", "{}.float()")
+        )
+        expression = form.format(expression, size)
+    return expression
+
+
+def fails_somewhere(operand, dtype):
+    x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
+    x = x[x.abs() <= 65504].requires_grad_()
+    inner = eval(operand)
+    result = torch.log(torch.sigmoid(inner))
+    (gradient,) = torch.autograd.grad(result.sum(), inner)
+    return bool((inner.isfinite() & ~(result.isfinite() & gradient.isfinite())).any())
+
+
+def test_the_probe_agrees_with_exhaustive_execution(project):
+    rng = random.Random(0)
+    operands = [guarded_operand(rng) for _ in range(40 * ROUNDS)]
+    project.write(
+        "a.py", "import torch\n" + "".join(f"def f(x): return torch.log(torch.sigmoid({each}))\n" for each in operands)
+    )
+    found = project.findings("probe", "--device", "cpu", "--precision", "fp16,bf16")
+    seen = [
+        [each["probe"]["precisions"][name]["verdict"] == "confirmed" for name in ("fp16", "bf16")] for each in found
+    ]
+    assert seen == [[fails_somewhere(each, dtype) for dtype in (torch.float16, torch.bfloat16)] for each in operands]
+    assert {tuple(each) for each in seen} == {(True, True), (True, False), (False, False)}
