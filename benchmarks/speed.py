@@ -1,6 +1,7 @@
 """Times trainlint through its command line, beside `ast.parse` and its peers: `speed.py [SECTION...]`."""
 
 import importlib.util
+import json
 import os
 import random
 import shutil
@@ -126,13 +127,24 @@ def scaling(_: Path) -> None:
 
 
 def probe(corpus: Path) -> None:
-    check = measure([*TRAINLINT, "--no-cache", "transformers"], corpus)
+    from trainlint.runtime_probe.prober import Prober
+
+    from trainlint.checker import Checker
+    from trainlint.config import Configuration
+    from trainlint.precision import Precision
+
     probed = measure([TRAINLINT[0], "probe", *TRAINLINT[1:], "--no-cache", "--device=cpu", "transformers"], corpus)
-    count = probed.output.count(b'"device"')
-    print(
-        f"probe of transformers: {probed.wall:.0f} s, {probed.wall / check.wall:.1f} x check, {probed.megabytes:.0f} MB"
-    )
-    print(f"beyond check, for each of {count} findings: {(probed.wall - check.wall) / count:.2f} s on average")
+    print(f"probe of transformers: {probed.wall:.0f} s, largest process {probed.megabytes:.0f} MB")
+    times, checker = [], Checker(Configuration(isolated=True))
+    with Prober(device="cpu") as prober:
+        prober.judge([], checker)
+        for name in {each["filename"] for each in json.loads(probed.output) if each["code"] < "TRN3"}:
+            result = checker.lint(str(corpus / name))
+            for finding in (each for each in result.findings if each.code < "TRN3"):
+                start = time.perf_counter()
+                prober.verdict(result.claims.get((finding.code, finding.span)), list(Precision), finding.fix)
+                times.append(time.perf_counter() - start)
+    print(f"after start-up, {len(times)} numerical findings: median {statistics.median(times):.2f} s")
 
 
 if __name__ == "__main__":

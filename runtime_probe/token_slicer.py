@@ -45,9 +45,9 @@ class TokenSlicer:
         is_batched = not _batches(claim.labels) and claim.fault != "prompt"
         tokens = program.input("tokens", "tokens", source_of(claim.labels.root), batched=is_batched)
         if claim.fault == "padding":
-            program.assume("the last position is padding")
+            program.assume("the last three positions are padding")
             tokens, marks = (
-                program.let("padded", f"{tokens}.index_fill(-1, torch.tensor([{tokens}.size(-1) - 1]), 0)"),
+                program.let("padded", f"{tokens}.index_fill(-1, {tokens}.size(-1) - torch.arange(1, 4), 0)"),
                 {"never": "0"},
             )
         labels = self._run(claim.labels, tokens)

@@ -1,11 +1,13 @@
 import json
+import re
 import shutil
 import subprocess
 import tarfile
 
 import jsonschema
 import pytest
-from conftest import LOG_SIGMOID
+import yaml
+from conftest import LOG_SIGMOID, ROOT
 
 AWKWARD = "src/a, b: 100%.py"
 
@@ -69,3 +71,15 @@ def test_sarif_follows_its_schema_and_carries_verdicts(awkward, sarif_schema):
 @pytest.mark.parametrize("output_format", ["json", "gitlab"])
 def test_a_clean_run_is_an_empty_array(project, output_format):
     assert project.run("--output-format", output_format).out == "[]\n"
+
+
+def test_the_recipes_in_the_docs(project):
+    github, gitlab = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)[-2:]
+    assert yaml.safe_load(gitlab)["trainlint"]["artifacts"]["reports"] == {"codequality": "trainlint.json"}
+    project.write("src/a.py", LOG_SIGMOID)
+    for command in re.findall(r"(?:run: |- )trainlint (.*)", github + gitlab):
+        assert project.run(*command.replace("cuda", "cpu").split()).status in (0, 1), command
+    if not shutil.which("actionlint"):
+        pytest.skip("needs actionlint on PATH")
+    done = subprocess.run(["actionlint", "-"], input=github, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")

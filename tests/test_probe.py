@@ -87,6 +87,44 @@ def test_a_lost_worker_costs_one_verdict(project, monkeypatch, fault, reason):
     assert after["probe"]["verdict"] == "confirmed"
 
 
+LOOP = "def f(model, optimizer):\n    for x in range({}):\n        model(x).backward()\n        optimizer.step()"
+ITERABLE = (
+    "class D(torch.utils.data.IterableDataset):\n    def __iter__(self):\n        yield from range({})\n"
+    "torch.utils.data.DataLoader(D(), num_workers=2)"
+)
+
+
+@pytest.mark.parametrize(
+    ("source", "dismissed", "confirmed"),
+    [
+        ("def f(x):\n    return torch.log(torch.sigmoid(x / (1 + x.abs()) * {}))", 4, 40),
+        ("def f(x):\n    return torch.{}(x).sqrt()", "relu", "abs"),
+        ("def f(x, n):\n    return torch.where(torch.ones(n, n).tril({}) > 0, x, -1e9).softmax(-1)", 0, -1),
+        ("def f(x):\n    return torch.arange({}, dtype=x.dtype).sin()", 512, 4096),
+        ("def f(mean, x):\n    return mean.half().lerp(x.half(), {})", 0.005, 0.0001),
+        ("if __name__ == '__main__':\n    torch.manual_seed(torch.randint(7, {}, ()))", 8, 80),
+        (LOOP, 1, 9),
+        (ITERABLE, 0, 9),
+    ],
+    ids=["stable form", "singularity", "mask", "positions", "average", "starts", "loop", "workers"],
+)
+def test_one_edit_flips_the_verdict(project, source, dismissed, confirmed):
+    for name, edit in (("a.py", dismissed), ("b.py", confirmed)):
+        project.write(name, "import torch\n" + source.format(edit) + "\n")
+    found = project.findings("probe", "--precision", "fp16", "--extend-select", "TRN108")
+    assert [(each["filename"], each["probe"]["verdict"]) for each in found] == [
+        ("a.py", "dismissed"),
+        ("b.py", "confirmed"),
+    ]
+
+
+def test_the_shift_that_the_fix_adds_flips_the_alignment(project):
+    (finding,) = project.findings("probe", ROOT / "examples/copying_lm.py")
+    assert {(trial["verdict"], trial["fix_holds"]) for trial in finding["probe"]["precisions"].values()} == {
+        ("confirmed", True)
+    }
+
+
 def test_the_examples_and_that_verdicts_repeat(project):
     first, second = (project.findings("probe", "--device", "cpu", ROOT / "examples") for _ in range(2))
     assert first == second

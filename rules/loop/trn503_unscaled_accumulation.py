@@ -37,7 +37,7 @@ from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.operations import operation, operation_at
 from trainlint.analysis.origin import called, present
-from trainlint.analysis.values import Call, Value, source_of, spelling
+from trainlint.analysis.values import Call, Opaque, Value, source_of, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
 from trainlint.rule import Report, rule
@@ -80,4 +80,5 @@ def _is_weighted(loss: Value, count: Value) -> bool:
     options = [each for option in present(plain(loss)) for _, each in terms(option)]
     mentions_count = any(spelling(part) == spelling(count) for part in ingredients(loss, limit=12))
     is_sum = any(constant(found.get("reduction")) == "sum" for found in map(operation_at, options) if found)
-    return mentions_count or is_sum or any(operation(option, "div", "mul", "sum") for option in options)
+    is_unseen = any(isinstance(option, Opaque) for option in options)
+    return is_unseen or mentions_count or is_sum or any(operation(option, "div", "mul", "sum") for option in options)

@@ -43,7 +43,8 @@ from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.modes import feeds, is_trained, mode_matters
 from trainlint.analysis.objects import same_object
-from trainlint.analysis.values import Value, spelling
+from trainlint.analysis.origin import resolve
+from trainlint.analysis.values import Call, Name, Value, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
 from trainlint.rule import Report, rule
@@ -61,9 +62,17 @@ def check(file: File) -> Iterator[Report]:
                 if (
                     model
                     and feeds(training, backward)
-                    and (names.MODEL.search(spelling(model)) or is_trained(timeline, model))
+                    and (is_trained(timeline, model) or _may_be_trained(timeline, model))
                 ):
                     yield from _evaluations(timeline, training, model, backward)
+
+
+def _may_be_trained(timeline: Timeline, model: Value) -> bool:
+    """By its name, where the optimizer is built out of sight."""
+    is_in_sight = any(
+        isinstance(resolve(step.subject), Call) for step in timeline.of("step") if isinstance(step.subject, Name)
+    )
+    return names.MODEL.search(spelling(model)) is not None and not is_in_sight
 
 
 def _evaluations(timeline: Timeline, training: Effect, model: Value, backward: Effect) -> Iterator[Report]:

@@ -62,12 +62,14 @@ def check(file: File) -> Iterator[Report]:
     for cls in file.classes(CONTAINERS):
         builder = cls.member("__init__")
         for store in (
-            builder.scope.values if isinstance(builder, Function) and PLAIN.occurs_in(builder.piece.text) else ()
+            builder.scope.values
+            if isinstance(builder, Function) and PLAIN.occurs_in(builder.piece.text) and is_module_class(cls)
+            else ()
         ):
             if not isinstance(store, AttributeStore) or spelling(store.base) != "self" or not _is_plain(store.value):
                 continue
             layer = next(filter(_is_new_layer, _contents(store)), None)
-            if layer and not _is_registered(store, cls) and is_module_class(cls):
+            if layer and not _is_registered(store, cls):
                 yield Report(
                     store,
                     "layers in a plain container are never trained, saved or moved to the device; use nn.ModuleList "

@@ -29,10 +29,11 @@ from trainlint.analysis.algebra import constant_and_rest, exponentials_in, summe
 from trainlint.analysis.constants import constant, number
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.guards import is_selected
+from trainlint.analysis.guards import ingredients, is_selected
 from trainlint.analysis.operations import Operation, operation, operation_at
 from trainlint.analysis.origin import origin
 from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Attribute, spelling
 from trainlint.claims import LosesPrecision
 from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
@@ -46,6 +47,10 @@ EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     for division in file.operations_near(EXP_AND_DIVISION, "div"):
+        if isinstance(division["other"], Attribute) or not any(
+            spelling(part) == "exp" for part in ingredients(division["other"], limit=30)
+        ):
+            continue
         offset, rest = constant_and_rest(division["other"])
         above = next(exponentials_in(division.input), None)
         below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)

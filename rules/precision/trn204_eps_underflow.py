@@ -24,7 +24,7 @@ from collections.abc import Iterator
 from trainlint.analysis.algebra import plain, root_operand, squared, summed
 from trainlint.analysis.constants import literal_behind, number
 from trainlint.analysis.file import File
-from trainlint.analysis.gradients import in_model_code, may_require_grad, records_gradients
+from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.logarithms import LOGS, logarithms_of
 from trainlint.analysis.operations import Operation, operation
 from trainlint.analysis.singularities import epsilons
@@ -46,7 +46,7 @@ def check(file: File) -> Iterator[Report]:
             consumer = epsilon.consumer.operation
             if _has_own_rule(consumer, epsilon.guarded) or not file.may_be(["float16"], guard.value):
                 continue
-            if in_model_code(guard.value) and records_gradients(guard.value) and may_require_grad(epsilon.guarded):
+            if is_differentiated(guard.value):
                 yield Report(
                     guard.value,
                     f"{number_text(number(epsilon.constant) or 0)} is 0 in fp16, so it does not guard the "

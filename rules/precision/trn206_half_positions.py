@@ -51,6 +51,8 @@ SINES = Trigger.functions("sin", "cos", "polar")
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
+    if file.module.is_test:
+        return
     for found in file.operations_near(SINES, "arange", "matmul", "einsum", "to", "type_as"):
         positions = _positions(found)
         if positions and file.may_be(HALVES, found.value) and _becomes_an_angle(found.value):

@@ -55,7 +55,7 @@ def _event_data(event: Event) -> dict[str, Any]:
 
 def write_full(findings: Sequence[Judged], events: Sequence[Event], workspace: Workspace, stream: TextIO) -> None:
     print(file=stream)
-    full.write([each.with_verdict(pictures=True) for each in findings], workspace, stream)
+    full.write([each.with_verdict(pictures=True) for each in findings], workspace, stream, judge="trace")
     console = Console(file=stream, soft_wrap=True)
     for event in events:
         console.print(Text("\n").join(_event_lines(event, workspace)), end="\n\n")

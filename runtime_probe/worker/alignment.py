@@ -38,7 +38,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
             "the first token of the answer is never a target",
             f"{marked} in targets",
         )
-    elif len(distances) == 1:
+    elif len(distances) == 1 and abs(min(distances)) <= 2:  # Further off, the stand-in's layout is not the user's.
         (distance,) = distances
         towards = {0: "its own token", 1: "the next token"}.get(
             distance, f"the token {abs(distance)} {'ahead' if distance > 0 else 'back'}"

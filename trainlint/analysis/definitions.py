@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
-from trainlint.analysis.outline import Parsed, Piece, outline
+from trainlint.analysis.outline import Parsed, Piece, outline, variables_of
 from trainlint.analysis.scope import Scope
 from trainlint.analysis.values import Call, Defined, Imported, Place, Value
 from trainlint.document import Document
@@ -93,16 +94,14 @@ class Function:
         needed: set[str] = set()
         kept = set()
         for piece in reversed(self.piece.members):
-            if wanted(piece.text) or (
-                needed and piece.text.count("\n") < SHORT_STATEMENT_ROWS and piece.variables[1] & needed
-            ):
+            if wanted(piece.text) or (piece.text.count("\n") < SHORT_STATEMENT_ROWS and _assigned_among(needed, piece)):
                 kept.add(piece)
-                needed |= piece.variables[0]
+                needed |= variables_of(piece.text)[0]
         scope = Scope(self.module, self, self.outer)
         scope.is_partial = True
         lowering = _lowering(scope)
         lowering.start(*self._syntax)
-        body = [piece if piece in kept else sorted(piece.variables[1] & needed) for piece in self.piece.members]
+        body = [piece if piece in kept else _assigned_among(needed, piece) for piece in self.piece.members]
         lowering.function(self.node, {}, body)
         return scope
 
@@ -205,6 +204,11 @@ class Module(Namespace):
         self.path = document.path
         self.project = project
 
+    @property
+    def is_test(self) -> bool:
+        """Tests wire training up in odd ways on purpose."""
+        return os.path.basename(self.path).startswith("test_")
+
     @cached_property
     def rebound_globals(self) -> set[str]:
         """Module variables that a function assigns, so that their first value proves nothing."""
@@ -227,3 +231,8 @@ def _scopes_defined_in(scope: Scope, wanted: TextFilter, only: DefinitionFilter 
     for value in scope.values:
         if type(value) is Defined:
             yield from value.definition.scopes(wanted, only)
+
+
+def _assigned_among(names: set[str], piece: Piece) -> list[str]:
+    mentioned = {name for name in names - {"self"} if name in piece.text}
+    return sorted(mentioned & variables_of(piece.text)[1]) if mentioned else []

@@ -93,6 +93,8 @@ class File:
 
     def timelines(self, trigger: Trigger) -> Iterator[Timeline]:
         """The effects of each function that holds the trigger, or calls one in this file that does."""
+        if self.module.is_test:
+            return
         holders = {scope.function.name for scope in trigger.scopes(self.module) if scope.function}
         callers = Trigger(*(rf"{name}\((?<!def {name}\()" for name in holders - {"forward", "backward", "<lambda>"}))
         for scope in dict.fromkeys(

@@ -19,7 +19,9 @@ _CUT = (
     known.BOOLEAN_RESULTS
     | known.CONSTRUCTORS
     | known.LIKE_CONSTRUCTORS
-    | known.words("detach item numpy tolist size numel arange tensor from_numpy buffer long int bool argmax argmin")
+    | known.words(
+        "detach item numpy tolist size numel arange tensor from_numpy buffer long int bool argmax argmin one_hot floor"
+    )
 )
 
 

@@ -61,7 +61,8 @@ def _is_list_over(value: Value, iterable: Value) -> bool:
         "DictComp",
     ):
         return False
-    return any(region.head is iterable for region in value.operands[0].regions())
+    own = set(value.operands[0].regions()) - set(value.regions())
+    return any(region.head is iterable for region in own)
 
 
 def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:

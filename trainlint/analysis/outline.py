@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Literal
 
@@ -100,24 +100,6 @@ class Piece:
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         return self.source.statements() if isinstance(self.source, Chunk) else self.source
-
-    @cached_property
-    def variables(self) -> tuple[set[str], set[str]]:
-        """The names that an indented statement reads, and those that it assigns or changes."""
-        read, written = set(), set()
-        for node in ast.walk(syntax.parse("if 1:\n" + self.text)):
-            match node:
-                case ast.Name(ctx=ast.Load()):
-                    read.add(node.id)
-                case ast.Name(id=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-                    written.add(name)
-                case ast.alias():
-                    written.add(node.asname or node.name)
-                case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
-                    written.add(name)
-                case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))) if name != "self":
-                    written.add(name)
-        return read, written
 
     def may_bind(self, name: str) -> bool:
         if self.names is not None:
@@ -245,3 +227,22 @@ def _only_imports(node: ast.AST) -> bool:
         blocks = (getattr(node, name, ()) for name in ("body", "handlers", "orelse", "finalbody"))
         return all(_only_imports(child) for block in blocks for child in block)
     return isinstance(node, ast.Import | ast.ImportFrom | ast.Pass | ast.Raise)
+
+
+@lru_cache(maxsize=2048)
+def variables_of(text: str) -> tuple[set[str], set[str]]:
+    """The names that an indented statement reads, and those that it assigns or changes."""
+    read, written = set(), set()
+    for node in ast.walk(syntax.parse("if 1:\n" + text)):
+        match node:
+            case ast.Name(ctx=ast.Load()):
+                read.add(node.id)
+            case ast.Name(id=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                written.add(name)
+            case ast.alias():
+                written.add(node.asname or node.name)
+            case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
+                written.add(name)
+            case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))) if name != "self":
+                written.add(name)
+    return read, written

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from abc import ABC, abstractmethod
@@ -14,6 +13,7 @@ import libcst as cst
 from trainlint.analysis.constants import reachable
 from trainlint.analysis.definitions import Function, Module
 from trainlint.analysis.origin import Target, api, callee_class, class_member, follow, resolve, target
+from trainlint.analysis.project import query
 from trainlint.analysis.relevance import leads_to
 from trainlint.analysis.scope import Scope
 from trainlint.analysis.values import (
@@ -41,7 +41,7 @@ _SETS_UP_A_RUN = re.compile(r"seed|determinis")
 def is_entry_point(module: Module) -> bool:
     if module.document.is_notebook:
         return True
-    if os.path.basename(module.path).startswith("test_"):
+    if module.is_test:
         return False
     functions = {piece.names[0] for piece in module.pieces if piece.kind == "def" and piece.names}
     running = [piece for piece in module.pieces if piece.kind in ("code", "call", "assignment")]
@@ -171,7 +171,7 @@ class _ScriptWalk(Walk):
         if spelling(call)[:1].isupper() and (cls := callee_class(call)):
             for hook in (class_member(cls, name) for name in HOOKS):
                 if isinstance(hook, Function) and hook.receiver and not self._visits[hook] and self._admit(hook):
-                    yield hook.scope_with({hook.receiver: call}, call)
+                    yield _called_later(call, hook, True)
 
     def _target(self, call: Call) -> Target | None:
         """Finding out what `a.b.c()` runs costs a constructor, and is worth it only for some names."""
@@ -185,11 +185,18 @@ class _ScriptWalk(Walk):
         """`mp.spawn(worker)`, `fire.Fire(main)`. What a loader runs in its workers is not the run's own."""
         if "DataLoader" in spelling(call):
             return
-        for argument in call.inputs[1:]:
+        for argument in (each for each in call.inputs[1:] if each is not call.keywords.get("worker_init_fn")):
             passed = resolve(argument) if isinstance(argument, Name | Defined) else None
             if isinstance(passed, Defined) and isinstance(function := passed.definition, Function):
                 if not self._visits[function] and self._admit(function):
-                    yield function.scope_with({}, call)
+                    yield _called_later(call, function, False)
+
+
+@query(unknown=lambda call: call.scope)
+def _called_later(call: Value, function: Function, is_method: bool) -> Scope:
+    """One scope for all walks, so that their steps can be compared."""
+    assert isinstance(call, Call)
+    return function.scope_with({function.receiver or "": call} if is_method else {}, call)
 
 
 def runs_once(step: Value) -> bool:

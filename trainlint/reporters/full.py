@@ -24,13 +24,13 @@ STYLES = {
 }
 
 
-def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:
+def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO, judge: str = "probe") -> None:
     console = Console(file=stream, soft_wrap=True)
     for finding in findings:
-        console.print(Text("\n").join(_lines(finding, workspace)), end="\n\n")
+        console.print(Text("\n").join(_lines(finding, workspace, judge)), end="\n\n")
 
 
-def _lines(finding: Finding, workspace: Workspace) -> Iterator[Text]:
+def _lines(finding: Finding, workspace: Workspace, judge: str) -> Iterator[Text]:
     style = STYLES["dismissed" if finding.dismissed else finding.severity]
     yield Text.assemble((f"{finding.code} {finding.name}", style), (f": {printable(finding.message)}", "bold"))
     yield from frame(finding.span, workspace, "-->", style)
@@ -42,7 +42,7 @@ def _lines(finding: Finding, workspace: Workspace) -> Iterator[Text]:
             f": {printable(finding.fix.message)}",
         )
     if finding.probe:
-        yield from _evidence(finding.probe)
+        yield from _evidence(finding.probe, judge)
 
 
 def frame(span: Span, workspace: Workspace, arrow: str, style: str, label: str = "") -> Iterator[Text]:
@@ -66,9 +66,9 @@ def _shown(code: str) -> str:
     return printable(code.replace("\t", "    "))
 
 
-def _evidence(verdict: Verdict) -> Iterator[Text]:
+def _evidence(verdict: Verdict, judge: str) -> Iterator[Text]:
     yield Text.assemble(
-        "  probe: ",
+        f"  {judge}: ",
         (verdict.outcome, STYLES[verdict.outcome]),
         printable(f" on {verdict.device}: {verdict.reason}"),
     )
