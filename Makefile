@@ -27,3 +27,4 @@ lint: $(BIN)/.installed
 
 docs: $(BIN)/.installed
 	$(BIN)/python -m trainlint.pages docs/rules
+	$(BIN)/python docs/picture.py

@@ -6,6 +6,7 @@ from transformers import AutoModelForCausalLM
 
 def fine_tune(batches, make_optimizer):
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    model.train()
     optimizer = make_optimizer(model.parameters())
     for tokens in batches:
         logits = model(tokens).logits

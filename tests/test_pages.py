@@ -17,3 +17,14 @@ def test_the_examples_on_a_page(project, entry):
     project.write("bad.py", bad)
     project.write("good.py", good)
     assert {(name, code) for name, _, code in project.places("--extend-select", entry.code)} == {("bad.py", entry.code)}
+
+
+def test_the_rule_in_the_guide_works(project, monkeypatch):
+    (source,) = re.findall(r"````python\n(.*?)````", (ROOT / "docs/adding-a-rule.md").read_text(), re.DOTALL)
+    guide = {}
+    exec(source, guide)
+    monkeypatch.setitem(vars(registry.entries()["TRN510"]), "rule", guide["check"])
+    bad, good = re.findall(r"```python\n(.*?)```", guide["__doc__"], re.DOTALL)
+    project.write("a.py", bad)
+    assert project.run("--fix", "--no-cache").status == 0
+    assert project.read("a.py") == good
