@@ -72,6 +72,10 @@ def overflow(claim: Overflows, fix: Fix | None, precisions: Sequence[Precision])
         result = slicer.step(fill.operation, {name: f"tame({slicer.tensor(constant)})"})
         for use in claim.path:
             result = slicer.step(use.operation, {use.operand: result})
+        is_silent = not claim.path or claim.path[-1].operation.name not in ("softmax", "log_softmax")
+        if is_silent and min(fill.amounts(), default=-1) < 0:
+            slicer.program.assume("the result goes into a softmax")
+            result = slicer.program.let("weights", f"{result}.softmax(-1)")
         return {"result": result}
 
     return {"experiment": "overflow", **_with_fix(precisions, build, fill.constant, fix)}

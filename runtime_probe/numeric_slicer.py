@@ -337,6 +337,7 @@ class NumericSlicer:
     def _enter(self, region: Region | None) -> None:
         if region and region.kind in ("if", "else"):
             self._taken.setdefault(region.head, region.kind)
+            self.program.assume(f"`{source_of(region.head)}` is {'true' if region.kind == 'if' else 'false'}")
             self.precisions = [precision for precision in self.precisions if may_enter(region, precision)]
 
     def _free(self, value: Value, role: str) -> str:
@@ -347,7 +348,8 @@ class NumericSlicer:
         extent = _EXTENTS.get(
             role, "can be any number" if bounds == ANY else f"lies in [{bounds.low:g}, {bounds.high:g}]"
         )
-        self.program.assume(f"`{label}` {extent}")
+        is_half = role == "values" and dtype(value, Precision.FP16) == "float16"
+        self.program.assume(f"`{label}` {extent}" + " in the precision's dtype" * is_half)
         return self.program.input(
             spelling(value), role, label, dtypes=self._dtypes(value), low=bounds.low, high=bounds.high
         )

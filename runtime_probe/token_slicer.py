@@ -17,7 +17,12 @@ from trainlint.knowledge import operations as known
 from .program import CannotSlice, Program, literal
 from .spelling import write
 
-_NO_BEARING = known.COPIES | known.CASTS | known.WRAPPERS | known.words("div mul dropout setitem masked_fill where")
+_NO_BEARING = (
+    (known.COPIES - {"contiguous"})
+    | known.CASTS
+    | known.WRAPPERS
+    | known.words("div mul dropout setitem masked_fill where")
+)
 
 
 class TokenSlicer:

@@ -166,7 +166,7 @@ def test_a_crash_of_the_analysis_is_one_message(project, faulty):
         from trainlint.analysis.file import File
         from trainlint.checker import Checker
         from trainlint.cli import main
-        {faulty} = lambda *_: 1 / 0
+        {faulty} = lambda *_, **__: 1 / 0
         main(["server"])
     """
     project.write("trainlint.toml", 'select = ["TRN101"]')

@@ -32,7 +32,7 @@ from trainlint.analysis.file import File
 from trainlint.analysis.operations import Operation, operation_at, strip
 from trainlint.analysis.origin import called, present
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Name, Value, spelling
+from trainlint.analysis.values import Call, Element, Name, Value, spelling
 from trainlint.claims import Misbehaves
 from trainlint.findings import Fix
 from trainlint.knowledge.operations import CASTS, COPIES, words
@@ -79,7 +79,7 @@ def _is_surely_a_tensor(value: Value) -> bool:
     """`to` and the casts say nothing, as modules have them too."""
     source = strip(value, CASTS | COPIES)
     is_layer = (called(source) or "").startswith("torch.") and not operation_at(source)
-    return kind(source) == "tensor" and not is_layer and present(source) == [source]
+    return kind(source) == "tensor" and not (is_layer or isinstance(source, Element)) and present(source) == [source]
 
 
 def _fix(found: Operation) -> Fix | None:

@@ -29,7 +29,9 @@ def entropy(logits):
 from collections.abc import Iterator
 from itertools import chain
 
+from trainlint.analysis.algebra import factors, same_tensor
 from trainlint.analysis.file import File
+from trainlint.analysis.flow import uses
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
@@ -43,8 +45,8 @@ def check(file: File) -> Iterator[Report]:
     sources = (found.value for found in file.model_code.operations("softmax", near=CALLS_A_LOG_HELPER))
     for log in chain(file.model_code.operations(*LOGS), file.in_helpers(sources, passes_to_log, *LOGS)):
         for found in logarithms_of(log, "softmax"):
-            # An epsilon does its job where only the value is wanted, as in a logged entropy.
-            if found.complement or (found.epsilon and not is_differentiated(log.value)):
+            # An epsilon does its job where only the value is wanted, and in `p * log(p)`.
+            if found.complement or (found.epsilon and (_is_entropy(found) or not is_differentiated(log.value))):
                 continue
             harm = "with an epsilon goes flat for" if found.epsilon else "is -inf for"
             yield Report(
@@ -54,6 +56,11 @@ def check(file: File) -> Iterator[Report]:
                 fix=_fix(found),
                 claim=Unstable(log.value, found.inner.input, "x.log_softmax(-1)"),
             )
+
+
+def _is_entropy(found: Logarithm) -> bool:
+    products = (product for product, _, _ in uses(found.log.value) if product.name == "mul")
+    return any(same_tensor(factor, found.inner.value) for product in products for factor in factors(product.value))
 
 
 def _fix(found: Logarithm) -> Fix | None:

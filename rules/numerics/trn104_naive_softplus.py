@@ -50,7 +50,8 @@ def check(file: File) -> Iterator[Report]:
             is_plain = rest[0][1] is exp.value and not (log.in_place or exp.in_place)
             yield Report(
                 log.value,
-                "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32; write softplus(x)",
+                "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32, with a NaN gradient even "
+                "under a where; write softplus(x)",
                 related=[(exp.value, "the exponential")],
                 fix=rewrite.fix("use softplus", safe=True) if is_plain else None,
                 claim=Unstable(log.value, exp.input, "torch.nn.functional.softplus(x)"),

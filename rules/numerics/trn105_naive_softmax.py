@@ -66,8 +66,8 @@ def check(file: File) -> Iterator[Report]:
 def _report(division: Operation, exp: Operation, function: str, fix: Fix | None) -> Report:
     return Report(
         division.value,
-        f"exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, so this {function} or its gradient is NaN "
-        f"there; write torch.{function}",
+        f"exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, and 0 far below 0, where this {function} "
+        f"or its gradient is NaN; write torch.{function}",
         related=[(exp.value, "nothing shifts this exponent")],
         fix=fix,
         claim=LosesPrecision(division.value, exp.input),

@@ -32,7 +32,15 @@ from trainlint.analysis.constants import literal_behind, number
 from trainlint.analysis.dtypes import dtype_operand
 from trainlint.analysis.file import File
 from trainlint.analysis.flow import Use
-from trainlint.analysis.masks import FILL_OPERANDS, Fill, fill_of, is_upcast, overflow_path, path_to_softmax
+from trainlint.analysis.masks import (
+    FILL_OPERANDS,
+    Fill,
+    can_lose_a_row,
+    fill_of,
+    is_upcast,
+    overflow_path,
+    path_to_softmax,
+)
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Attribute, Constant, Operator, Value, outermost, spelling
 from trainlint.claims import Overflows
@@ -73,11 +81,10 @@ def check(file: File) -> Iterator[Report]:
         if not failing and not is_upcast(fill):
             continue
         path = next(iter(failing.values()), [])
-        outcome = (
-            "raises"
-            if fill.operation.name in RAISES and not path
-            else "becomes infinite, so a fully masked row gives NaN"
-        )
+        raises = fill.operation.name in RAISES and not path
+        if failing and not raises and not can_lose_a_row(fill, path):
+            continue
+        outcome = "raises" if raises else "becomes infinite, so a fully masked row gives NaN"
         dtypes = " or ".join(SHORT_NAMES[name] for name in failing) or "fp16"
         yield Report(
             outermost(fill.operation.value),

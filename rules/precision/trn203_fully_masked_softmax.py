@@ -6,6 +6,8 @@ mask alone always leaves a position, and is not reported.
 
 Multiplying a mask by `-inf` is worse: `0 * -inf` is NaN at every position that was to be kept.
 
+The rule is opt-in: most pipelines never produce a row that is all padding.
+
 ## Bad
 
 ```python
@@ -40,7 +42,7 @@ INFINITY = Trigger(r"inf\b(?<=[-.\"']inf)", r"Inf\b(?<=[-.\"']Inf)") & Trigger(
 )
 
 
-@rule("warning")
+@rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     for fill in filter(
         None, map(infinite_fill, file.model_code.operations_near(INFINITY, "masked_fill", "where", "mul", "setitem"))

@@ -4,6 +4,8 @@ fp16 rounds anything below `3e-8` to 0, so `1e-8` and `1e-12` guard nothing ther
 or take the epsilon from `torch.finfo(x.dtype)`. bf16 keeps such epsilons, and `nn.LayerNorm` adds its
 own in fp32. Only model and loss code is reported.
 
+The rule is opt-in: too many such operands are fp32 for reasons that lie elsewhere.
+
 ## Bad
 
 ```python
@@ -37,7 +39,7 @@ ROUNDS_TO_ZERO = 2.0**-25
 TINY_NUMBER = Trigger(r"e-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b", r"E-(?<=[\d.]..)\d", r"\.0000000")
 
 
-@rule("warning")
+@rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     if not any(precision.activations == "float16" for precision in file.precisions):
         return

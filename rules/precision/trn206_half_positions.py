@@ -32,6 +32,7 @@ from trainlint.analysis.algebra import plain
 from trainlint.analysis.dtypes import dtype, dtype_operand
 from trainlint.analysis.file import File
 from trainlint.analysis.flow import downstream
+from trainlint.analysis.gradients import runs_only_at_set_up
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.intervals import interval
 from trainlint.analysis.operations import Operation, operation
@@ -55,7 +56,12 @@ def check(file: File) -> Iterator[Report]:
         return
     for found in file.operations_near(SINES, "arange", "matmul", "einsum", "to", "type_as"):
         positions = _positions(found)
-        if positions and file.may_be(HALVES, found.value) and _becomes_an_angle(found.value):
+        if (
+            positions
+            and file.may_be(HALVES, found.value)
+            and _becomes_an_angle(found.value)
+            and not runs_only_at_set_up(found.value)
+        ):
             yield Report(
                 found.value,
                 "positions collide here in half precision, from 257 in bf16 and from 2049 in fp16; compute the angles "

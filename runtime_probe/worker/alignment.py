@@ -48,7 +48,11 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         return Trial("inconclusive", None, "the targets lie at no fixed distance from the inputs")
     if not fails:
         return Trial("dismissed", witness, what if marked is None else f"it is not so that {what}")
-    holds = run(sliced.fixed, request, precision, machine).verdict == "dismissed" if sliced.fixed else None
+    holds = (
+        {"dismissed": True, "confirmed": False}.get(run(sliced.fixed, request, precision, machine).verdict)
+        if sliced.fixed
+        else None
+    )
     ending = [
         inspect.getsource(trained_pairs),
         f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",

@@ -53,6 +53,7 @@ _NAMED = {
     for name, number in (("inf", math.inf), ("pi", math.pi), ("e", math.e))
 }
 _FILLED = {"zeros": 0.0, "zeros_like": 0.0, "new_zeros": 0.0, "ones": 1.0, "ones_like": 1.0, "new_ones": 1.0}
+_UPCAST_FLAG = re.compile(r"fp32|float32|upcast")
 _HALF_FLAG = re.compile(r"(?:^|_)(?:fp16|float16|half)(?:_|$)")
 
 
@@ -169,6 +170,8 @@ def truth(condition: Value, precision: Precision | None) -> bool | None:
         case Operator(name="eq" | "is" | "in" | "ne" | "is_not" | "not_in", operands=[left, right]):
             equal = _equal(left, right, precision)
             return None if equal is None else equal == (test.name in ("eq", "is", "in"))
+    if precision and _UPCAST_FLAG.search(spelling(condition)):
+        return True  # Code that offers an upcast has seen the problem.
     if precision and _HALF_FLAG.search(spelling(condition)) and not isinstance(test, Call):
         return precision.activations == "float16"
     return None

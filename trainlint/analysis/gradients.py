@@ -26,11 +26,15 @@ _CUT = (
 
 
 def records_gradients(value: Value) -> bool:
-    """False under `no_grad` or `inference_mode`, as a block or as a decorator."""
+    """False under `no_grad` or `inference_mode`, and inside an `autograd.Function`."""
     if any(region.kind == "with" and spelling(resolve(region.head)) in _NO_GRAD for region in value.regions()):
         return False
-    functions = filter(None, (site.scope.function for site in value.call_chain()))
-    return not any(name in _NO_GRAD for function in functions for name in function.decorators)
+    return not any(map(_runs_without_autograd, filter(None, (site.scope.function for site in value.call_chain()))))
+
+
+def _runs_without_autograd(function: Function) -> bool:
+    is_custom_operator = function.name in ("forward", "backward") and function.parameters[:1] == ["ctx"]
+    return is_custom_operator or any(name in _NO_GRAD for name in function.decorators)
 
 
 @query(unknown=lambda _: False)
@@ -88,6 +92,19 @@ def is_model_function(function: Function) -> bool:
     if function.name == "forward":
         return True
     return not (
-        names.NOT_MODEL_FUNCTION.search(function.name)
-        or names.NOT_MODEL_FILE.search(" ".join(function.module.path.split(os.sep)[-2:]))
+        names.NOT_MODEL_FUNCTION.search(function.name) or names.NOT_MODEL_FILE.search(_last_folder_and_name(function))
     )
+
+
+def runs_only_at_set_up(value: Value) -> bool:
+    """Before the model is cast, or in a tool that exports it."""
+    function = value.scope.function
+    if function is None or function.name == "forward":
+        return False
+    callers = [call.scope.function for call in calls_of(function)]
+    in_tool = names.NOT_MODEL_FILE.search(_last_folder_and_name(function)) is not None
+    return in_tool or (bool(callers) and all(caller and "init" in caller.name for caller in callers))
+
+
+def _last_folder_and_name(function: Function) -> str:
+    return " ".join(function.module.path.split(os.sep)[-2:])

@@ -12,7 +12,7 @@ from trainlint.analysis.flow import Use, downstream, uses
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.intervals import UNIT, interval
 from trainlint.analysis.operations import Operation, chain, operation, operation_at, strip
-from trainlint.analysis.origin import origin, present
+from trainlint.analysis.origin import identity, origin, present
 from trainlint.analysis.values import Attribute, Items, Parameter, Value, spelling
 from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
@@ -184,3 +184,13 @@ def is_upcast(fill: Fill) -> bool:
     steps = map(operation_at, chain(filled, known.SAME_ELEMENTS)) if filled and fill.operation.name != "mul" else ()
     casts = (requested_dtype(step, Precision.FP16) for step in steps if step and step.name in known.CASTS)
     return next(filter(None, casts), None) == "float32"
+
+
+def can_lose_a_row(fill: Fill, path: list[Use]) -> bool:
+    """A silent `-inf` harms only a softmax, and not where the scores themselves pick what is hidden, as in top-k."""
+    found, filled = fill.operation, fill.filled()
+    test = operation(found.get("condition") or found["index"], *known.COMPARISONS)
+    if test and filled and any(identity(side) == identity(filled) for side in test.operands.values()):
+        return False
+    is_additive = found.name == "mul" or filled is None or bool(path)  # It may well meet its softmax elsewhere.
+    return is_additive or bool(path_to_softmax(fill, path))
