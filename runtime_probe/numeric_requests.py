@@ -33,6 +33,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
 
     def build(slicer: NumericSlicer, result: Value) -> Outputs | None:
         slicer.reduces = not is_elementwise
+        slicer.path = claim.path if isinstance(claim, Unstable) else ()
         # A numerator is of no interest beyond being finite, and what computes it may not run.
         is_free = isinstance(claim, WrongLoss) or (len(operands) > 1 and operation(claim.result, "div"))
         slicer.opaque = {identity(operands[0])} if is_free else set()

@@ -62,7 +62,7 @@ class Prober:
             reply = self._replies[key] = self._replies.get(key) or self._worker.ask(request)
         except (CannotSlice, WorkerLost) as error:
             return Verdict("inconclusive", device, str(error))
-        except (RecursionError, LookupError, ValueError) as error:
+        except Exception as error:
             return Verdict("inconclusive", device, f"the code could not be sliced ({type(error).__name__})")
         trials = {name: Trial(**trial) for name, trial in reply["precisions"].items()}
         outcome: Outcome = reply["verdict"]

@@ -22,6 +22,7 @@ _RESERVED = {
     "got",
     "sliced",
     "str",
+    "sum",
     "slice",
     "pow",
     "POSITIONS",

@@ -40,12 +40,24 @@ def test_nesting_within_the_limit_is_linted_and_past_it_refused(project, shape):
         "from b import y\nx = y",
         "class A(A):\n    def f(self):\n        self.a = self.b\n        self.b = self.a\n        return self.a\nx = "
         "A().f()",
+        "class A:\n    def f(self):\n"
+        + "        self.n += self.m\n        self.m = self.n\n" * 30
+        + "    def g(self):\n        return torch.where(c, x, self.n * 1e9)",
         "x = x\nwhile x:\n    x, y = y, x + x",
         "x = y.masked_fill(m, 10**10**10).masked_fill(m, 1 << 10**9) + 1 / 0 + " + "9" * 4000,
         "".join(f"if a[{i}]:\n    x = x * y\n" for i in range(600)),
         "x = y\n" + "x = x * y + x\n" * 3000,
     ],
-    ids=["recursion", "import cycle", "class cycle", "self-reference", "huge constants", "branches", "long chain"],
+    ids=[
+        "recursion",
+        "import cycle",
+        "class cycle",
+        "attribute cycle",
+        "self-reference",
+        "huge constants",
+        "branches",
+        "long chain",
+    ],
 )
 def test_analysis_ends(project, source):
     project.write("b.py", "from a import x\ny = x\n")

@@ -27,6 +27,10 @@ def reformat(text):
     return re.sub(r"(?<=[\w\]])\((?!\))", "(\n        ", ast.unparse(ast.parse(text)))
 
 
+def squeeze(text):
+    return re.sub(r" (=|\+=|\*\*|[-+*/@]) ", r"\1", ast.unparse(ast.parse(text))).replace(", ", ",")
+
+
 def alias_imports(text):
     text = re.sub(r"(?<![\w.])(?<!import )(?<!from )torch\.", "th.", text).replace(
         "import torch\n", "import torch as th\n", 1
@@ -76,7 +80,9 @@ def extract_helpers(text):
     return ast.unparse(extractor.visit(ast.parse(text))) + "\n" + "".join(extractor.helpers)
 
 
-@pytest.mark.parametrize("change", [reformat, alias_imports, rename_variables, extract_temporaries, extract_helpers])
+@pytest.mark.parametrize(
+    "change", [reformat, squeeze, alias_imports, rename_variables, extract_temporaries, extract_helpers]
+)
 def test_refactoring_keeps_the_findings(project, change):
     for snippet in ONE_FILE:
         for name, text in (("before", snippet.files["main.py"]), ("after", change(snippet.files["main.py"]))):

@@ -102,7 +102,7 @@ def test_other_notebooks(project):
     project.write("r.ipynb", json.dumps(notebook("x <- c(1", kernelspec={"language": "R"})))
     project.write("empty.ipynb", json.dumps(notebook()))
     project.write("cut.ipynb", '{"cells": [')
-    project.write("typo.ipynb", json.dumps(notebook("x = 1", "y = 2\nz = = 3")))
+    project.write("typo.IPYNB", json.dumps(notebook("x = 1", "y = 2\nz = = 3")))
     cut, typo = project.findings()
     assert "not valid JSON" in cut["message"]
     assert (typo["code"], typo["cell"], typo["location"]["row"]) == ("TRN001", 2, 2)

@@ -24,6 +24,8 @@ class Unstable:
     stable_form: str
     """An expression in `x` and `torch`, and in `y` where there is a target."""
     target: Value | None = None
+    path: tuple[Value, ...] = ()
+    """Where branches lie between the operand and the result, the steps that the claim is about."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,6 @@ class Miscounts:
     inputs: Track | None
     shift: int
     fault: Literal["distance", "padding", "prompt"] = "distance"
-    prompt_length: Value | None = None
 
 
 @dataclass(frozen=True)

@@ -74,7 +74,7 @@ def _walk(top: str, excludes: Excludes) -> Iterator[str]:
             if is_folder:
                 wanted = entry.name not in SKIPPED_FOLDERS and not _is_environment(entry.path)
             else:
-                wanted = entry.name.endswith(SUFFIXES) and os.path.isfile(entry.path)
+                wanted = entry.name.lower().endswith(SUFFIXES) and os.path.isfile(entry.path)
             if not wanted or any(globs.verdict(entry.path, is_folder) for globs in excluded):
                 continue
             verdicts = (globs.verdict(entry.path, is_folder) for globs in reversed(ignores))

@@ -28,7 +28,7 @@ class Document:
     def __init__(self, path: str, cells: Sequence[Cell]) -> None:
         self.path = path
         self.cells = cells
-        self.is_notebook = path.endswith(".ipynb")
+        self.is_notebook = path.lower().endswith(".ipynb")
         parts = [cell.source.replace("\r\n", "\n").replace("\r", "\n") for cell in cells]
         if self.is_notebook:
             parts = [notebook.mask_magics(part) for part in parts]
@@ -42,7 +42,7 @@ class Document:
             text = content.decode(_encoding(content))
         except (SyntaxError, UnicodeError, LookupError) as error:
             raise Unreadable(f"cannot decode the file: {error}") from error
-        if path.endswith(".ipynb"):
+        if path.lower().endswith(".ipynb"):
             return cls(path, [Cell(*cell) for cell in notebook.code_cells(text)])
         return cls(path, [Cell(None, text)])
 

@@ -7,9 +7,11 @@ import re
 import libcst as cst
 
 from trainlint.analysis.definitions import Module
+from trainlint.analysis.operations import operation_at
 from trainlint.analysis.origin import api
 from trainlint.analysis.values import (
     Attribute,
+    AttributeStore,
     Call,
     Constant,
     Defined,
@@ -86,7 +88,10 @@ class Rewrite:
         """The value's source, to be evaluated again at the fixed line. An `atom` can take a suffix."""
         self._possible &= self.can_repeat(value) and value.place.parsed.is_faithful(value.node)
         text = self._source(*value.place.parsed.extent(value.node))
-        return f"({text})" if atom and not isinstance(value.node, _ATOMS) else text
+        needs_parentheses = isinstance(value.node, cst.Tuple | cst.NamedExpr) or (
+            atom and not isinstance(value.node, _ATOMS)
+        )
+        return f"({text})" if needs_parentheses else text
 
     def can_repeat(self, value: Value) -> bool:
         """Whether the expression has no effects and its variables hold the same at the fixed line."""
@@ -121,6 +126,7 @@ class Rewrite:
         )  # It has no source of its own.
         outer, inner = value.place.parsed.extent(value.node), kept.place.parsed.extent(kept.node)
         if kept.scope is not value.scope or not (outer[0] <= inner[0] and inner[1] <= outer[1]):
+            self._possible &= _can_move(kept, value)
             self.replace(value, before + self.text(kept, atom) + after)
             return
         if atom and not isinstance(kept.node, _ATOMS):
@@ -199,3 +205,21 @@ class Rewrite:
         lines[-1] = lines[-1][: end.column - 1]
         lines[0] = lines[0][start.column - 1 :]
         return "\n".join(lines)
+
+
+def _can_move(value: Value, to: Value) -> bool:
+    """Whether a computation on the value gives the same, gradients included, when it is done later."""
+    blocks, later_blocks = ([region for region in each.regions() if region.kind == "with"] for each in (value, to))
+    text = value.scope.function.piece.text if value.scope.function else value.scope.module.document.text
+    if blocks != later_blocks or re.search(
+        r"grad\(|register_hook", text.replace("no_grad(", "").replace("zero_grad(", "")
+    ):
+        return False
+    return not any(map(_may_change_a_tensor, value.scope.values[value.order + 1 : to.order]))
+
+
+def _may_change_a_tensor(step: Value) -> bool:
+    found = operation_at(step)
+    if found is None:
+        return isinstance(step, Call | AttributeStore)
+    return found.in_place or "inplace" in found.operands or "out" in found.operands

@@ -94,7 +94,7 @@ class Workspace:
 
 
 def read_bytes(path: str) -> bytes:
-    limit = MAX_FILE_BYTES[".ipynb" if path.endswith(".ipynb") else ".py"]
+    limit = MAX_FILE_BYTES[".ipynb" if path.lower().endswith(".ipynb") else ".py"]
     try:
         if os.stat(path).st_size > limit:
             raise Unreadable(f"the file is larger than the limit of {limit // 1_000_000} MB")
@@ -108,7 +108,9 @@ def _searchable(path: str) -> bytes:
     try:
         content = read_bytes(path)
         # A notebook's outputs are most of its size and none of its code.
-        return Document.decode(path, content).text.encode(errors="replace") if path.endswith(".ipynb") else content
+        return (
+            Document.decode(path, content).text.encode(errors="replace") if path.lower().endswith(".ipynb") else content
+        )
     except Unreadable:
         return b""
 

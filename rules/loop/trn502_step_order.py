@@ -53,7 +53,7 @@ def _lost_gradients(timeline: Timeline, step: Effect) -> Iterator[Report]:
     last, period = passes[-1], step.period()
     accumulates = period and not last.period() and names.ACCUMULATION.search(spelling(period[1]))
     for zero in timeline.of("zero"):
-        if not (same_object(zero.subject, step.subject) and zero.implied_by(step) and zero.loops[:1] == step.loops[:1]):
+        if not (_clears_for(zero, step, timeline) and zero.implied_by(step) and zero.loops[:1] == step.loops[:1]):
             continue
         claim = LoopDeparts(timeline, (last, zero, step), "gradients")
         if last.index < zero.index < step.index:
@@ -70,6 +70,14 @@ def _lost_gradients(timeline: Timeline, step: Effect) -> Iterator[Report]:
     if clips and all(clip.index < passes[0].index for clip in clips):
         message = "this clips before backward, so the new gradients are not clipped; clip between backward and step"
         yield Report(clips[0].value, message, claim=LoopDeparts(timeline, (clips[0], last, step), "gradients"))
+
+
+def _clears_for(zero: Effect, step: Effect, timeline: Timeline) -> bool:
+    """A model's `zero_grad` counts where it is the only model, and this the only optimizer."""
+    is_the_model = (
+        zero.subject and role(zero.subject) is None and len(timeline.of("step")) == len(timeline.of("zero")) == 1
+    )
+    return bool(is_the_model) or same_object(zero.subject, step.subject)
 
 
 def _scheduler_first(timeline: Timeline) -> Iterator[Report]:

@@ -43,7 +43,7 @@ from trainlint.rule import Report, rule
 
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 RATES = Trigger(
-    r"dropout_p=(?![\d.]+[,)]|[^,]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop"
+    r"dropout_p=(?!0(?:\.0*)?\s*[,)]|[^,]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop"
 )
 
 

@@ -51,10 +51,10 @@ from trainlint.claims import Misbehaves
 from trainlint.rule import Report, rule
 
 CONTAINERS = Trigger(
-    r"self\.\w+(?::[^=\n]+)? = (?:\[\s*[\w.]*[A-Z]\w*\(|\{\s*.{0,30}[A-Z]\w*\()",
-    r"self\.\w+(?:\.append\(|\[[^\]\n]+\] = )\s*(?:[\w.]*[A-Z]\w*\(|\w*(?:layer|block|conv|mod|linear|fc)\w*\b)",
+    r"self\.\w+(?::[^=\n]+)?\s*=\s*(?:\[\s*[\w.]*[A-Z]\w*\(|\{\s*.{0,30}[A-Z]\w*\()",
+    r"self\.\w+(?:\.append\(|\[[^\]\n]+\]\s*=)\s*(?:[\w.]*[A-Z]\w*\(|\w*(?:layer|block|conv|mod|linear|fc)\w*\b)",
 )
-PLAIN = CONTAINERS & Trigger(r"self\.\w+(?::[^=\n]+)? = [\[{]")
+PLAIN = CONTAINERS & Trigger(r"self\.\w+(?::[^=\n]+)?\s*=\s*[\[{]")
 
 
 @rule("error")

@@ -37,7 +37,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis.effects import TRAINING, Effect
 from trainlint.analysis.file import File
-from trainlint.analysis.flow import carriers
+from trainlint.analysis.flow import carriers, uses
 from trainlint.analysis.gradients import records_gradients
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.operations import strip
@@ -52,7 +52,7 @@ from trainlint.rule import Report, rule
 def check(file: File) -> Iterator[Report]:
     for timeline in file.timelines(TRAINING):
         for backward in timeline.of("backward"):
-            for holder in carriers(strip(backward.subject, {"div"})) if backward.subject and backward.loops else ():
+            for holder in _scaled_copies(backward.subject) if backward.subject and backward.loops else ():
                 for user in (each for each in holder.users if _keeps(each, holder, backward)):
                     rewrite = Rewrite(user)
                     rewrite.wrap(holder, holder, "", ".detach()", atom=True)
@@ -63,6 +63,12 @@ def check(file: File) -> Iterator[Report]:
                         fix=rewrite.fix("detach the loss", safe=False),
                         claim=LoopDeparts(timeline, (backward,), "graph", kept=user),
                     )
+
+
+def _scaled_copies(loss: Value) -> list[Value]:
+    source = strip(loss, {"div"})
+    scaled = [found.value for found, _, _ in uses(source) if found.name in ("mul", "div")]
+    return [holder for each in (source, *scaled) for holder in carriers(each)]
 
 
 def _keeps(user: Value, loss: Value, backward: Effect) -> bool:

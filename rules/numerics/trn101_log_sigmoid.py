@@ -76,7 +76,7 @@ def check(file: File) -> Iterator[Report]:
                 message,
                 related=[(found.inner.value, "the sigmoid"), (log.value, "the logarithm")],
                 fix=_fix(found),
-                claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)"),
+                claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)", path=found.path),
                 guarded=reach <= limit and found.epsilon < math.exp(-max(reach, 0)) / 10,
             )
 

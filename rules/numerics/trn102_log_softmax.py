@@ -54,7 +54,7 @@ def check(file: File) -> Iterator[Report]:
                 f"log(softmax(x)) {harm} a logit far below the largest (17.3 in fp16); write log_softmax(x)",
                 related=[(found.inner.value, "the softmax"), (log.value, "the logarithm")],
                 fix=_fix(found),
-                claim=Unstable(log.value, found.inner.input, "x.log_softmax(-1)"),
+                claim=Unstable(log.value, found.inner.input, "x.log_softmax(-1)", path=found.path),
             )
 
 

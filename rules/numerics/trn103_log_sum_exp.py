@@ -25,6 +25,7 @@ def partition(scores):
 from collections.abc import Iterator
 
 from trainlint.analysis.algebra import exponentials_in, is_torch, log_operand, summed
+from trainlint.analysis.constants import constant
 from trainlint.analysis.file import File
 from trainlint.analysis.operations import Operation, operation
 from trainlint.analysis.origin import origin, present
@@ -59,7 +60,13 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _fix(log: Operation, total: Operation, exp: Operation) -> Fix | None:
-    if "dim" not in total.operands or "dtype" in total.operands or log.in_place or exp.in_place:
+    if (
+        "dim" not in total.operands
+        or constant(total["dim"]) is None
+        or "dtype" in total.operands
+        or log.in_place
+        or exp.in_place
+    ):
         return None
     rewrite = Rewrite(log.value)
     options = "".join(f", {name}={rewrite.text(total[name])}" for name in ("dim", "keepdim") if name in total.operands)

@@ -25,6 +25,7 @@ def triplet_loss(margin):
 from collections.abc import Iterator
 
 from trainlint.analysis.algebra import is_torch, log_operand, unbounded_exp
+from trainlint.analysis.dtypes import may_be_integer
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.guards import in_where_branch, is_selected
@@ -47,7 +48,7 @@ def check(file: File) -> Iterator[Report]:
             rewrite = Rewrite(log.value)
             rewrite.wrap(log.value, exp.input, f"{rewrite.name('torch.nn.functional.softplus')}(", ")")
             rewrite.drop_if_unread(exp.value)
-            is_plain = rest[0][1] is exp.value and not (log.in_place or exp.in_place)
+            is_plain = rest[0][1] is exp.value and not (log.in_place or exp.in_place or may_be_integer(exp.input))
             yield Report(
                 log.value,
                 "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32, with a NaN gradient even "

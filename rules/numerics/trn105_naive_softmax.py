@@ -27,6 +27,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis.algebra import constant_and_rest, exponentials_in, summed, unbounded_exp
 from trainlint.analysis.constants import constant, number
+from trainlint.analysis.dtypes import may_be_integer
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.guards import ingredients, is_selected
@@ -40,7 +41,7 @@ from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
 EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
-    r"/=?\s*\(", r"/=?\s*[\w.]*(?:sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
+    r"/=?\s*\(", r"/=?\s*[\w.]*(?:exp|sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
 )
 
 
@@ -87,7 +88,12 @@ def _softmax_fix(division: Operation, exp: Operation) -> Fix | None:
     total = operation(division["other"], "sum")
     if not total or "dim" not in total.operands or constant(total.get("keepdim")) is not True or division.in_place:
         return None
-    if not (origin(division.input) is exp.value is origin(total.input)) or exp.in_place or number(total["dim"]) is None:
+    if (
+        not (origin(division.input) is exp.value is origin(total.input))
+        or exp.in_place
+        or number(total["dim"]) is None
+        or may_be_integer(exp.input)
+    ):
         return None
     rewrite = Rewrite(division.value)
     rewrite.wrap(division.value, exp.input, f"{rewrite.name('torch.softmax')}(", f", dim={rewrite.text(total['dim'])})")

@@ -25,6 +25,7 @@ def loss(logits, target):
 from collections.abc import Iterator
 
 from trainlint.analysis.file import File
+from trainlint.analysis.gradients import records_gradients
 from trainlint.analysis.losses import activation_of
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.origin import called, origin
@@ -44,7 +45,7 @@ def check(file: File) -> Iterator[Report]:
 
 def _judge(loss: Operation) -> Report | None:
     sigmoid = activation_of(loss.input, "sigmoid")
-    if sigmoid is None:
+    if sigmoid is None or not records_gradients(loss.value):
         return None
     return Report(
         loss.value,

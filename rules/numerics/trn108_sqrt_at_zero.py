@@ -42,7 +42,7 @@ from trainlint.knowledge.operations import CLAMPS
 from trainlint.rule import Report, rule
 
 SQRT = Trigger.functions("sqrt") | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*, )?0?\.5\)")
-ROOTS = SQRT & Trigger(r"\*\* ?2|pow\(|square|var|mse|relu|abs\(|clamp|\b(\w+) \* \1\b")
+ROOTS = SQRT & Trigger(r"\*\* ?2|pow\(|square|var|mse|relu|abs\(|clamp|\b(\w+) ?\* ?\1\b")
 
 
 @rule("warning", default=False)

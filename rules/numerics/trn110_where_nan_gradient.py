@@ -37,7 +37,7 @@ from trainlint.claims import Singular
 from trainlint.knowledge.operations import COMPARISONS, ELEMENTWISE, SAME_ELEMENTS
 from trainlint.rule import Report, rule
 
-SPELLED = Trigger(r"sqrt|pow\(|log\(|acos|asin|\*\* ?\(?[01]| / |div\(")
+SPELLED = Trigger(r"sqrt|pow\(|log\(|acos|asin|\*\* ?\(?[01]|/|div\(")
 SINGULAR = ("sqrt", "rsqrt", "pow", "log", "div", "acos", "asin")
 
 

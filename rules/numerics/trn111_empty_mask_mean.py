@@ -4,6 +4,8 @@ A completion that is truncated away, a node without edges or a speaker who is si
 and `0 / 0` poisons every weight. Clamp the count. An attention mask is not reported, as every sequence
 has a token, and neither is a count that a branch or an assertion tests.
 
+The rule is opt-in: many pipelines filter empty samples out, far from the loss.
+
 ## Bad
 
 ```python
@@ -37,11 +39,11 @@ from trainlint.rule import Report, rule
 
 DIVISION_BY_SUM = Trigger(r"sum\(") & Trigger(
     r"/=?\s*\(?[\w.\[\]:,()-]*\bsum\([^()]*\)(?!\.clamp)",
-    r" (\w+) = [\w.()]*\bsum\([^()]*\)(?!\.clamp)[\s\S]{0,900}?/\s*\1\b",
+    r" (\w+)\s*=\s*[\w.()]*\bsum\([^()]*\)(?!\.clamp)[\s\S]{0,900}?/\s*\1\b",
 )
 
 
-@rule("warning")
+@rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     for division in file.model_code.operations_near(DIVISION_BY_SUM, "div"):
         count = operation(plain(division["other"]), "sum")

@@ -41,9 +41,7 @@ from trainlint.knowledge.operations import TOKEN_LOSSES
 from trainlint.rule import Report, rule
 
 PASSES_LABELS = re.compile(r"labels=")
-HANDOVERS = Trigger(r"labels=(?!labels\b|None)", r"loss_function\(") & Trigger(
-    r"CausalLM|LMHead|\[:, 1:|shift_|\.\.\., 1:"
-)
+HANDOVERS = Trigger(r"labels=(?!labels\b|None)", r"loss_function\(") & Trigger(r"CausalLM|LMHead|1:|shift_")
 HARM = "so each position is trained towards the token after the next"
 
 

@@ -42,7 +42,7 @@ from trainlint.claims import Misaligned, Miscounts
 from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
 from trainlint.rule import Report, rule
 
-HIDES_A_PREFIX = Trigger(r"\] = \[?(?:-100|IGNORE|ignore|self\.ignore)") & Trigger(r"1:") & Trigger(r"len\(")
+HIDES_A_PREFIX = Trigger(r"\]\s*=\s*\[?(?:-100|IGNORE|ignore|self\.ignore)") & Trigger(r"1:") & Trigger(r"len\(")
 
 
 @rule("error")
@@ -51,12 +51,12 @@ def check(file: File) -> Iterator[Report]:
     for store in file.operations_near(HIDES_A_PREFIX, "setitem"):
         labels = track(store.value, ignoring=True)
         for step, end in prefix_masks(labels):
-            if step is store.value and labels.ahead == 1 and (length := _unshifted_length(end)):
+            if step is store.value and labels.ahead == 1 and _unshifted_length(end):
                 yield Report(
                     step,
                     "these labels are shifted but the prompt's length is not, so the first token of the answer is "
                     "ignored; hide one position fewer",
-                    claim=Miscounts(labels, None, shift=0, fault="prompt", prompt_length=length),
+                    claim=Miscounts(labels, None, shift=0, fault="prompt"),
                 )
 
 

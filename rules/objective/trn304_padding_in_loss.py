@@ -33,7 +33,7 @@ from trainlint.analysis.values import Call, Value, spelling
 from trainlint.claims import Miscounts
 from trainlint.rule import Report, rule
 
-PADS = Trigger(r"pad_sequence\(", r"padding=(?:True|.max_length|.longest)")
+PADS = Trigger(r"pad_sequence\(", r"padding\s*=\s*(?:True|.max_length|.longest)")
 HANDOVERS = Trigger(r"""labels(?:["'](?::|\]\s*=)|=)""") & Trigger(r"input_ids") & Trigger(r"\A(?![\s\S]*-100)")
 MESSAGE = "these labels hold padding that nothing marks as ignored, so the model learns to predict it; set it to -100"
 

@@ -54,6 +54,12 @@ def _cut_from(value: Value, depth: int = 0) -> Value | None:
     """The tensor whose graph is lost on the way to the value."""
     source = strip(value, COPIES | CASTS | {"mean", "sum"})
     step = operation_at(source)
+    if (
+        called(source) == "builtins.sum"
+        and source.inputs[1:]
+        and (each := operation(source.inputs[1], "comprehension"))
+    ):
+        return _cut_from(each.input, depth + 1)
     if isinstance(source, Call) and called(source) == "builtins.float":
         inner = source.argument(0)
     else:

@@ -36,6 +36,7 @@ from trainlint.analysis.masks import (
     FILL_OPERANDS,
     Fill,
     can_lose_a_row,
+    can_take_the_limit,
     fill_of,
     is_upcast,
     overflow_path,
@@ -106,7 +107,7 @@ def _fix(fill: Fill, path: list[Use]) -> Fix | None:
     """The limit comes from the dtype at the end of the path, where that can be named at the fill."""
     last = path[-1].operation if path else fill.operation
     amount, at = number(fill.constant), fill.operation.value
-    if amount is None or at.scope.caller:
+    if amount is None or at.scope.caller or not can_take_the_limit(fill):
         return None
     rewrite = Rewrite(at)
     if last.name in FIXED_CASTS:

@@ -27,8 +27,10 @@ from collections.abc import Iterator
 
 from trainlint.analysis.file import File
 from trainlint.analysis.flow import downstream
+from trainlint.analysis.guards import ingredients
 from trainlint.analysis.masks import lowest_fill
 from trainlint.analysis.triggers import Trigger
+from trainlint.analysis.values import Value, spelling
 from trainlint.claims import Singular
 from trainlint.knowledge.operations import CLAMPS
 from trainlint.rule import Report, rule
@@ -44,6 +46,7 @@ def check(file: File) -> Iterator[Report]:
         if (
             first
             and second
+            and not all(map(_is_triangle, (total.input, total["other"])))
             and not any(
                 use.operation.name in (*CLAMPS, "max", "maximum") for use in downstream(total.value, lambda _: False)
             )
@@ -55,3 +58,8 @@ def check(file: File) -> Iterator[Report]:
                 related=[(first, "one minimum"), (second, "the other")],
                 claim=Singular(total.value, (total.input, total["other"])),
             )
+
+
+def _is_triangle(mask: Value) -> bool:
+    """Two of those make a band, and do not overlap."""
+    return any(spelling(part).startswith(("tril", "triu")) for part in ingredients(mask, limit=10))

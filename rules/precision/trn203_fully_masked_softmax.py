@@ -29,7 +29,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis.file import File
 from trainlint.analysis.guards import is_repaired
-from trainlint.analysis.masks import Fill, hides_padding, infinite_fill, is_mask, path_to_softmax
+from trainlint.analysis.masks import Fill, can_take_the_limit, hides_padding, infinite_fill, is_mask, path_to_softmax
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value
 from trainlint.claims import Overflows
@@ -60,7 +60,7 @@ def check(file: File) -> Iterator[Report]:
                 found.value,
                 "softmax gives NaN for a row in which this -inf hides every position; fill with torch.finfo(dtype).min",
                 related=[(path[-1].operation.value, "the softmax")],
-                fix=_fix(fill, filled) if filled else None,
+                fix=_fix(fill, filled) if filled and can_take_the_limit(fill) else None,
                 claim=Overflows(fill, path),
             )
 

@@ -90,6 +90,7 @@ def _early_clips(timeline: Timeline, step: Effect) -> Iterator[Report]:
                 else None,
                 claim=LoopDeparts(timeline, (clip, step), "gradients"),
             )
+            return  # One `unscale_` serves every clip after it.
 
 
 def _scales_its_limit(clip: Effect) -> bool:

@@ -41,7 +41,7 @@ SOURCES = Trigger(
     r"iterdir\(",
     r"list\(\s*set\(",
     r"enumerate\(\s*set\(",
-    r"= set\(\w*(?:text|word|char)",
+    r"set\(\w*(?:text|word|char)",
 )
 VARIES = {"listing": "between machines", "set": "between runs"}
 

@@ -38,6 +38,7 @@ class Function:
         self.module = module
         self.owner = owner
         self.outer = outer
+        self._partial_scopes: dict[re.Pattern[str], Scope] = {}
 
     @classmethod
     def nested(cls, node: cst.FunctionDef | cst.Lambda, place: Place) -> Function:
@@ -87,10 +88,13 @@ class Function:
         lowering.function(self.node, arguments, self.piece.members)
         return scope
 
-    def scope_for(self, wanted: TextFilter) -> Scope:
+    def scope_for(self, wanted: re.Pattern[str]) -> Scope:
         """Of a long function, only the wanted statements and the short ones that they depend on."""
-        if not self.piece.members:
-            return self.scope
+        if self.piece.members and wanted not in self._partial_scopes:
+            self._partial_scopes[wanted] = self._lower_partly(wanted.search)
+        return self._partial_scopes.get(wanted) or self.scope
+
+    def _lower_partly(self, wanted: TextFilter) -> Scope:
         needed: set[str] = set()
         kept = set()
         for piece in reversed(self.piece.members):

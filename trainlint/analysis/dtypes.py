@@ -87,7 +87,7 @@ def _result(found: Operation, precision: Precision) -> str | None:
         return _dtype(found.input, precision)
     operands = _tensor_operands(found)
     # A tensor without dimensions yields to one that has them, as a Python number does.
-    operands = [operand for operand in operands if len(operands) < 2 or not _is_scalar_tensor(operand)] or operands
+    operands = [operand for operand in operands if len(operands) < 2 or not is_scalar_tensor(operand)] or operands
     promoted = promote(each for operand in operands if (each := _dtype(operand, precision)))
     if name in known.WRAPPERS or name == "arange" or (name == "where" and promoted in (PYTHON_FLOAT, PYTHON_INT)):
         promoted = {PYTHON_FLOAT: "float32", PYTHON_INT: "int64"}.get(promoted or "", promoted)
@@ -102,7 +102,7 @@ def _result(found: Operation, precision: Precision) -> str | None:
     return promoted if promoted in FLOATS or name in _KEEP_INTEGERS or name in _PROMOTE else "float32"
 
 
-def _is_scalar_tensor(value: Value) -> bool:
+def is_scalar_tensor(value: Value) -> bool:
     made = operation(strip(value, known.COPIES | known.CASTS | {"sqrt", "rsqrt", "buffer"}), "tensor")
     return (
         made is not None
@@ -249,3 +249,8 @@ def _strongest(kinds: Iterable[str | None]) -> str | None:
 def overflows(number: float, dtype_name: str) -> bool:
     """Whether a finite number lies outside the dtype's range."""
     return dtype_name in FLOATS and FLOATS[dtype_name].max < abs(number) < float("inf")
+
+
+def may_be_integer(value: Value) -> bool:
+    """`exp` and `sigmoid` take integers, and most of the functions that replace them do not."""
+    return dtype(value, Precision.FP32) not in FLOATS

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 import libcst as cst
 
 from trainlint.analysis.flow import downstream
 from trainlint.analysis.operations import operation
 from trainlint.analysis.origin import identity, is_own_method, origin
-from trainlint.analysis.values import Attribute, Call, Value, spelling
+from trainlint.analysis.values import Attribute, Call, Operator, Value, spelling
 from trainlint.knowledge import operations as known
 
 
@@ -79,5 +79,12 @@ def conditions(value: Value) -> set[tuple[str, Value]]:
 
 def excludes(one: Value, other: Value) -> bool:
     """Whether the two lie in opposite branches of one test, which may be written twice."""
-    mine = {(spelling(head) or head, kind) for kind, head in conditions(one)}
-    return any((spelling(head) or head, "if" if kind == "else" else "else") in mine for kind, head in conditions(other))
+    mine = {(_test_key(head), kind) for kind, head in conditions(one)}
+    return any((_test_key(head), "if" if kind == "else" else "else") in mine for kind, head in conditions(other))
+
+
+def _test_key(test: Value) -> Hashable:
+    found = origin(test)
+    if isinstance(found, Operator) and found.name in ("eq", "ne", "is", "is_not", "not"):
+        return found.name, *map(identity, found.operands)
+    return spelling(test) or test

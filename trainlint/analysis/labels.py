@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from trainlint.analysis.constants import constant, number
 from trainlint.analysis.operations import operation_at
 from trainlint.analysis.origin import called, identity, objects, origin, present
-from trainlint.analysis.tokens import Alignment, Track, track
+from trainlint.analysis.tokens import Alignment, Track, input_ids_of, track
 from trainlint.analysis.values import Attribute, Call, Constant, Items, Operator, Value, spelling
 from trainlint.knowledge import models
 
@@ -33,13 +33,14 @@ def handover(value: Value) -> Handover | None:
     match value:
         case Call(keywords={"labels": labels}) if inputs := value.argument(0, "input_ids"):
             return Handover(value, inputs, labels)
+        case Call(keywords={"labels": labels}, unpacked=[batch]):
+            return Handover(value, input_ids_of(batch), labels)
         case Items(keys=[*keys]):
             items = {constant(key): item for key, item in zip(keys, value.items, strict=True)}
             if "input_ids" in items and "labels" in items:
                 return Handover(value, items["input_ids"], items["labels"])
-        case Operator(name="setitem", operands=[batch, Constant(value="labels") as key, labels]):
-            ids = Operator(value.node, value.place, "getitem", [batch, Constant(key.node, key.place, "input_ids")])
-            return Handover(value, ids, labels)
+        case Operator(name="setitem", operands=[batch, Constant(value="labels"), labels]):
+            return Handover(value, input_ids_of(batch), labels)
     return None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from trainlint.analysis.constants import number
+from trainlint.analysis.dtypes import may_be_integer
 from trainlint.analysis.flow import Use
 from trainlint.analysis.operations import Operation, operation_at
 from trainlint.analysis.origin import origin, present
@@ -32,6 +33,8 @@ class Logarithm:
     """What is added or clamped to, to keep the operand from 0."""
     direct: bool = True
     """No branch, cast or reshape lies between the two."""
+    path: tuple[Value, ...] = ()
+    """What does lie between them."""
 
     @property
     def site(self) -> Value:
@@ -45,7 +48,7 @@ class Logarithm:
         keeps_operands = (
             not (self.log.in_place or self.inner.in_place) and self.inner.input.scope is self.log.value.scope
         )
-        return self.direct and in_one_function and keeps_operands
+        return self.direct and in_one_function and keeps_operands and not may_be_integer(self.inner.input)
 
 
 def passes_to_log(use: Use) -> bool:
@@ -66,11 +69,12 @@ def _search(
     options = present(value)
     so_far = replace(so_far, direct=so_far.direct and options == [origin(value)])
     for step in filter(None, map(operation_at, options if budget else ())):
+        here = replace(so_far, path=(*so_far.path, step.value))
         if step.name in inner and step.library in (None, "torch"):
             excess = constant - (sign < 0)
             if 0 <= excess <= LARGEST_EPSILON * 1.001:
-                return replace(so_far, inner=step, complement=sign < 0, epsilon=max(so_far.epsilon, excess))
-        for state, operand, added, factor in _steps_back(so_far, step):
+                return replace(here, inner=step, complement=sign < 0, epsilon=max(so_far.epsilon, excess))
+        for state, operand, added, factor in _steps_back(here, step):
             if found := _search(state, operand, inner, constant + sign * added, sign * factor, budget - 1):
                 return found
     return None

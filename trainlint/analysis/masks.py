@@ -6,6 +6,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from trainlint.analysis.algebra import is_torch
 from trainlint.analysis.constants import numbers, reachable
 from trainlint.analysis.dtypes import dtype, dtype_operand, kind, overflows, requested_dtype
 from trainlint.analysis.flow import Use, downstream, uses
@@ -100,7 +101,7 @@ def _masks_a_tensor(fill: Fill, amount: float) -> bool:
         return False  # A sentinel among indices.
     if found.name == "mul":
         subtracted = any(use.name == "sub" and operand == "other" for use, operand, _ in uses(found.value))
-        return filled is not None and (amount < 0 or subtracted) and is_mask(filled) and _is_tensor(found.value)
+        return filled is not None and (amount < 0 or subtracted) and is_mask(filled) and is_torch(found)
     return found.name == "masked_fill" or _is_tensor(found.value)
 
 
@@ -194,3 +195,12 @@ def can_lose_a_row(fill: Fill, path: list[Use]) -> bool:
         return False
     is_additive = found.name == "mul" or filled is None or bool(path)  # It may well meet its softmax elsewhere.
     return is_additive or bool(path_to_softmax(fill, path))
+
+
+def can_take_the_limit(fill: Fill) -> bool:
+    """`finfo.min` overflows where it is scaled afterwards, and TorchScript has no `finfo`."""
+    function = fill.operation.value.scope.function
+    if function and {"script", "script_method", "export"} & set(function.decorators):
+        return False
+    later = downstream(fill.operation.value, carries_fill)
+    return not any(use.operation.name in ("mul", "div") and not carries_fill(use) for use in later)

@@ -80,7 +80,7 @@ def operation_at(value: Value) -> Operation | None:
 
 
 def _canonical(spelled: str) -> str:
-    name = spelled.removesuffix("_")
+    name = spelled if spelled == "copy_" else spelled.removesuffix("_")
     return known.SYNONYMS.get(name, name)
 
 

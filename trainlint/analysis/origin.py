@@ -192,7 +192,7 @@ def attribute_values(value: Value, name: str) -> list[Value]:
         for method in cls.methods():
             if name in method.piece.text and assigns.search(method.piece.text) and method.receiver:
                 built = follow(value) if isinstance(value, Call) and method.name == "__init__" else None
-                scope = built if built and built.function is method else method.scope_for(assigns.search)
+                scope = built if built and built.function is method else method.scope_for(assigns)
                 stored += [assigned for _, assigned in scope.bindings.get(f"{method.receiver}.{name}", ())]
         if stored:
             break  # A subclass overwrites what its base assigned.

@@ -13,7 +13,7 @@ from trainlint.analysis.values import Defined, Imported, Value
 from trainlint.knowledge.libraries import HOOKS
 
 MAX_DEPTH = 5
-_CALLED = re.compile(r"(?<![\w.])(?:(\w+)(?:\(\))?\.)?(\w+)\(")
+_CALLED = re.compile(r"(?<![\w.])(?:(\w+)(?:(?<=super)\(\))?\.)?(\w+)\(")
 _PASSED = re.compile(r"[(=]([a-z_]\w*)[,)]")
 
 

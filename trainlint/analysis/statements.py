@@ -115,7 +115,7 @@ class Lowering(ExpressionLowering):
                 if node.msg:
                     self.lower(node.msg)
             case cst.Del():
-                self.lower(node.target)
+                self.assign(node.target, self.add(Opaque(node.target, self.place, [self.lower(node.target)])))
             case cst.Import() | cst.ImportFrom():
                 self._import(node)
             case cst.FunctionDef():

@@ -190,10 +190,7 @@ def _layer_arguments(call: Call) -> list[Value]:
         return []
     if "decoder_input_ids" in call.keywords:
         return [call.keywords["decoder_input_ids"]]
-    spread = [
-        Operator(batch.node, batch.place, "getitem", [batch, Constant(batch.node, batch.place, "input_ids")])
-        for batch in call.unpacked
-    ]
+    spread = map(input_ids_of, call.unpacked)
     return [
         *call.arguments[:1],
         *filter(None, [call.argument(None, "input_ids", "inputs_embeds", "idx", "x")]),
@@ -255,3 +252,8 @@ def sources(labels: Value, depth: int = 0) -> list[Value]:
     if not isinstance(root, Choice) or depth > 3:
         return [root]
     return list(dict.fromkeys(each for option in present(root) for each in sources(option, depth + 1)))
+
+
+def input_ids_of(batch: Value) -> Value:
+    """`batch["input_ids"]`, which nobody has to write for `model(**batch)` to read it."""
+    return Operator(batch.node, batch.place, "getitem", [batch, Constant(batch.node, batch.place, "input_ids")])

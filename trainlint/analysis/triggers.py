@@ -16,7 +16,7 @@ from trainlint.analysis.values import Attribute, Call, Name, spelling
 
 _ALIAS_AFTER = re.compile(r"\w* as (\w+)")
 _ALIAS_BEFORE = re.compile(
-    r"""^(?:(\w+)|\ {4}([A-Z_]+)|[ \t]+self\.(\w+)) [ ]*(?::[^=\n]+)?=(?!=) | register_buffer\(\s*["'](\w+)""",
+    r"""(?:^(\w+)|^\ {4}([A-Z_]+)|self\.(\w+)) [ ]*(?::[^=\n]+)?=(?!=) | register_buffer\(\s*["'](\w+)""",
     re.MULTILINE | re.VERBOSE,
 )
 _WRAPS = re.compile(r"(?:Sequential|partial|tensor|Buffer|register_buffer|float|finfo|full)\(|= ?\(")
@@ -39,7 +39,7 @@ def _function(word: str) -> str:
     """The word as a function of a tensor library, not as prose, a variable or a logger's method."""
     not_ours = "".join(rf"(?<!\b{owner}\.{word})" for owner in ("self", "math", "np", "logger", "wandb", "super\\(\\)"))
     as_member, as_name = rf"(?<=\.{word}){not_ours}_?\b", rf"(?<![\w.]{word})(?<!def {word})(?=_?\(| as \w)"
-    return rf"{word}(?:{as_member}|{as_name}|(?<== {word})$)"
+    return rf"{word}(?:{as_member}|{as_name}|(?<== {word})$|(?<=={word})$)"
 
 
 _compiled = lru_cache(maxsize=2048)(re.compile)

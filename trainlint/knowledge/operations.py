@@ -99,6 +99,7 @@ SYNONYMS = {
     "swapaxes": "transpose",
     "vector_norm": "norm",
     "astype": "type",
+    "copy": "clone",
     "Parameter": "parameter",
     "Buffer": "buffer",
     "register_buffer": "buffer",
@@ -250,6 +251,6 @@ ELEMENTWISE = (
 TOKEN_LOSSES = ("cross_entropy", "nll_loss")
 NUMPY_METHODS = words(
     "sum mean prod max min argmax argmin any all cumsum cumprod var std clamp round dot reshape flatten squeeze "
-    "to cuda cpu transpose repeat ravel type fill view split add sub mul div pow abs eq ne lt le gt ge"
+    "to cuda cpu clone transpose repeat ravel type fill view split add sub mul div pow abs eq ne lt le gt ge"
 )
 """Arrays, strings, data frames or modules have these too, so they do not prove a tensor."""

@@ -1,0 +1,331 @@
+"""Slices for claims about values and dtypes.
+
+Such claims do not depend on where an element lies, so every tensor gets one shape, and operations that
+only move elements are left out. What cannot be run becomes a free input, with the dtype and the range
+that the analysis gives it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from trainlint.analysis.algebra import plain, summed
+from trainlint.analysis.constants import UNKNOWN, constant, constants, may_enter, named_dtype, number, reachable
+from trainlint.analysis.dtypes import (
+    PYTHON_FLOAT,
+    PYTHON_INT,
+    dtype,
+    dtype_operand,
+    is_scalar_tensor,
+    kind,
+    requested_dtype,
+)
+from trainlint.analysis.intervals import ANY, interval
+from trainlint.analysis.masks import is_mask
+from trainlint.analysis.operations import Operation, chain, operation, operation_at, strip
+from trainlint.analysis.origin import api, identity, origin, present
+from trainlint.analysis.values import (
+    Attribute,
+    Choice,
+    Constant,
+    Element,
+    Items,
+    Region,
+    Value,
+    given_name,
+    source_of,
+    spelling,
+)
+from trainlint.knowledge import names
+from trainlint.knowledge import operations as known
+from trainlint.precision import Precision
+
+from .program import CannotSlice, Program, literal
+from .spelling import IRRELEVANT, write
+
+USUAL_EPSILON = 1e-5
+MAX_DEPTH = 25
+MAX_INPUTS = 10
+
+_LEFT_OUT = known.LAYOUT | known.COPIES - {"detach"} | known.words("dropout cat stack")
+_FILLED = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
+_RUNNABLE = (
+    known.ELEMENTWISE
+    | known.CASTS
+    | _FILLED
+    | known.words("detach normalize softmax log_softmax tril triu setitem finfo tensor")
+)
+_EXTENTS = {
+    "mask": "holds zeros and ones",
+    "rows": "holds zeros and ones",
+    "positions": "counts up from 0",
+    "probabilities": "holds probabilities",
+}
+_CONDITIONS = ("mask", "condition", "index")
+REDUCTIONS = known.words("sum mean var std norm amax amin max min logsumexp")
+_SETTINGS = (
+    "p",
+    "eps",
+    "min",
+    "max",
+    "min_val",
+    "max_val",
+    "beta",
+    "threshold",
+    "exponent",
+    "alpha",
+    "approximate",
+    "nan",
+    "posinf",
+    "neginf",
+)
+
+
+class ElementwiseSlicer:
+    """Makes one variant: at each branch it takes the option that `decisions` names, or else the first."""
+
+    def __init__(self, precisions: Sequence[Precision], decisions: Sequence[int]) -> None:
+        self.program = Program()
+        self.precisions = list(precisions)
+        self.independent_of: Callable[[Operation], object] = lambda _: False
+        """Operations with a failure of their own, whose results are to be free inputs."""
+        self.opaque: set[Hashable] = set()
+        """Values that are to be free inputs, whatever computes them."""
+        self.path: Sequence[Value] = ()
+        """At a branch that offers one of these, no other option is tried."""
+        self.reduces = False
+        """Whether reductions are run, along the last axis. Otherwise their results are free."""
+        self.is_rowwise = False
+        self.forks: list[int] = []
+        self._decisions = decisions
+        self._taken: dict[object, object] = {}
+        self._variables: dict[object, str] = {}
+        self._open: list[Value] = []
+        self._latest: dict[object, str] = {}
+        self._view: tuple[object, ...] = ()
+        """The reshapes and selections through which the current value is seen."""
+
+    def variable(self, value: Value) -> str | None:
+        """The variable that holds the value, if the slice computes it."""
+        return self._latest.get(identity(value))
+
+    def tensor(self, value: Value, role: str = "values") -> str:
+        key = identity(value), self._view
+        if key not in self._variables:
+            source = origin(value)
+            if source in self._open or len(self._open) > MAX_DEPTH or len(self.program.inputs) > MAX_INPUTS:
+                return self._free(value, role)
+            self._open.append(source)
+            self._variables[key] = self._compute(value, source, role)
+            self._open.pop()
+        self._latest[key[0]] = self._variables[key]
+        return self._variables[key]
+
+    def _seen_through(self, view: Value, whole: Value, role: str) -> str:
+        """`x[:n]` and `x[n:]` hold different elements, so each gets free inputs of its own."""
+        self.program.assume("every tensor has one shape, so reshapes and indexing are left out")
+        # Around a reduction, a reshape or an index only lines the result up with what it came from.
+        is_selection = isinstance(view, Element) or operation(view, "getitem", "chunk", "split") is not None
+        lines_up = self.reduces and (not is_selection or _only_adds_axes(view) or is_reduction(plain(whole)))
+        outer, self._view = self._view, self._view if lines_up else (*self._view, identity(view))
+        code = self.tensor(whole, role)
+        self._view = outer
+        return code
+
+    def _compute(self, value: Value, source: Value, role: str) -> str:
+        if isinstance(source, Constant):
+            return literal(source.value)
+        if identity(source) in self.opaque or role in ("classes", "positions") or self._is_unknown_scalar(source):
+            return self._free(value, role)
+        if isinstance(source, Choice):
+            return self.tensor(self._choose(source), role)
+        if (kind(source) == "python" or api(source)) and (exact := number(source)) is not None:
+            return literal(exact)
+        if (
+            isinstance(source, Attribute)
+            and (info := operation(source.base, "finfo"))
+            and source.name in ("min", "max", "eps", "tiny")
+        ):
+            return f"torch.finfo({self._dtype(info, info['dtype'])}).{source.name}"
+        if isinstance(source, Attribute | Element) and len(steps := list(chain(source, known.LAYOUT))) > 1:
+            return self._seen_through(source, steps[1], role)
+        found = operation_at(source)
+        if found and (special := self._special(found, role)):
+            return special
+        if found and self._can_run(found):
+            return self.step(found, {}, role)
+        return self._other(value, source, found) or self._free(value, role)
+
+    @staticmethod
+    def _is_unknown_scalar(source: Value) -> bool:
+        made = operation(strip(source, known.CASTS | {"sqrt", "rsqrt"}), "tensor")
+        return (
+            made is not None
+            and isinstance(origin(made.input), Attribute)
+            and is_scalar_tensor(source)
+            and number(source) is None
+        )
+
+    def _special(self, found: Operation, role: str) -> str | None:
+        """For a subclass that runs more than elementwise operations."""
+        return None
+
+    def _other(self, value: Value, source: Value, found: Operation | None) -> str | None:
+        return None
+
+    def _can_run(self, found: Operation) -> bool:
+        if found.name in ("cat", "stack") or found.library == "numpy" or not found.complete:
+            return False
+        if self.independent_of(found):
+            return False
+        if found.name == "getitem":
+            return not isinstance(constants(found["index"], None)[0], str) and spelling(found.input) != "shape"
+        if found.name in known.WRAPPERS:
+            return found.name == "buffer" or (found.name == "tensor" and number(found.value) is not None)
+        return found.name in _RUNNABLE or found.name in _LEFT_OUT
+
+    def step(self, found: Operation, given: Mapping[str, str], role: str = "values") -> str:
+        """Runs the operation, with the given code for some of its operands."""
+        self.precisions = [precision for precision in self.precisions if reachable(found.value, precision)]
+        hint = given_name(found.value) or found.name
+        is_move = found.name in ("to", "type") and dtype_operand(found) is None
+        if found.name in _LEFT_OUT or is_move or found.name in ("buffer", "parameter"):
+            if not given and found.name in known.LAYOUT:
+                return self._seen_through(found.value, found.input, role)
+            code = next(iter(given.values()), None) or self.tensor(found.input, role)
+            if found.name not in ("buffer", "parameter"):
+                return code
+            held = self.program.input("dtype", "dtype", "the model's dtype", dtypes=self._dtypes(found.value))
+            return self.program.let(hint, f"{code}.to({held})")
+        if found.name == "type_as" and not self.variable(found["other"]):
+            held = self._dtype(found, found["other"])
+            return self.program.let(hint, f"{given.get('input') or self.tensor(found.input, role)}.to({held})")
+        self.is_rowwise |= found.name in ("softmax", "log_softmax", "normalize")
+        wanted = dtype_operand(found)
+        operands = {
+            name: given.get(name) or self._operand(found, name, operand, role)
+            for name, operand in found.operands.items()
+            if name not in IRRELEVANT
+        }
+        rest = [self._dtype(found, wanted)] if wanted in found.rest and wanted else []
+        if found.name in _FILLED and "*" in known.OPERANDS[found.name]:
+            operands.pop("size", None)
+            rest = ["SHAPE"]
+        if found.name in ("softmax", "log_softmax", "normalize"):
+            operands["dim"] = "-1"
+        result = write(self.program, found, operands, rest, hint)
+        self._latest[identity(found.value)] = result
+        return result
+
+    def _operand(self, found: Operation, name: str, operand: Value, role: str) -> str:
+        if name == "dtype":
+            return self._dtype(found, operand)
+        if name in ("dim", "size", "diagonal"):
+            return {"dim": "-1", "size": "SHAPE", "diagonal": literal(number(operand) or 0)}[name]
+        if name == "condition" and self.reduces and operation(operand, *known.COMPARISONS):
+            return self.tensor(operand)
+        if name in _CONDITIONS:
+            return self._condition(operand)
+        if name in _SETTINGS or names.EPSILON.search(spelling(operand)):
+            return self._setting(operand)
+        holds_mask = found.name in ("mul", "sub") and (is_mask(operand) or (role == "mask" and found.name == "sub"))
+        keeps_role = found.name in known.CASTS | known.BOOLEAN_RESULTS and name == "input"
+        return self.tensor(
+            operand, "mask" if holds_mask and not _holds_a_fill(operand) else role if keeps_role else "values"
+        )
+
+    def _setting(self, operand: Value) -> str:
+        """A bound or an epsilon. To leave it free would be to invent the failure."""
+        if names.EPSILON.search(spelling(operand)) and number(operand) is None and self.reduces:
+            self.program.assume(f"`{source_of(operand)}` is {USUAL_EPSILON:g}")
+            return literal(USUAL_EPSILON)
+        known_inputs = len(self.program.inputs)
+        code = self.tensor(operand)
+        if any(each["role"] != "dtype" for each in self.program.inputs[known_inputs:]):
+            raise CannotSlice(f"the value of `{source_of(operand)}` is not known")
+        return code
+
+    def _condition(self, operand: Value) -> str:
+        """A causal mask is computed, as it never hides a whole row. Any other is free."""
+        last = operation_at(
+            list(chain(operand, known.SAME_ELEMENTS | known.words("buffer invert logical_not eq ne gt")))[-1]
+        )
+        if last and not self.reduces and last.name in ("tril", "triu") and number(last.input) == 1:
+            return f"{self.tensor(operand, 'mask')}.bool()"
+        key = "condition", identity(operand)
+        if key not in self._variables:
+            self._variables[key] = self.program.input("mask", "condition", source_of(operand))
+            self.program.assume(f"`{source_of(operand)}` can be any pattern")
+        return self._variables[key]
+
+    def _dtype(self, found: Operation, operand: Value) -> str:
+        if name := named_dtype(operand):
+            return f"torch.{name}"
+        source = origin(operand)
+        if isinstance(source, Attribute) and source.name == "dtype" and (tensor := self.variable(source.base)):
+            return f"{tensor}.dtype"
+        dtypes = {each.value: requested_dtype(found, each) or each.activations for each in Precision}
+        return self.program.input("dtype", "dtype", source_of(operand), dtypes=dtypes)
+
+    def _choose(self, choice: Choice) -> Value:
+        options = [
+            (option, region)
+            for option, region in choice.options
+            if present(option) and origin(option) not in self._open
+        ]
+        options = [
+            each
+            for each in options
+            if not each[1] or any(may_enter(each[1], precision) for precision in self.precisions)
+        ]
+        agreeing = [each for each in options if each[1] and self._taken.get(each[1].head) == each[1].kind]
+        options = [each for each in options if origin(each[0]) in self.path] or agreeing or options
+        if not options:
+            raise CannotSlice(f"no branch gives `{source_of(choice)}` a value")
+        index = 0
+        if len(options) > 1:
+            index = self._decisions[len(self.forks)] if len(self.forks) < len(self._decisions) else 0
+            self.forks.append(len(options))
+        self._enter(options[index][1])
+        return options[index][0]
+
+    def _enter(self, region: Region | None) -> None:
+        if region and region.kind in ("if", "else"):
+            self._taken.setdefault(region.head, region.kind)
+            self.program.assume(f"`{source_of(region.head)}` is {'true' if region.kind == 'if' else 'false'}")
+            self.precisions = [precision for precision in self.precisions if may_enter(region, precision)]
+
+    def _free(self, value: Value, role: str) -> str:
+        label, bounds = source_of(value), interval(value)
+        if (default := number(value)) is not None and UNKNOWN in constants(value, None):
+            self.program.assume(f"`{label}` keeps its default of {default:g}")
+            return literal(default)
+        extent = _EXTENTS.get(
+            role, "can be any number" if bounds == ANY else f"lies in [{bounds.low:g}, {bounds.high:g}]"
+        )
+        is_half = role == "values" and dtype(value, Precision.FP16) == "float16"
+        self.program.assume(f"`{label}` {extent}" + " in the precision's dtype" * is_half)
+        return self.program.input(
+            spelling(value), role, label, dtypes=self._dtypes(value), low=bounds.low, high=bounds.high
+        )
+
+    @staticmethod
+    def _dtypes(value: Value) -> dict[str, str]:
+        """A scalar promotes nothing. The full tensor that stands in for it must not either."""
+        is_scalar = is_scalar_tensor(value) or dtype(value, Precision.FP32) in (PYTHON_FLOAT, PYTHON_INT)
+        return {each.value: each.activations if is_scalar else dtype(value, each) for each in Precision}
+
+
+def _holds_a_fill(value: Value) -> bool:
+    bounds = interval(value)
+    return bounds != ANY and not bounds.within(-1, 1) and bounds.high <= 0
+
+
+def is_reduction(value: Value) -> bool:
+    return operation(value, *REDUCTIONS) is not None or summed(value) is not None
+
+
+def _only_adds_axes(view: Value) -> bool:
+    index = operation(view, "getitem")
+    parts = origin(index["index"]).inputs if index and isinstance(origin(index["index"]), Items) else []
+    return bool(parts) and all(constant(each) in (None, ...) for part in parts for each in (part.inputs or [part]))
