@@ -22,7 +22,7 @@ from trainlint.analysis.dtypes import (
 )
 from trainlint.analysis.intervals import ANY, interval
 from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, chain, operation, operation_at, strip
+from trainlint.analysis.operations import Operation, chain, operation, operation_at
 from trainlint.analysis.origin import api, identity, origin, present
 from trainlint.analysis.values import (
     Attribute,
@@ -135,7 +135,11 @@ class ElementwiseSlicer:
     def _compute(self, value: Value, source: Value, role: str) -> str:
         if isinstance(source, Constant):
             return literal(source.value)
-        if identity(source) in self.opaque or role in ("classes", "positions") or self._is_unknown_scalar(source):
+        if (
+            identity(source) in self.opaque
+            or role in ("classes", "positions")
+            or (is_scalar_tensor(source) and number(source) is None)
+        ):
             return self._free(value, role)
         if isinstance(source, Choice):
             return self.tensor(self._choose(source), role)
@@ -155,16 +159,6 @@ class ElementwiseSlicer:
         if found and self._can_run(found):
             return self.step(found, {}, role)
         return self._other(value, source, found) or self._free(value, role)
-
-    @staticmethod
-    def _is_unknown_scalar(source: Value) -> bool:
-        made = operation(strip(source, known.CASTS | {"sqrt", "rsqrt"}), "tensor")
-        return (
-            made is not None
-            and isinstance(origin(made.input), Attribute)
-            and is_scalar_tensor(source)
-            and number(source) is None
-        )
 
     def _special(self, found: Operation, role: str) -> str | None:
         """For a subclass that runs more than elementwise operations."""

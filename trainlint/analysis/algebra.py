@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from trainlint.analysis.constants import number
@@ -13,6 +14,7 @@ from trainlint.analysis.values import Call, Value, spelling
 from trainlint.knowledge import operations as known
 
 EXP_OVERFLOWS_HALF = 11.0
+_OTHER_FRAMEWORK = re.compile(r"(?:import|from) (?:tensorflow|jax|flax|keras|mxnet|paddle|mlx)\b")
 _KEEP_VALUES = known.SAME_ELEMENTS - {"detach"}
 
 
@@ -26,10 +28,12 @@ def same_tensor(one: Value, other: Value) -> bool:
 
 
 def is_torch(found: Operation) -> bool:
-    """A method or an operator of an unknown object counts, unless its file knows only NumPy."""
+    """A method or an operator of an unknown object counts, unless its file knows only another library."""
     if found.library or kind(found.value):
         return kind(found.value) == "tensor"
     text = found.value.scope.module.document.text
+    if _OTHER_FRAMEWORK.search(text) and "import torch" not in text:
+        return False
     return "numpy" not in text or ("torch" in text and "axis" not in getattr(found.value, "keywords", ()))
 
 
