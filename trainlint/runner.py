@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 
 Job = tuple[str, Settings]
 FILES_PER_WORKER = 16
-BATCH_SIZE = 8
+BYTES_PER_WORKER = 200_000
+MAX_BATCH_SIZE = 8
 
 _workspace = Workspace()
 
@@ -61,19 +63,19 @@ def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Resul
     gc.set_threshold(200_000, 2, 2)
     from trainlint.linter import lint
 
-    workers = min(_cores(), len(jobs) // FILES_PER_WORKER)
+    workers = _workers_for(jobs)
     if workers < 2:
         yield from ((job, replace(lint(job[0], workspace, job[1]), claims={})) for job in jobs)
         return
     jobs[0][1].codes(jobs[0][0])  # Forked workers then inherit the rules.
     gc.freeze()
-    done = 0
+    done, batch_size = 0, min(MAX_BATCH_SIZE, 1 + len(jobs) // (workers * FILES_PER_WORKER))
     while done < len(jobs):
-        for result in _in_workers(jobs[done:], workers, BATCH_SIZE):
+        for result in _in_workers(jobs[done:], workers, batch_size):
             yield jobs[done], result
             done += 1
         # A worker died. One file at a time shows which one kills it.
-        for job in jobs[done : done + workers * BATCH_SIZE]:
+        for job in jobs[done : done + workers * batch_size]:
             yield job, next(iter(list(_in_workers([job], 1, 1))), None) or _crashed(job[0], workspace)
             done += 1
 
@@ -109,5 +111,11 @@ def _crashed(path: str, workspace: Workspace) -> Result:
     return Result([unreadable(path, workspace, Unreadable("the process that analysed this file died"))])
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _workers_for(jobs: list[Job]) -> int:
+    """A worker pays for its start with many files, or with a few large ones."""
+    size = 0
+    for path, _ in jobs:
+        with suppress(OSError):
+            size += os.path.getsize(path)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, len(jobs), max(len(jobs) // FILES_PER_WORKER, size // BYTES_PER_WORKER))
