@@ -43,6 +43,12 @@ def test_the_wheel_holds_every_module_under_one_name(repository, project):
     assert packed == {"trainlint/" + name.removeprefix("trainlint/") for name in sources}
 
 
+def test_the_dependencies_exist_for_the_oldest_python(repository, project):
+    options = ["--dry-run", "--python-version=3.10", "--only-binary=:all:", "--target=site"]
+    done = run(sys.executable, "-m", "pip", "install", *options, f"git+{repository.as_uri()}")
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_hooks(repository, project, tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("pre-commit")
     monkeypatch.setenv("PRE_COMMIT_HOME", str(home))
