@@ -43,7 +43,8 @@ class Client:
         self._incoming = queue.Queue()
         self._ids = itertools.count(1)
         self._versions = {}
-        threading.Thread(target=self._read, daemon=True).start()
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
         reply = self.request("initialize", capabilities=capabilities or {}, initializationOptions=options)
         self.capabilities = reply["capabilities"]
         self.notify("initialized")
@@ -54,6 +55,7 @@ class Client:
     def __exit__(self, *_):
         with self.process:
             self.process.kill()
+            self._reader.join(PATIENCE_SECONDS)
 
     def _read(self):
         stream = self.process.stdout
