@@ -20,7 +20,8 @@ Build = Callable[[NumericSlicer], Outputs | None]
 def variants(precisions: Sequence[Precision], build: Build, build_fixed: Build | None = None) -> dict[str, Any]:
     slices: dict[str, dict[str, Any]] = {}
     complete = True
-    for tried, decisions in enumerate(_paths(precisions, build)):
+    paths: list[list[int]] = [[]]
+    for tried, decisions in enumerate(paths):
         slicer = NumericSlicer(precisions, decisions)
         if (outputs := build(slicer)) and slicer.precisions:
             sliced = slicer.program.finish(**outputs)
@@ -33,18 +34,14 @@ def variants(precisions: Sequence[Precision], build: Build, build_fixed: Build |
         if len(slices) > MAX_VARIANTS or tried > MAX_VARIANTS * 4:
             complete = False
             break
+        paths += _further_paths(decisions, slicer.forks)
     if not slices:
         raise CannotSlice("no path leads to the flagged operation in these precisions")
     return {"slices": list(slices.values()), "complete": complete}
 
 
-def _paths(precisions: Sequence[Precision], build: Build) -> Iterator[list[int]]:
-    pending: list[list[int]] = [[]]
-    while pending:
-        decisions = pending.pop(0)
-        yield decisions
-        slicer = NumericSlicer(precisions, decisions)
-        build(slicer)
-        for position in range(len(decisions), len(slicer.forks)):
-            prefix = decisions + [0] * (position - len(decisions))
-            pending += [[*prefix, option] for option in range(1, slicer.forks[position])]
+def _further_paths(decisions: list[int], forks: list[int]) -> Iterator[list[int]]:
+    """The other options at each fork that the decisions left open."""
+    for position in range(len(decisions), len(forks)):
+        prefix = decisions + [0] * (position - len(decisions))
+        yield from ([*prefix, option] for option in range(1, forks[position]))
