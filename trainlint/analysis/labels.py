@@ -11,7 +11,7 @@ from trainlint.analysis.operations import operation_at
 from trainlint.analysis.origin import called, identity, objects, origin, present
 from trainlint.analysis.tokens import Alignment, Track, input_ids_of, track
 from trainlint.analysis.values import Attribute, Call, Constant, Items, Operator, Value, spelling
-from trainlint.knowledge import models
+from trainlint.knowledge import models, names
 
 
 @dataclass
@@ -101,7 +101,7 @@ def marks_ignored(value: Value) -> bool:
     """Whether any statement of the function writes a negative label or a label's pad id."""
 
     def ignores(each: Value) -> bool:
-        return (number(each) or 0) <= -100 or bool(re.search(r"ignore|label_pad", spelling(each), re.IGNORECASE))
+        return (number(each) or 0) <= -100 or bool(names.IGNORED_LABEL.search(spelling(each)))
 
     return any(ignores(each) for each in value.scope.values if isinstance(each, Operator | Attribute) or spelling(each))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.analysis.algebra import is_torch, plain, root_operand, summed, unbounded_exp
+from trainlint.analysis.algebra import is_torch, plain, root_operand, summed
 from trainlint.analysis.constants import number
 from trainlint.analysis.flow import Use, downstream
 from trainlint.analysis.guards import ingredients, is_selected
@@ -19,8 +19,6 @@ def singular_operand(found: Operation) -> Value | None:
     """The operand, where it can reach a point at which the operation's derivative is infinite or NaN."""
     if not is_torch(found):
         return None
-    if found.name == "exp":
-        return found.input if unbounded_exp(found.value) and not is_selected(found.input) else None
     operand = found["other"] if found.name == "div" else found.input
     if number(operand) is not None or is_selected(plain(operand)):
         return None

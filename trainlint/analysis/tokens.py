@@ -23,6 +23,7 @@ from trainlint.analysis.values import (
     Value,
     spelling,
 )
+from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 
 _KEEP_POSITIONS = (
@@ -134,7 +135,7 @@ def _is_ignored(label: Value) -> bool:
     found = origin(label)
     if isinstance(found, Operator) and found.name == "mul" and isinstance(repeated := origin(found.operands[0]), Items):
         return all(map(_is_ignored, repeated.items))
-    return (number(label) or 0) < 0 or bool(re.search(r"ignore|label_pad", spelling(label), re.IGNORECASE))
+    return (number(label) or 0) < 0 or bool(names.IGNORED_LABEL.search(spelling(label)))
 
 
 def _start_in_time(index: Value, logits: bool) -> Counter[Hashable] | None:

@@ -1,4 +1,4 @@
-"""What people call things. Names are weak evidence: they narrow a finding down or silence it, and never make one."""
+"""What people call things. Names are weak evidence, best used to narrow a finding down or to silence it."""
 
 import re
 
@@ -11,6 +11,7 @@ MASK = _any_case(r"mask|pad|valid")
 PADDING_MASK = _any_case(r"pad|(?:attention|input|key|src|seq|token|context)_?mask|^mask$")
 NEVER_EMPTY_MASK = _any_case(r"att(?:ention|n)_?mask|input_mask|pad")
 """Every sequence has at least one token."""
+IGNORED_LABEL = _any_case(r"ignore|label_pad")
 EPSILON = _any_case(r"eps")
 LOG_PROBABILITY = _any_case(r"log_?(?:prob|p(?:s|$|_)|softmax|lik)|lprob")
 PROBABILITY = _any_case(r"^(?!.*log).*prob(?:s|abilit\w+)?$")
