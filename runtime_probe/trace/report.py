@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from trainlint.reporters import full
-from trainlint.reporters.json import finding_data, place_data
+from trainlint.reporters.json import finding_data, place_data, related_data
 from trainlint.reporters.text import counted, printable
 from trainlint.workspace import Workspace
 
@@ -48,7 +48,7 @@ def _event_data(event: Event) -> dict[str, Any]:
         **place_data(event.span),
         "step": event.step,
         "rank": event.rank,
-        "related": [{**place_data(span), "message": message} for span, message in event.related],
+        "related": related_data(event.related),
         **event.details,
     }
 

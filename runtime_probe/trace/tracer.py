@@ -12,7 +12,7 @@ from typing import TextIO
 
 from trainlint.checker import Checker
 from trainlint.errors import UsageError
-from trainlint.reporters.text import printable
+from trainlint.reporters.text import print_errors
 
 from . import data, divergence, non_finite, report
 from .comparison import compare
@@ -48,8 +48,7 @@ def trace(
         closing = [*report.closing_lines(first, findings, events), *[_comparison(evidence, runs)] * twice]
         print(*closing, sep="\n", file=sys.stderr if as_json else stream)
 
-    for error in dict.fromkeys(errors):
-        print("trainlint:", *map(printable, error.splitlines()), sep="\n  ", file=sys.stderr)
+    print_errors(errors)
     if last.ending.status:
         return last.ending.status
     if errors or not first.processes:

@@ -19,7 +19,7 @@ from trainlint.errors import UsageError
 from trainlint.findings import Finding
 from trainlint.fixes import Change
 from trainlint.reporters.summary import closing_lines, write_statistics
-from trainlint.reporters.text import counted, printable
+from trainlint.reporters.text import counted, print_errors, printable
 from trainlint.runner import lint_files
 
 Judge = Callable[[list[Finding], Checker], list[Finding]]
@@ -44,8 +44,7 @@ class Check:
 
     def run(self) -> int:
         status = self._act(self._findings())
-        for error in dict.fromkeys(self.errors):
-            print("trainlint:", *map(printable, error.splitlines()), sep="\n  ", file=sys.stderr)
+        print_errors(self.errors)
         return 2 if self.errors else 0 if self.arguments.exit_zero else status
 
     def _act(self, findings: list[Finding]) -> int:

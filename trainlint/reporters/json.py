@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from trainlint.findings import Finding, Fix, Span, Verdict
+from trainlint.findings import Finding, Fix, Related, Span, Verdict
 from trainlint.reporters.text import shown_path
 from trainlint.workspace import Workspace
 
@@ -20,7 +20,7 @@ def finding_data(finding: Finding) -> dict[str, Any]:
         "severity": finding.severity,
         "message": finding.message,
         **place_data(finding.span),
-        "related": [{**place_data(span), "message": message} for span, message in finding.related],
+        "related": related_data(finding.related),
         "fix": _fix_data(finding.fix) if finding.fix else None,
         "probe": verdict_data(finding.probe) if finding.probe else None,
     }
@@ -28,6 +28,10 @@ def finding_data(finding: Finding) -> dict[str, Any]:
 
 def place_data(span: Span) -> dict[str, Any]:
     return {"filename": shown_path(span.path), **_range_data(span)}
+
+
+def related_data(related: Sequence[Related]) -> list[dict[str, Any]]:
+    return [{**place_data(span), "message": message} for span, message in related]
 
 
 def _range_data(span: Span) -> dict[str, Any]:

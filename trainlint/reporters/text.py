@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from trainlint.findings import Finding, Span, Verdict
@@ -56,3 +57,8 @@ def fingerprints(findings: Sequence[Finding], workspace: Workspace) -> Iterator[
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def print_errors(errors: Iterable[str]) -> None:
+    for error in dict.fromkeys(errors):
+        print("trainlint:", *map(printable, error.splitlines()), sep="\n  ", file=sys.stderr)
