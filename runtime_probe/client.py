@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import queue
 import subprocess
 import sys
@@ -58,6 +59,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                env=os.environ | {"PYTHONHASHSEED": "0"},  # Sets in the user's code then repeat, and so do verdicts.
                 errors="replace",
             )
         self._device, self._replies = None, queue.Queue()

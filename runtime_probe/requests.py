@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
 
 from trainlint import claims
 from trainlint.analysis.operations import operation_at
@@ -10,11 +12,27 @@ from trainlint.analysis.tokens import alignment
 from trainlint.findings import Fix
 from trainlint.precision import Precision
 
-from . import numeric_requests, run_slicer, statement_slicer
+from . import numeric_requests, statement_slicer, switch_slicer
+from .excerpt.assembly import excerpt
+from .excerpt.plan import Plan
 from .fixed import after_fix
-from .loop_slicer import LoopSlicer
 from .numeric_requests import Request
+from .plans import data, labels, loop, modules, order
+from .program import CannotSlice
 from .token_slicer import TokenSlicer
+from .twins import with_fix
+
+_PLANS: dict[type, Callable[[Any], Plan]] = {
+    claims.LoopDeparts: loop.loop,
+    claims.RunsDiffer: data.starts,
+    claims.DataRepeats: data.repeats,
+    claims.OrderVaries: order.order,
+    claims.Unregistered: modules.registration,
+    claims.DropsInEval: modules.dropout,
+    claims.HalfStepFails: modules.half_step,
+    claims.HidesTheAnswer: labels.prompt,
+    claims.TrainsOnPadding: labels.padding,
+}
 
 
 def request_for(claim: claims.Claim, fix: Fix | None, precisions: Sequence[Precision]) -> Request:
@@ -41,20 +59,24 @@ def _experiment(claim: claims.Claim, fix: Fix | None, precisions: Sequence[Preci
             return {"experiment": "alignment", "slices": [sliced]}
         case claims.Miscounts():
             return {"experiment": "alignment", "slices": [TokenSlicer().slice_labels(claim)]}
-        case claims.RunsDiffer():
-            return {"experiment": "scene", "slices": [run_slicer.two_starts(claim)]}
         case claims.KernelDiffers():
             return {
                 "experiment": "kernels",
                 "kernel": claim.kernel.name,
-                "slices": [run_slicer.determinism_switches(claim.asked)],
+                "slices": [switch_slicer.determinism_switches(claim.asked)],
             }
-        case claims.LoopDeparts():
-            only = {"precisions": [Precision.AMP_FP16.value]} if claim.aspect == "underflow" else {}
-            return {"experiment": "scene", "slices": [LoopSlicer(claim).slice()], **only}
-        case claims.DataRepeats():
-            return {"experiment": "scene", "slices": [statement_slicer.data_repeats(claim)]}
-        case claims.OrderVaries():
-            return {"experiment": "scene", "slices": [statement_slicer.order_varies(claim)]}
         case claims.Misbehaves():
-            return {"experiment": "scene", "slices": [statement_slicer.misbehaves(claim)]}
+            return {"experiment": "statement", "slices": [statement_slicer.misbehaves(claim)]}
+    underflows = isinstance(claim, claims.LoopDeparts) and claim.aspect == "underflow"
+    only = {"precisions": [Precision.AMP_FP16.value]} if underflows else {}
+    return {"experiment": "scene", "slices": [_excerpt(claim, fix)], **only}
+
+
+def _excerpt(claim: claims.Claim, fix: Fix | None) -> dict[str, Any]:
+    plan = _PLANS[type(claim)](claim)
+    sliced = excerpt(plan)
+    with suppress(CannotSlice):
+        if fix:
+            project = next(iter(plan.watched.values())).scope.module.project
+            sliced["fixed"] = excerpt(_PLANS[type(claim)](with_fix(claim, fix, project)))
+    return sliced

@@ -46,20 +46,9 @@ class TokenSlicer:
 
     def slice_labels(self, claim: Miscounts) -> dict[str, Any]:
         """The user's labels, with a loss that stands in for the one that they are handed to."""
-        program, marks = self.program, {}
-        is_batched = not _batches(claim.labels) and claim.fault != "prompt"
-        tokens = program.input("tokens", "tokens", source_of(claim.labels.root), batched=is_batched)
-        if claim.fault == "padding":
-            program.assume("the last three positions are padding")
-            tokens, marks = (
-                program.let("padded", f"{tokens}.index_fill(-1, {tokens}.size(-1) - torch.arange(1, 4), 0)"),
-                {"never": "0"},
-            )
+        program = self.program
+        tokens = program.input("tokens", "tokens", source_of(claim.labels.root), batched=not _batches(claim.labels))
         labels = self._run(claim.labels, tokens)
-        if claim.fault == "prompt":
-            program.assume("the prompt is 3 tokens long")
-            labels, marks = program.let("labels", f"{labels}.clone()"), {"always": f"int({tokens}[3])"}
-            program.lines.append(f"{labels}[:3] = -100")
         fed = self._run(claim.inputs, tokens) if claim.inputs else tokens
         if claim.shift:
             program.assume("the library's loss shifts the labels as transformers' does")
@@ -69,7 +58,7 @@ class TokenSlicer:
         fed = program.let("fed", f"{fed}.reshape(len({labels}), -1)[:, : {labels}.size(1)].repeat(2, 1)")
         logits = program.let("logits", f"stand_in({fed})")
         loss = f"torch.nn.functional.cross_entropy({logits}.transpose(1, 2), {labels}.repeat(2, 1))"
-        return program.finish(loss=loss, logits=logits, fed=fed, **marks)
+        return program.finish(loss=loss, logits=logits, fed=fed)
 
     def _run(self, track: Track, code: str) -> str:
         self._variables[identity(track.root)] = code

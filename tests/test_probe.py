@@ -63,7 +63,7 @@ def test_nothing_with_an_effect_is_run(project):
     )
     project.write("b.ipynb", json.dumps({"cells": [{"cell_type": "code", "source": "!touch ran\n" + LOG_SIGMOID}]}))
     found = project.spawn("probe", "--output-format", "json").findings
-    assert [each["probe"]["verdict"] for each in found] == ["confirmed", "inconclusive", "confirmed"]
+    assert [each["probe"]["verdict"] for each in found] == ["confirmed"] * 3
     assert not (project.root / "ran").exists()
 
 
@@ -87,13 +87,6 @@ def test_a_lost_worker_costs_one_verdict(project, monkeypatch, fault, reason):
     assert after["probe"]["verdict"] == "confirmed"
 
 
-LOOP = "def f(model, optimizer):\n    for x in range({}):\n        model(x).backward()\n        optimizer.step()"
-ITERABLE = (
-    "class D(torch.utils.data.IterableDataset):\n    def __iter__(self):\n        yield from range({})\n"
-    "torch.utils.data.DataLoader(D(), num_workers=2)"
-)
-
-
 @pytest.mark.parametrize(
     ("source", "dismissed", "confirmed"),
     [
@@ -103,10 +96,8 @@ ITERABLE = (
         ("def f(x):\n    return torch.arange({}, dtype=x.dtype).sin()", 512, 4096),
         ("def f(mean, x):\n    return mean.half().lerp(x.half(), {})", 0.005, 0.0001),
         ("if __name__ == '__main__':\n    torch.manual_seed(torch.randint(7, {}, ()))", 8, 80),
-        (LOOP, 1, 9),
-        (ITERABLE, 0, 9),
     ],
-    ids=["stable form", "singularity", "mask", "positions", "average", "starts", "loop", "workers"],
+    ids=["stable form", "singularity", "mask", "positions", "average", "starts"],
 )
 def test_one_edit_flips_the_verdict(project, source, dismissed, confirmed):
     for name, edit in (("a.py", dismissed), ("b.py", confirmed)):

@@ -76,12 +76,28 @@ class WrongGradient:
 
 @dataclass(frozen=True)
 class Miscounts:
-    """Labels that go to a loss which shifts by `shift` itself end up on the wrong token, or on padding."""
+    """Labels that go to a loss which shifts by `shift` itself end up on the wrong token."""
 
     labels: Track
     inputs: Track | None
     shift: int
-    fault: Literal["distance", "padding", "prompt"] = "distance"
+
+
+@dataclass(frozen=True)
+class HidesTheAnswer:
+    """The store that hides the prompt's labels also hides the first token of the answer."""
+
+    labels: Track
+    store: Value
+    prompt: Value
+
+
+@dataclass(frozen=True)
+class TrainsOnPadding:
+    """The labels still hold the padding of `padded`."""
+
+    labels: Value
+    padded: Value
 
 
 @dataclass(frozen=True)
@@ -101,7 +117,29 @@ class Misbehaves:
     """One statement, run on a stand-in, does not do what it says."""
 
     statement: Value
-    fault: Literal["dropout", "unregistered", "discarded", "attribute", "adam"]
+
+
+@dataclass(frozen=True)
+class DropsInEval:
+    """In eval mode, the call still gives random results."""
+
+    call: Call
+
+
+@dataclass(frozen=True)
+class Unregistered:
+    """Once its constructor has run, the module does not know the layer in that container."""
+
+    container: Value
+    layer: Value
+
+
+@dataclass(frozen=True)
+class HalfStepFails:
+    """After the cast, a step of the optimizer gives weights that are not finite."""
+
+    optimizer: Call
+    cast: Call
 
 
 @dataclass(frozen=True)
@@ -110,13 +148,17 @@ class DataRepeats:
 
     source: Value
     across: Literal["sampler epochs", "worker epochs", "workers", "ranks", "iterable", "loader ranks"]
+    reader: Value
+    """The loader, the loop over it, or where the dataset reads the source."""
+    seeds: tuple[Value, ...] = ()
 
 
 @dataclass(frozen=True)
 class OrderVaries:
-    """The items come in another order in another process or on another disk."""
+    """The items come in another order in another process or on another disk, and reach `dependent` so."""
 
     source: Call
+    dependent: Value
 
 
 @dataclass(frozen=True)
@@ -170,4 +212,9 @@ Claim = (
     | OrderVaries
     | LoopDeparts
     | Misbehaves
+    | HidesTheAnswer
+    | TrainsOnPadding
+    | DropsInEval
+    | Unregistered
+    | HalfStepFails
 )

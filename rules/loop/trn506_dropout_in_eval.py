@@ -37,7 +37,7 @@ from trainlint.analysis.objects import is_module_class
 from trainlint.analysis.origin import called, present
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Call, Parameter, Value, spelling
-from trainlint.claims import Misbehaves
+from trainlint.claims import DropsInEval
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
@@ -88,5 +88,5 @@ def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Repo
         call,
         "this dropout ignores self.training, so it stays on during evaluation; make it depend on the mode",
         fix=rewrite.fix("switch it off in eval mode", safe=False),
-        claim=Misbehaves(call, "dropout"),
+        claim=DropsInEval(call),
     )

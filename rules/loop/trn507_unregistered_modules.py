@@ -47,7 +47,7 @@ from trainlint.analysis.values import (
     Value,
     spelling,
 )
-from trainlint.claims import Misbehaves
+from trainlint.claims import Unregistered
 from trainlint.rule import Report, rule
 
 CONTAINERS = Trigger(
@@ -75,7 +75,7 @@ def check(file: File) -> Iterator[Report]:
                     "layers in a plain container are never trained, saved or moved to the device; use nn.ModuleList "
                     "or nn.ModuleDict",
                     related=[(layer, "this one, for instance")],
-                    claim=Misbehaves(store, "unregistered"),
+                    claim=Unregistered(store.value, layer),
                 )
 
 

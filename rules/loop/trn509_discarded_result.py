@@ -71,7 +71,7 @@ def check(file: File) -> Iterator[Report]:
                 found.value,
                 f"{found.name} returns a new tensor, which is thrown away here; assign the result",
                 fix=_fix(found),
-                claim=Misbehaves(found.value, "discarded"),
+                claim=Misbehaves(found.value),
             )
 
 

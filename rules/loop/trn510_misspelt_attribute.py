@@ -50,7 +50,7 @@ def check(file: File) -> Iterator[Report]:
                 store,
                 f"`{store.name}` is not an attribute that torch reads, so this does nothing; write `{meant}`",
                 fix=rewrite.fix(f"write {meant}", safe=False),
-                claim=Misbehaves(store, "attribute"),
+                claim=Misbehaves(store),
             )
 
 

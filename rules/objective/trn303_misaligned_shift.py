@@ -38,7 +38,7 @@ from trainlint.analysis.origin import called, origin
 from trainlint.analysis.tokens import alignment, drops_last, track
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Call, Parameter, Value, spelling
-from trainlint.claims import Misaligned, Miscounts
+from trainlint.claims import HidesTheAnswer, Misaligned, Miscounts
 from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
 from trainlint.rule import Report, rule
 
@@ -51,12 +51,12 @@ def check(file: File) -> Iterator[Report]:
     for store in file.operations_near(HIDES_A_PREFIX, "setitem"):
         labels = track(store.value, ignoring=True)
         for step, end in prefix_masks(labels):
-            if step is store.value and labels.ahead == 1 and _unshifted_length(end):
+            if step is store.value and labels.ahead == 1 and (prompt := _measured_prompt(end)):
                 yield Report(
                     step,
                     "these labels are shifted but the prompt's length is not, so the first token of the answer is "
                     "ignored; hide one position fewer",
-                    claim=Miscounts(labels, None, shift=0, fault="prompt"),
+                    claim=HidesTheAnswer(labels, step, prompt),
                 )
 
 
@@ -89,9 +89,9 @@ def _judge(loss: Operation) -> Report | None:
     return None
 
 
-def _unshifted_length(end: Value) -> Value | None:
+def _measured_prompt(end: Value) -> Value | None:
     source = origin(end)
     if called(source) == "builtins.min" and isinstance(source, Call):
-        return next(filter(None, map(_unshifted_length, source.arguments)), None)
+        return next(filter(None, map(_measured_prompt, source.arguments)), None)
     measured = source.argument(0) if isinstance(source, Call) and called(source) == "builtins.len" else None
-    return source if measured and re.search(r"prompt|prefix|context|question|source", spelling(measured)) else None
+    return measured if measured and re.search(r"prompt|prefix|context|question|source", spelling(measured)) else None

@@ -27,10 +27,10 @@ from trainlint.analysis.file import File
 from trainlint.analysis.labels import handover, marks_ignored, padding_of
 from trainlint.analysis.losses import is_reduced
 from trainlint.analysis.operations import Operation
-from trainlint.analysis.tokens import sources, track
+from trainlint.analysis.tokens import sources
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Value, spelling
-from trainlint.claims import Miscounts
+from trainlint.analysis.values import Call, spelling
+from trainlint.claims import TrainsOnPadding
 from trainlint.rule import Report, rule
 
 PADS = Trigger(r"pad_sequence\(", r"padding\s*=\s*(?:True|.max_length|.longest)")
@@ -44,7 +44,7 @@ def check(file: File) -> Iterator[Report]:
     for given in filter(None, map(handover, file.values_near(HANDOVERS) if pads else ())):
         padding = padding_of(given.labels)
         if padding and given.alignment() and not marks_ignored(given.at):
-            yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=_claim(given.labels))
+            yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=TrainsOnPadding(given.labels, padding))
     yield from file.in_context(["cross_entropy"], _judge)
 
 
@@ -58,9 +58,5 @@ def _judge(loss: Operation) -> Report | None:
         evidence = padding_of(ids) or (next(fed, None) if spelling(ids).endswith("input_ids") else None)
         if evidence:
             related = [(ids, "the labels"), (evidence, "the ids are padded")]
-            return Report(loss.value, MESSAGE, related, claim=_claim(ids))
+            return Report(loss.value, MESSAGE, related, claim=TrainsOnPadding(loss["target"], padding_of(ids) or ids))
     return None
-
-
-def _claim(labels: Value) -> Miscounts:
-    return Miscounts(track(labels, ignoring=True), None, shift=0, fault="padding")

@@ -42,7 +42,7 @@ from trainlint.analysis.operations import Operation, operation
 from trainlint.analysis.origin import called
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value
-from trainlint.claims import Misbehaves, Stalls
+from trainlint.claims import HalfStepFails, Stalls
 from trainlint.knowledge.dtypes import HALVES
 from trainlint.precision import Precision
 from trainlint.rule import Report, rule
@@ -91,5 +91,5 @@ def _adams(file: File) -> Iterator[Report]:
                         "Adam's epsilon is 0 in fp16, so fp16 parameters turn NaN; keep them in fp32 and use autocast"
                     )
                     yield Report(
-                        call, message, related=[(cast, "the model is cast here")], claim=Misbehaves(call, "adam")
+                        call, message, related=[(cast, "the model is cast here")], claim=HalfStepFails(call, cast)
                     )

@@ -78,7 +78,8 @@ def _generators_on_datasets(file: File) -> Iterator[Report]:
             and is_dataset_class(cls)
         ):
             continue
-        for call in method.scope.values:
+        is_reseeded = any(isinstance(each, Call) and spelling(each) == "seed" for each in method.scope.values)
+        for call in method.scope.values if not is_reseeded else ():
             built = (
                 origin(call.function.base) if isinstance(call, Call) and isinstance(call.function, Attribute) else call
             )
@@ -87,7 +88,7 @@ def _generators_on_datasets(file: File) -> Iterator[Report]:
                     "every worker gets a copy of this generator and draws the same numbers, in every epoch; use the "
                     "global one, or build it in the worker"
                 )
-                yield Report(built, message, [(call, "a worker draws here")], claim=DataRepeats(built, "workers"))
+                yield Report(built, message, [(call, "a worker draws here")], claim=DataRepeats(built, "workers", call))
 
 
 def _constant_worker_seeds(loader: Call) -> Iterator[Report]:
@@ -102,7 +103,7 @@ def _constant_worker_seeds(loader: Call) -> Iterator[Report]:
                 "workers start anew in each epoch, and this seeds them the same each time; seed from "
                 "torch.initial_seed()"
             )
-            yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "worker epochs"))
+            yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "worker epochs", loader))
             return
 
 
@@ -121,4 +122,4 @@ def _one_seed_for_all_ranks(loader: Call) -> Iterator[Report]:
                 "every rank seeds its loader alike, so their workers draw the same augmentations; add the rank to "
                 "the seed"
             )
-            yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "ranks"))
+            yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "ranks", loader))

@@ -73,7 +73,7 @@ def _iterables(file: File) -> Iterator[Report]:
                 f"each worker of a DataLoader runs all of {cls.name}.__iter__, so every sample comes once per worker; "
                 "split by get_worker_info()"
             )
-            yield Report(read, message, claim=DataRepeats(read, "iterable"))
+            yield Report(read, message, claim=DataRepeats(read, "iterable", read))
 
 
 def _ranks(run: Run) -> Iterator[Report]:
@@ -97,6 +97,5 @@ def _ranks(run: Run) -> Iterator[Report]:
             "without a DistributedSampler every rank reads the same batches, so more ranks add nothing; give the "
             "loader one"
         )
-        yield Report(
-            built[0], message, [(wrapper, "the run has several ranks")], claim=DataRepeats(built[0], "loader ranks")
-        )
+        claim = DataRepeats(built[0], "loader ranks", built[0], tuple(seed.call for seed in every))
+        yield Report(built[0], message, [(wrapper, "the run has several ranks")], claim=claim)

@@ -78,5 +78,5 @@ def check(file: File) -> Iterator[Report]:
                         "nothing calls set_epoch on this sampler, so every epoch has the same order; call it before "
                         "each epoch",
                         related=[(head, "each epoch starts here")],
-                        claim=DataRepeats(sampler, "sampler epochs"),
+                        claim=DataRepeats(sampler, "sampler epochs", head),
                     )

@@ -59,5 +59,5 @@ def check(file: File) -> Iterator[Report]:
                 f"the order of this {source} differs {VARIES[source]}, and with it {what}; sort it",
                 related=[(place, "this depends on the order")],
                 fix=rewrite.fix("sort it", safe=False) if is_a_list else None,
-                claim=OrderVaries(call),
+                claim=OrderVaries(call, place),
             )

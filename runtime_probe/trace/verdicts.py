@@ -26,9 +26,9 @@ def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> J
             return expression.collides(claim.positions)
         case claims.Overflows():
             return expression.overflows(claim)
-        case claims.Misbehaves(fault="adam"):
+        case claims.HalfStepFails():
             return numeric_verdicts.half_updates(evidence)
-        case claims.Misaligned() | claims.Miscounts(fault="distance", shift=1 | 2):
+        case claims.Misaligned() | claims.Miscounts(shift=1 | 2):
             return run_verdicts.misaligned(finding.span, evidence)
         case claims.DataRepeats(across="iterable" | "workers"):
             return run_verdicts.workers_repeat(finding.span, evidence)

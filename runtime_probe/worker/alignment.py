@@ -30,24 +30,13 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     tokens, targets = trained_pairs(outputs)
     distances = {target - token for token, target in zip(tokens, targets, strict=True)}
     witness = f"tokens {tokens[:3]} are trained towards {targets[:3]}"
-    if (marked := outputs.get("never")) is not None:
-        fails, what, check = marked in targets, "padding is a target", f"{marked} not in targets"
-    elif (marked := outputs.get("always")) is not None:
-        fails, what, check = (
-            marked not in targets,
-            "the first token of the answer is never a target",
-            f"{marked} in targets",
-        )
-    elif len(distances) == 1 and abs(min(distances)) <= 2:  # Further off, the stand-in's layout is not the user's.
-        (distance,) = distances
-        towards = {0: "its own token", 1: "the next token"}.get(
-            distance, f"the token {abs(distance)} {'ahead' if distance > 0 else 'back'}"
-        )
-        fails, what, check = distance != 1, f"each position is trained towards {towards}", "targets[0] == tokens[0] + 1"
-    else:
+    if len(distances) != 1 or abs(min(distances)) > 2:  # Further off, the stand-in's layout is not the user's.
         return Trial("inconclusive", None, "the targets lie at no fixed distance from the inputs")
-    if not fails:
-        return Trial("dismissed", witness, what if marked is None else f"it is not so that {what}")
+    (distance,) = distances
+    further = f"the token {abs(distance)} {'ahead' if distance > 0 else 'back'}"
+    what = "each position is trained towards " + {0: "its own token", 1: "the next token"}.get(distance, further)
+    if distance == 1:
+        return Trial("dismissed", witness, what)
     holds = (
         {"dismissed": True, "confirmed": False}.get(run(sliced.fixed, request, precision, machine).verdict)
         if sliced.fixed
@@ -58,7 +47,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",
     ]
     ending += [*repro.call(inputs, "fp32", machine.device, ()), "tokens, targets = trained_pairs(out)"]
-    ending.append(f"assert {check}, f'{what}: {{tokens}} towards {{targets}}'")
+    ending.append(f"assert targets[0] == tokens[0] + 1, f'{what}: {{tokens}} towards {{targets}}'")
     return Trial("confirmed", witness, what, holds, repro.script(sliced, ending))
 
 

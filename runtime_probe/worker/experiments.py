@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from . import alignment, gradient, kernels, overflow, scene, small_differences, sweep
+from . import alignment, gradient, kernels, overflow, small_differences, staging, statement, sweep
 from .machine import Machine, Unsuitable
 from .slices import Request, Slice, Trial, first_line
 
@@ -19,10 +19,11 @@ EXPERIMENTS: dict[str, Experiment] = {
     "gradient": gradient.run,
     "overflow": overflow.run,
     "alignment": alignment.run,
-    "scene": scene.run,
+    "scene": staging.run,
+    "statement": statement.run,
     "kernels": kernels.run,
 }
-IGNORE_PRECISION = ("scene", "stalling")
+IGNORE_PRECISION = ("scene", "statement", "stalling")
 
 
 def run_experiment(request: Request, machine: Machine) -> dict[str, Any]:

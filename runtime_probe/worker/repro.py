@@ -5,33 +5,75 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import torch
 
-from . import stand_ins
+from .scenes import base, data, free, labels, loop, loss, modules, order, process
 from .slices import Slice, plain
 
+_SCENES = (free, base, loss, loop, process, data, order, modules, labels)
+"""Each uses only those before it."""
 
-def script(sliced: Slice, ending: Sequence[str]) -> str:
-    body: str = sliced.facts["code"] + "\n\n" + "\n".join(ending) + "\n"
-    source = inspect.getsource(stand_ins) + "\n" + inspect.getsource(plain)
-    statements = ast.parse(source).body[1:]
-    definitions = {
-        each.name: ast.get_source_segment(source, each)
-        for each in statements
-        if isinstance(each, ast.FunctionDef | ast.ClassDef)
-    }
-    while needed := [name for name in definitions if re.search(rf"\b{name}\(", body)]:
-        body = "".join(f"{definitions.pop(name)}\n\n\n" for name in needed) + body
-    imports = [each for each in statements if isinstance(each, ast.Import | ast.ImportFrom)]
-    used = [
-        ast.unparse(each)
-        for each in imports
-        if any(re.search(rf"\b{alias.name.partition('.')[0]}\b", body + " annotations") for alias in each.names)
-    ]
-    return "\n".join([*used, *["import math"] * ("math." in body)]) + "\n\n\n" + body
+
+def stand_ins() -> dict[str, Any]:
+    return {name: each for module in _SCENES for name, each in vars(module).items() if not name.startswith("__")}
+
+
+def script(sliced: Slice, ending: Sequence[str], methods: Container[str] | None = None) -> str:
+    """The user's code comes first, then what it is run with. Of the classes' methods, only those named are kept."""
+    imports, definitions = _sources()
+    code, run = f"{sliced.facts['code']}\n\n", "\n".join(ending) + "\n"
+    used: dict[str, str] = {}
+    while needed := (_names("\n".join([code, run, *used.values()])) & definitions.keys()) - used.keys():
+        used |= {name: _shortened(definitions[name], methods) for name in needed}
+    body = code + "".join(f"{used[name]}\n\n\n" for name in definitions if name in used) + run
+    opening = sorted({imports[name] for name in _names(body) & imports.keys()})
+    return "\n".join(["from __future__ import annotations"] * ("->" in run) + opening) + "\n\n\n" + body
+
+
+def _names(code: str) -> set[str]:
+    return {each.id for each in ast.walk(ast.parse(code)) if isinstance(each, ast.Name)}
+
+
+def _shortened(source: str, methods: Container[str] | None) -> str:
+    """Without annotations, which a reader of the script has no use for."""
+    (tree,) = ast.parse(source).body
+    if isinstance(tree, ast.ClassDef) and methods is not None:
+        # What the class's own body or its constructor mentions has to exist, even if it never runs.
+        setup = [each for each in tree.body if getattr(each, "name", "__init__") == "__init__"]
+        mentioned = set(re.findall(r"\w+", "\n".join(map(ast.unparse, setup))))
+        tree.body = [
+            each
+            for each in tree.body
+            if each in setup or any(vars(each)["name"] in names for names in (methods, mentioned))
+        ]
+        tree.body = tree.body or [ast.Pass()]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.AnnAssign):
+            node.annotation = ast.Name("object")
+    return re.sub(r"(?m)^( *[\w.]+): object =", r"\1 =", ast.unparse(tree))
+
+
+@cache
+def _sources() -> tuple[dict[str, str], dict[str, str]]:
+    """The scenes' imports and definitions, each by the name that it binds."""
+    imports, definitions = {"math": "import math"}, {}
+    for source in (*map(inspect.getsource, _SCENES), inspect.getsource(plain)):
+        for node in ast.parse(source).body:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                definitions[node.name] = ast.unparse(node)
+            elif isinstance(node, ast.Import):
+                imports |= {each.name.partition(".")[0]: f"import {each.name}" for each in node.names}
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                imports |= {each.name: f"from {node.module} import {each.name}" for each in node.names}
+    return imports, definitions
 
 
 def call(inputs: Mapping[str, Any], precision: str, device: str, shape: Sequence[int]) -> list[str]:

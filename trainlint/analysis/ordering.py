@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from trainlint.analysis.flow import carriers
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.objects import is_dataset_class
-from trainlint.analysis.origin import called, origin
-from trainlint.analysis.values import Attribute, AttributeStore, Call, Element, Opaque, Operator, Value, spelling
+from trainlint.analysis.origin import called, origin, present
+from trainlint.analysis.values import Attribute, AttributeStore, Call, Element, Items, Opaque, Operator, Value, spelling
 from trainlint.knowledge import names
 
 LISTINGS = ("os.listdir", "os.scandir", "glob.glob", "glob.iglob")
@@ -51,8 +51,14 @@ def _in_same_order(user: Value, holder: Value) -> Iterator[Value]:
                 is_list = isinstance(value, Opaque) and any(
                     spelling(part) in ("append", "extend") for part in value.parts[1:]
                 )
-                yield from [value] if is_list else []
+                yield from [value] if is_list and not _starts_anew(value.inputs[0], holder) else []
         yield from (value for value in user.scope.values[user.order :] if _is_list_over(value, holder))
+
+
+def _starts_anew(collection: Value, iterable: Value) -> bool:
+    """A list that each turn of the loop makes for itself does not follow the loop's order."""
+    built = [each for each in present(collection) if isinstance(each, Items)]
+    return bool(built) and all(any(region.head is iterable for region in each.regions()) for each in built)
 
 
 def _is_list_over(value: Value, iterable: Value) -> bool:

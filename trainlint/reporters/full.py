@@ -80,5 +80,8 @@ def _evidence(verdict: Verdict, judge: str) -> Iterator[Text]:
                 printable(witness or ""),
                 _FIX_NOTES[fix_holds],
             )
+    elif (holds := next((each.fix_holds for each in verdict.precisions.values()), None)) is not None:
+        note, style = _FIX_NOTES[holds]
+        yield Text(f"    {note.removeprefix('; ')}", style)
     for assumption in verdict.assumptions:
         yield Text(f"    assuming {printable(assumption)}", "dim")

@@ -1,0 +1,1 @@
+"""Slices that are the user's own statements, with their loops, branches and helpers."""

@@ -1,0 +1,48 @@
+"""The only library names that an excerpt may run. All others become free values, which do nothing."""
+
+from __future__ import annotations
+
+from trainlint.knowledge import randomness
+from trainlint.knowledge.operations import words
+
+from .plan import LIBRARY
+
+
+def as_they_are(names: frozenset[str] | set[str], prefix: str = "") -> dict[str, str]:
+    return {prefix + name: f"{LIBRARY}.{(prefix + name).removeprefix('builtins.')}" for name in names}
+
+
+BUILTINS = words(
+    "abs all any bool dict divmod enumerate filter float hasattr hash int isinstance iter len list map max min next "
+    "reversed round set setattr slice sorted str sum tuple zip"
+)
+
+PYTHON = {
+    **as_they_are(BUILTINS, "builtins."),
+    **as_they_are(words("ceil floor sqrt log log2 exp cos pi inf"), "math."),
+    **as_they_are(words("chain count cycle islice repeat"), "itertools."),
+    **as_they_are(words("functools.partial torch.no_grad torch.float16 torch.half torch.bfloat16 torch.float32")),
+    "builtins.range": f"{LIBRARY}.counted",
+    "tqdm.trange": f"{LIBRARY}.counted",
+    "tqdm.auto.trange": f"{LIBRARY}.counted",
+}
+RANDOMNESS = {
+    **as_they_are({*randomness.ENTROPY, *randomness.DRAWS, *randomness.OWN_GENERATORS, "torch.Generator"}),
+    "os.getpid": "scene.process_id",
+}
+DATA = {
+    **as_they_are(words("get_worker_info BatchSampler"), "torch.utils.data."),
+    **{name: f"scene.sampler({LIBRARY}.{name})" for name in randomness.RANDOM_SAMPLERS},
+    "torch.utils.data.DistributedSampler": "scene.DistributedSampler",
+}
+LAYERS = as_they_are(words("tensor zeros ones empty full eye rand randn Tensor FloatTensor"), "torch.")
+
+NOT_RUN = words(
+    "tofile dump ctypes cffi storage untyped_storage _typed_storage compile gi_frame state_dict load_state_dict"
+)
+"""Members of real arrays, tensors, modules and generators that lead to the disk or into the interpreter."""
+
+
+def layer(name: str) -> str | None:
+    package, _, last = name.rpartition(".")
+    return f"{LIBRARY}.{name}" if package == "torch.nn" and last[:1].isupper() and "Parallel" not in last else None

@@ -1,0 +1,137 @@
+"""The user's seeds, loaders, samplers and datasets, over several starts, epochs, ranks or workers."""
+
+from __future__ import annotations
+
+import re
+
+from trainlint.analysis.batches import loaders_behind
+from trainlint.analysis.constants import UNKNOWN, constant
+from trainlint.analysis.definitions import Function
+from trainlint.analysis.origin import called, class_member, resolve
+from trainlint.analysis.seeding import SEEDING_WORDS, seeds
+from trainlint.analysis.training import library_class
+from trainlint.analysis.values import (
+    Attribute,
+    Call,
+    Constant,
+    Element,
+    Items,
+    Name,
+    Operator,
+    Parameter,
+    Value,
+    spelling,
+)
+from trainlint.claims import DataRepeats, RunsDiffer
+from trainlint.knowledge import randomness
+
+from ..excerpt.library import DATA, LAYERS, RANDOMNESS
+from ..excerpt.plan import LIBRARY, Plan
+from ..program import CannotSlice
+
+_SMALL_DATASET = "a dataset of 64 numbers stands in for the real one"
+_RANK = re.compile(r"(?:^|_)(?:rank|process_index)$", re.IGNORECASE)
+_ABOUT_DATA = re.compile(r"[sS]eed|epoch\b|worker_info|Sampler")
+
+
+def starts(claim: RunsDiffer) -> Plan:
+    every, draw = list(seeds(claim.run)), claim.draw
+    random = [seed for seed in every if seed.entropy]
+    watched: dict[str, Value] = {"loader": claim.loader} if claim.loader else {}
+    generators = sorted({name for seed in random for name in seed.generators})
+    replaced, assumptions = {}, [_SMALL_DATASET] * bool(claim.loader)
+    if draw:
+        watched, generators = {"draw": draw}, [randomness.DRAWS.get(called(draw) or "", "torch")]
+        if spelling(draw) == "add_argument":
+            raise CannotSlice("only a real run can show what the unseeded run draws")
+        if spelling(draw) == "random_split":
+            replaced[draw] = f"{LIBRARY}.torch.utils.data.random_split([0] * 64, [32, 32])"
+        elif not (called(draw) or "").startswith(("torch.", "numpy.", "random.")):
+            replaced[draw] = f"{LIBRARY}.torch.nn.Linear(2, 2)"
+            assumptions.append("a linear layer stands in for the library's new weights")
+    # Each seed is watched, so that no run leaves one out and blames the code for it.
+    watched |= {f"seed {number}": seed.call for number, seed in enumerate(every, 1) if seed is every[-1] or draw}
+    sources = [seed.entropy[0] for seed in random if seed.entropy]
+    doubt = ""
+    if any(called(source) in randomness.CLOCKS for source in sources):
+        doubt = "the seed reads the clock, but did not change within a second"
+    elif any(
+        constant(each) is UNKNOWN and not isinstance(each, Items) for source in sources for each in source.inputs[1:]
+    ):
+        doubt = "the seed is drawn from a range that is not known"
+    return Plan(
+        f"Starts({' '.join(generators)!r}{f', {doubt!r}' * bool(doubt)})",
+        watched,
+        replaced | _as_a_loader(claim.loader),
+        _stand_in,
+        RANDOMNESS | DATA | (LAYERS if draw else {}),
+        also=[seed.call for seed in every],
+        words=SEEDING_WORDS,
+        assumptions=assumptions,
+    )
+
+
+def repeats(claim: DataRepeats) -> Plan:
+    source, reader = claim.source, claim.reader
+    plan = Plan("", {}, {}, _stand_in, RANDOMNESS | DATA, words=_ABOUT_DATA, assumptions=[_SMALL_DATASET])
+    match claim.across:
+        case "sampler epochs":
+            plan.scene, plan.watched = "Epochs()", {"sampler": source, "loop": reader}
+            plan.stand_in = lambda value: "scene.DataLoader" if _names_a_loader(value) else _stand_in(value)
+        case "worker epochs" | "ranks":
+            plan.replaced = _as_a_loader(reader)
+            plan.scene = f"WorkerSeeds({claim.across.removeprefix('worker ')!r})"
+            plan.watched = {"seed": source, "loader": reader} if claim.across == "ranks" else {"loader": reader}
+        case "loader ranks":
+            plan.scene, plan.watched, plan.also = "Ranks()", {"loader": reader}, claim.seeds
+            plan.replaced = _as_a_loader(reader)
+        case "workers" | "iterable":
+            return _dataset(claim, plan)
+    return plan
+
+
+def _dataset(claim: DataRepeats, plan: Plan) -> Plan:
+    method = claim.reader.scope.function
+    assert method and method.owner
+    plan.assumptions = ["a loader with two workers reads the dataset"]
+    plan.follows_data = True
+    if claim.across == "iterable":
+        plan.scene, plan.watched = "Workers()", {"source": claim.source}
+        plan.library = {**plan.library, "builtins.open": "scene.open"}
+        plan.assumptions += ["a file holds six short lines"] * (spelling(claim.source) == "open")
+    else:
+        plan.scene, plan.watched = "WorkerDraws()", {"generator": claim.source, "draw": claim.reader}
+        index = method.scope.bindings[method.parameters[-1]][0][1]
+        plan.stand_in = lambda value: "scene.index" if _reads(value, index) else _stand_in(value)
+    constructor = class_member(method.owner, "__init__")
+    plan.before = [constructor.scope] if isinstance(constructor, Function) else []
+    return plan
+
+
+def _reads(value: Value, parameter: Value) -> bool:
+    return isinstance(value, Name) and isinstance(value.target, Parameter) and value.target is parameter
+
+
+def _as_a_loader(loader: Value | None) -> dict[Value, str]:
+    return {loader.function: "scene.DataLoader"} if isinstance(loader, Call) else {}
+
+
+def _names_a_loader(value: Value) -> bool:
+    return isinstance(value, Name | Attribute) and value.name.endswith("DataLoader") and _call_of(value) is not None
+
+
+def _call_of(callee: Value) -> Call | None:
+    return next((user for user in callee.users if isinstance(user, Call) and user.function is callee), None)
+
+
+def _stand_in(value: Value) -> str | None:
+    call = _call_of(value)
+    if seeder := randomness.SEEDERS.get(library_class(call or value, randomness.SEEDERS) or ""):
+        seeding = f"scene.seeder({' '.join(sorted(seeder.generators))!r}{', 0' * seeder.fixed_by_default})"
+        if seeder.keywords:
+            return seeding if call else None
+        return f"{seeding}()" if not call else None  # It picks a seed itself.
+    if not call and _RANK.search(spelling(value)) and not isinstance(resolve(value), Operator | Constant):
+        return "scene.rank"
+    is_looped_over = any(isinstance(user, Element) and user.index is None for user in value.users)
+    return "scene.batches({})" if is_looped_over and loaders_behind(value) else None

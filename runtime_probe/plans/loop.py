@@ -1,0 +1,144 @@
+"""The user's training loop, around a tiny model with a real optimizer, scheduler and scaler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import libcst as cst
+
+from trainlint.analysis.effects import EFFECT_WORDS, Effect
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.modes import feeds
+from trainlint.analysis.objects import role, same_object
+from trainlint.analysis.operations import operation_at
+from trainlint.analysis.origin import api, identity, is_own_method, resolve, returned
+from trainlint.analysis.training import autocast_dtype
+from trainlint.analysis.values import Attribute, Call, Name, Operator, Value, spelling
+from trainlint.claims import LoopDeparts
+from trainlint.knowledge import names
+
+from ..excerpt.plan import Plan
+from ..program import CannotSlice
+
+_CLIPS = {f"torch.nn.utils.{name}": f"scene.{name}" for name in ("clip_grad_norm_", "clip_grad_value_")}
+_FOLLOWS_THE_LOSS = ("average", "underflow", "graph")
+"""For the other aspects, it does not matter how the loss is computed."""
+
+
+def loop(claim: LoopDeparts) -> Plan:
+    timeline, own = claim.timeline, {each.kind: each for each in claim.effects}
+    backward = own.get("backward") or next(iter(timeline.of("backward")), None)
+    if claim.aspect == "modes":
+        watched, replaced = _modes(claim, backward)
+    else:
+        watched = {_NOUNS[each.kind]: each.value for each in claim.effects}
+        replaced = _losses(claim, backward) if backward else {}
+        watched |= _kept(claim, replaced)
+    step = own.get("step") or next(iter(timeline.of("step")), None)
+    if claim.aspect == "gradients" and "step" not in watched and step:
+        watched["step"] = step.value
+    assumptions = ["a tiny model and SGD stand in for the real ones"]
+    settings = [repr("unstepped" if claim.aspect == "gradients" and not step else claim.aspect)]
+    if not any(effect.loops for effect in claim.effects):
+        assumptions.append("the function is called once for each batch")
+        settings.append("repeats=True")
+    if not backward:
+        assumptions.append("a backward pass comes before each call")
+        settings.append(f"is_scaled={bool(step and step.is_scaled)}")
+    if claim.aspect in _FOLLOWS_THE_LOSS:
+        assumptions.append("a function that is not run keeps the size of the loss")
+    return Plan(
+        f"Loop({', '.join(settings)})",
+        watched,
+        replaced,
+        _objects(claim, step or own.get("zero")),
+        _CLIPS | {name.replace("utils.", "utils.clip_grad."): code for name, code in _CLIPS.items()},
+        also=[each for each in replaced if list(each.call_chain())[-1].scope is timeline.scope],
+        words=EFFECT_WORDS,
+        follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
+        assumptions=assumptions,
+    )
+
+
+_NOUNS = {"backward": "backward pass", "step": "step", "zero": "zero_grad", "clip": "clip", "schedule": "schedule"}
+
+
+def _modes(claim: LoopDeparts, backward: Effect | None) -> tuple[dict[str, Value], dict[Value, str]]:
+    watched, replaced = {}, {}
+    for effect in claim.effects:
+        if effect.kind == "call":
+            learns = effect is claim.effects[0] or bool(backward and feeds(effect, backward))
+            watched["training pass" if learns else "evaluation"] = effect.value
+            replaced[effect.value] = f"scene.forward({'' if learns else 'learns=False'})"
+        elif effect.kind == "eval":
+            watched["switch"] = effect.value
+    if claim.kept:
+        watched["load"], replaced[claim.kept] = claim.kept, "scene.model.eval()"  # As from_pretrained leaves it.
+    return watched, replaced
+
+
+def _losses(claim: LoopDeparts, backward: Effect) -> dict[Value, str]:
+    if backward.subject is None:
+        raise CannotSlice("the loss is not in sight")
+    passes = [each for each in claim.timeline.of("backward") if each.subject]
+    same = [each for each in passes if each.subject and identity(each.subject) == identity(backward.subject)]
+    replaced = {each.value.inputs[0]: "scene.backward" for each in same if each.through and not each.is_scaled}
+    replaced |= {
+        each.value: "scene.keep({})"
+        for each in passes
+        if each not in claim.effects and (each in same or claim.aspect in _FOLLOWS_THE_LOSS)
+    }
+    sources = _forward_passes(backward.subject, claim.kept) if claim.aspect in _FOLLOWS_THE_LOSS else []
+    if claim.aspect in _FOLLOWS_THE_LOSS and not sources:
+        raise CannotSlice("the forward pass is not in sight")
+    return replaced | dict.fromkeys(sources or filter(None, (each.subject for each in same)), "scene.forward()")
+
+
+def _forward_passes(loss: Value, block: Value | None) -> list[Value]:
+    """The calls that the loss comes from: those under the block, else the model's, else the nearest."""
+    calls: list[Value] = [
+        each
+        for each in ingredients(loss, limit=150)
+        if isinstance(each, Call) and not operation_at(each) and not api(each.function)
+    ]
+    inside = [each for each in calls if any(resolve(region.head) is block for region in each.regions())]
+    models = [each for each in inside or calls if names.MODEL.search(spelling(each)) or spelling(each) == "self"]
+    unfollowed = [each for each in inside or calls if not returned(each)]
+    return models or (unfollowed or inside or calls)[:1]
+
+
+def _kept(claim: LoopDeparts, replaced: dict[Value, str]) -> dict[str, Value]:
+    if claim.aspect == "underflow" and isinstance(claim.kept, Call):
+        replaced[claim.kept] = f"scene.autocast({autocast_dtype(claim.kept)!r})"
+        return {"autocast block": claim.kept}
+    if claim.aspect == "graph" and claim.kept:
+        is_statement = isinstance(claim.kept, Operator) and isinstance(claim.kept.node, cst.AugAssign)
+        return {"store": claim.kept.inputs[1] if is_statement else claim.kept}
+    return {}
+
+
+def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str | None]:
+    subjects = {"scene.optimizer": step.subject if step else None}
+    if claim.aspect == "modes":
+        subjects = {"scene.model": claim.effects[0].subject}
+    elif claim.aspect == "rate":
+        subjects["scene.scheduler"] = claim.effects[0].subject
+
+    def stand_in(value: Value) -> str | None:
+        if not isinstance(value, Name | Attribute) or api(value):
+            return None
+        for code, subject in subjects.items():
+            if same_object(value, subject):
+                return code
+        if claim.aspect == "modes":
+            return None
+        if names.SCALER.search(value.name) and any(same_object(value, each.through) for each in claim.timeline.effects):
+            return "scene.scaler"
+        is_of_a_model = isinstance(value, Attribute) and role(value.base) is None
+        is_own = any(isinstance(user, Call) and is_own_method(user) and user.function is value for user in value.users)
+        return f"scene.model.{value.name}" if is_of_a_model and value.name in _MODEL_METHODS and not is_own else None
+
+    return stand_in
+
+
+_MODEL_METHODS = ("parameters", "named_parameters", "zero_grad")

@@ -1,0 +1,56 @@
+"""What every scene does: it runs the excerpt, is shown the watched values, and says what it saw."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .free import Enough, World
+
+Observation = tuple[bool | None, str]
+"""Whether the code failed, or `None` where this run cannot tell; and what was seen."""
+
+
+class Scene:
+    def __init__(self) -> None:
+        self.seen: dict[str, list[Any]] = defaultdict(list)
+        self.subjects: dict[str, Any] = {}
+        """Stand-ins that an unknown function could change, to the code's credit."""
+
+    def observe(self, sliced: Callable[[Any], list[Any]], **world: Any) -> Observation:
+        World.handed, World.was_cut_short = [], False
+        for name, value in world.items():
+            setattr(World, name, value)
+        World.visits.clear()
+        self.sliced = sliced
+        return self.play()
+
+    def play(self) -> Observation:
+        raise NotImplementedError
+
+    def run(self, entries: list[Any] | None = None) -> None:
+        World.turns = 0
+        with suppress(Enough):
+            for entry in self.sliced(self) if entries is None else entries:
+                entry()
+
+    def watch(self, name: str, value: Any) -> Any:
+        self.seen[name].append(self.noted(name, value))
+        return value
+
+    def keep(self, value: Any) -> Any:
+        return value
+
+    batches = keep
+
+    def noted(self, name: str, value: Any) -> Any:
+        return value
+
+    def escapes(self) -> list[tuple[str, str]]:
+        """Each function that was not run but was given a subject, with the subject's name."""
+        pairs = (
+            (callee, name) for callee, given in World.handed for name, each in self.subjects.items() if given is each
+        )
+        return list(dict.fromkeys(pairs))

@@ -1,0 +1,89 @@
+"""A real module for the user's constructor, cast or forward pass to act on."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .base import Observation, Scene
+from .free import Free
+
+
+class Owner(torch.nn.Module):
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if name.startswith("__") or sys._getframe(1).f_globals.get("__name__", "").startswith("torch"):
+                raise
+            return Free(f"self.{name}")
+
+
+class Registration(Scene):
+    def __init__(self) -> None:
+        super().__init__()
+        self.module = Owner()
+
+    def layer(self, given: Any = None) -> Any:
+        return given if isinstance(given, torch.nn.Module | torch.Tensor) else torch.nn.Linear(2, 2)
+
+    def play(self) -> Observation:
+        with torch.device("meta"):  # Real sizes then cost nothing.
+            self.run()
+        known = set(self.module.parameters())
+        for layer in self.seen.get("layer", ()):
+            if not known.issuperset([layer] if isinstance(layer, torch.Tensor) else layer.parameters()):
+                self.subjects = {"layer": layer, "module": self.module}
+                if escapes := self.escapes():
+                    return None, f"`{escapes[0][0]}` is given the {escapes[0][1]}, and may register the layer"
+                return True, "after the constructor, parameters() does not list the layer"
+        return False, "after the constructor, parameters() lists the layer"
+
+
+class Dropout(Scene):
+    def __init__(self) -> None:
+        super().__init__()
+        self.module, self.tensor = Owner(), torch.randn(1, 2, 8, 8)
+
+    def rate(self, given: Any) -> Any:
+        return 0.5 if isinstance(given, Free) else given
+
+    def play(self) -> Observation:
+        self.run()  # In train mode, which finds the way to the call.
+        self.module.eval()
+        before = len(self.seen.get("dropout", ()))
+        self.run(self.sliced(self) * 4)
+        results = self.seen.get("dropout", [])[before:]
+        differs = any(not each.equal(results[0]) for each in results)
+        return differs, f"passes in eval mode {'differ' if differs else 'are equal'}"
+
+
+class HalfStep(Scene):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = Owner()
+        self.model.layer = torch.nn.Linear(2, 2)
+        self.subjects = {"model": self.model}
+
+    def optimizer(self, kind: Any) -> Callable[..., Any]:
+        def build(parameters: Any = None, *settings: Any, **options: Any) -> Any:
+            settings = tuple(1e-3 if isinstance(each, Free) else each for each in settings)
+            known = {name: each for name, each in options.items() if not isinstance(each, Free) and name != "fused"}
+            return kind(known.pop("params", parameters), *settings, **known)
+
+        return build
+
+    def play(self) -> Observation:
+        self.run()
+        for optimizer in self.seen.get("optimizer", ()):
+            weights = [each for group in optimizer.param_groups for each in group["params"]]
+            for gradient in (0.0, 1e-5):
+                for weight in weights:
+                    weight.grad = torch.full_like(weight, gradient)
+                optimizer.step()
+                if not all(weight.isfinite().all() for weight in weights):
+                    return True, f"a step on a gradient of {gradient:g} gives weights that are not finite"
+        return False, "steps on zero and tiny gradients keep the weights finite"

@@ -1,0 +1,137 @@
+"""Runs an excerpt in its scene, under several readings of its free values."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import traceback
+from contextlib import nullcontext, suppress
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+
+from . import repro
+from .machine import Machine, Unsuitable
+from .repairs import Excerpt
+from .slices import Request, Slice, Trial, first_line
+
+MAX_REPAIRS = 30
+FILE = "<excerpt>"
+SHORT = {"number": 3, "length": 7, "truth": True}
+LONG = {"number": 8, "length": 70, "truth": True}
+SWITCHED_OFF = {"number": 3, "length": 7, "truth": False}
+World = dict[str, Any]
+
+
+class Take(NamedTuple):
+    world: World
+    fails: bool | None
+    what: str
+    lines: set[int]
+    methods: set[str]
+    """The names of the stand-ins' functions that ran."""
+    missing: list[str]
+    """The watched expressions that did not run."""
+    escapes: list[tuple[str, str]]
+    raised_at: int | None = None
+
+
+def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
+    trial = _trial(sliced, machine)
+    with suppress(Unsuitable):
+        if trial.verdict == "confirmed" and sliced.fixed:
+            holds = {"dismissed": True, "confirmed": False}.get(_trial(sliced.fixed, machine).verdict)
+            return trial._replace(fix_holds=holds)
+    return trial
+
+
+def _trial(sliced: Slice, machine: Machine) -> Trial:
+    # Loops run on the device. Loaders and their forked workers belong on the CPU.
+    device = machine.device if sliced.facts["scene"].startswith("Loop(") else "cpu"
+    excerpt = Excerpt(sliced.facts["code"])
+
+    def perform(world: World) -> Take:
+        with torch.device(device) if device != "cpu" else nullcontext():
+            return _take(excerpt.code, sliced.facts, world)
+
+    first = _rehearsed(excerpt, perform)
+    take, blocking = first, None
+    for world in (LONG, SWITCHED_OFF):
+        if not take.fails and world is not first.world:
+            other = perform(world)
+            if other.fails and take.fails is False and world is SWITCHED_OFF:
+                blocking = "it fails or not with settings that are out of sight"
+            elif other.fails or (take.fails is None and other.fails is False and world is LONG):
+                take = other
+    sliced.facts["assumptions"] += [
+        *excerpt.assumptions,
+        *(f"`{callee}` leaves the {name} as it is" for callee, name in take.escapes[:4]),
+    ]
+    if take.fails:
+        ending = [f"torch.set_default_device({device!r})"] * (device != "cpu")
+        ending += [f"fails, what = {sliced.facts['scene']}.observe(sliced, **{take.world})", "assert not fails, what"]
+        methods = None if "in_workers" in take.methods else take.methods  # What runs in a worker is not seen.
+        script = repro.script(Slice(sliced.facts | {"code": excerpt.code}), ending, methods)
+        return Trial("confirmed", None, take.what, repro=script)
+    if take.fails is False and not (blocking or excerpt.is_faithful):
+        blocking = f"{take.what}, but only once the code was changed to run"
+    return Trial("inconclusive" if blocking or take.fails is None else "dismissed", None, blocking or take.what)
+
+
+def _rehearsed(excerpt: Excerpt, perform: Any) -> Take:
+    """The first take that reaches everything that is watched."""
+    world = SHORT
+    for _ in range(MAX_REPAIRS):
+        take: Take = perform(world)
+        if take.raised_at is not None:
+            if not excerpt.cut(take.raised_at, "(AttributeError" in take.what):
+                raise Unsuitable(take.what)
+        elif not take.missing:
+            return take
+        elif not (obstacle := excerpt.obstacle(take.missing[0], take.lines)):
+            break
+        elif world is SHORT and "%" in ast.unparse(obstacle[0].test):
+            world = LONG
+        elif not excerpt.force(*obstacle):
+            break
+    raise Unsuitable(f"no run on the stand-ins reaches the {take.missing[0] if take.missing else 'end'}")
+
+
+def _take(code: str, facts: dict[str, Any], world: World) -> Take:
+    namespace = repro.stand_ins()
+    exec(compile(code, FILE, "exec"), namespace)
+    torch.manual_seed(0)
+    scene: Any = None
+    lines: set[int] = set()
+    methods = {"__getattr__", "__repr__"}
+
+    def trace(frame: FrameType, event: str, _: object) -> Any:
+        if frame.f_code.co_filename != FILE:
+            methods.update([frame.f_code.co_name] if "scenes." in frame.f_globals.get("__name__", "") else [])
+            return None
+        if event == "line":
+            lines.add(frame.f_lineno)
+        return trace
+
+    sys.settrace(trace)
+    try:
+        scene = eval(facts["scene"], namespace)
+        fails, what = scene.observe(namespace["sliced"], **world)
+    except Exception as error:
+        line = max(
+            [
+                0,
+                *[row for frame, row in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE][
+                    -1:
+                ],
+            ]
+        )
+        where = f"`{code.splitlines()[line - 1].strip()[:60]}`" if line else "the code"
+        return Take(
+            world, None, f"{where} does not run on the stand-ins ({first_line(error)})", lines, methods, [], [], line
+        )
+    finally:
+        sys.settrace(None)
+    missing = [name for name in facts["watched"] if not scene.seen.get(name)]
+    return Take(world, None if missing else fails, what, lines, methods, missing, scene.escapes())
