@@ -1,7 +1,8 @@
 """A variance, an RMS or a norm is computed in fp16, where the squares overflow.
 
 The square of 256 is already infinite in fp16. One such activation makes a hand-written RMSNorm return
-zeros, silently, and a gradient norm infinite. Upcast before squaring, or use `F.rms_norm`.
+zeros, silently. Written as `F.normalize(x) * sqrt(n)`, it gives NaN for a row of zeros. A gradient norm
+that overflows makes clipping erase the gradients. Upcast first, or use `F.rms_norm`.
 
 ## Bad
 
@@ -25,26 +26,33 @@ def rms_norm(x):
 from collections.abc import Iterator
 from itertools import chain
 
-from trainlint.analysis.algebra import is_torch, plain, squared, terms
+from trainlint.analysis.algebra import is_torch, plain, root_operand, squared, terms
 from trainlint.analysis.constants import number
 from trainlint.analysis.file import File
 from trainlint.analysis.flow import downstream
 from trainlint.analysis.gradients import in_model_code
+from trainlint.analysis.guards import conditions
 from trainlint.analysis.intervals import interval
-from trainlint.analysis.operations import Operation, operation
+from trainlint.analysis.operations import Operation, operation, strip
+from trainlint.analysis.origin import api, called, origin
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value
+from trainlint.analysis.values import Attribute, Element, Value
 from trainlint.claims import LosesPrecision
-from trainlint.knowledge.operations import SAME_ELEMENTS
+from trainlint.knowledge.operations import CLAMPS, SAME_ELEMENTS, words
 from trainlint.rule import Report, rule
 
 AVERAGES = Trigger(r"mean\(|var\(")
-IN_RMS_CLASS = Trigger(r"class \w*(?:RMS|Rms)")
+ROOTS = Trigger(r"\*\*\s*0?\.5", r"sqrt\(")
+GRADIENTS = Trigger(r"\.grad\b")
+SMALLEST_IN_FP16 = 2.0**-24
+TO_A_TOTAL = SAME_ELEMENTS | CLAMPS | words("comprehension stack norm add sum pow square sqrt item")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for found, operand, result in chain(_mean_squares(file), _norms(file)):
+    for found, operand, result in chain(_mean_squares(file), _scaled_unit_vectors(file), _gradient_norms(file)):
+        if _is_fallback(found.value):
+            continue
         if file.may_be(["float16"], found.value) and interval(operand).magnitude().high >= 256:
             yield Report(
                 found.value,
@@ -66,14 +74,37 @@ def _mean_squares(file: File) -> Iterator[tuple[Operation, Value, Value]]:
             yield square, operand, normalised.value
 
 
-def _norms(file: File) -> Iterator[tuple[Operation, Value, Value]]:
-    """A gradient norm, or a normalisation layer made of `F.normalize`."""
-    if Trigger(r"\.grad\b").occurs_in(file.module.document.text):
-        for found in file.operations_near(Trigger(r"def \w*clip_grad"), "norm"):
-            function = found.value.scope.function
-            if function and "clip_grad" in function.name and (number(found.get("p")) == 2 or "p" not in found.operands):
-                yield from [] if operation(found.input, "stack") else [(found, found.input, found.value)]
-    for found in file.operations("normalize") if IN_RMS_CLASS.occurs_in(file.module.document.text) else ():
-        owner = found.value.scope.function.owner if found.value.scope.function else None
-        if owner and "rms" in owner.name.lower() and is_torch(found) and (number(found.get("eps")) or 0) < 1e-7:
-            yield found, found.input, found.value
+def _scaled_unit_vectors(file: File) -> Iterator[tuple[Operation, Value, Value]]:
+    """`F.normalize(x) * sqrt(n)`, which is the same normalisation."""
+    if not ROOTS.occurs_in(file.module.document.text):
+        return
+    for found in filter(is_torch, file.model_code.operations("normalize")):
+        if (number(found.get("eps")) or 0) < SMALLEST_IN_FP16:
+            later = downstream(found.value, lambda use: use.operation.name in SAME_ELEMENTS | {"mul"})
+            scales = (each for use in later if use.operation.name == "mul" for each in use.operation.operands.values())
+            if any((scale := operation(each)) and root_operand(scale) for each in scales):
+                yield found, found.input, found.value
+
+
+def _gradient_norms(file: File) -> Iterator[tuple[Operation, Value, Value]]:
+    """The norm of a gradient, where something is divided by it, as clipping does."""
+    for found in file.operations("norm", near=GRADIENTS):
+        if ("p" not in found.operands or number(found["p"]) == 2) and _is_gradient(found.input):
+            later = downstream(found.value, lambda use: use.operation.name in TO_A_TOTAL)
+            if any(use.operation.name == "div" and use.operand == "other" for use in later):
+                yield found, found.input, found.value
+
+
+def _is_gradient(value: Value, depth: int = 0) -> bool:
+    """`p.grad`, or one of a list of those."""
+    source = strip(value, SAME_ELEMENTS | {"comprehension"})
+    if isinstance(source, Element) and depth < 4:
+        return _is_gradient(source.whole, depth + 1)
+    return isinstance(source, Attribute) and source.name == "grad"
+
+
+def _is_fallback(value: Value) -> bool:
+    """Whether the line is only for a torch too old to have some function."""
+    tests = (origin(head) for kind, head in conditions(value) if kind == "else")
+    asked = (test.inputs[1] for test in tests if called(test) == "builtins.hasattr" and test.inputs[1:])
+    return any((api(each) or "").partition(".")[0] == "torch" for each in asked)

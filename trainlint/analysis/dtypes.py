@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from trainlint.analysis.constants import constant, feasible, named_dtype
 from trainlint.analysis.flow import in_callers
+from trainlint.analysis.inheritance import passed_by_base
 from trainlint.analysis.operations import Operation, operation, operation_at, strip
 from trainlint.analysis.origin import annotation, api, called, origin, present, resolve
 from trainlint.analysis.project import query
@@ -66,7 +67,7 @@ def _own_dtype(value: Value, precision: Precision) -> str | None:
         case Call(arguments=[_, *_]) if (called(value) or "").rpartition(".")[0] == "torch":
             tensors = [each for each in value.arguments if kind(each) == "tensor"] or value.arguments[:1]
             return promote(dtype(each, precision) for each in tensors)
-        case Parameter() if kind(value) != "python" and (passed := list(in_callers(value))):
+        case Parameter() if kind(value) != "python" and (passed := [*in_callers(value)] or [*passed_by_base(value)]):
             return _narrowest({_dtype(each, precision) for each in passed})
     return PYTHON_FLOAT if kind(value) == "python" else precision.activations
 
