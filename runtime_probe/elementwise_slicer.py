@@ -1,8 +1,8 @@
-"""Slices for claims about values and dtypes.
+"""Flat slices for claims about values and dtypes.
 
-Such claims do not depend on where an element lies, so every tensor gets one shape, and operations that
-only move elements are left out. What cannot be run becomes a free input, with the dtype and the range
-that the analysis gives it.
+Every tensor gets one shape, and operations that only move elements are left out, so that one call can try
+every value of a dtype. What cannot be run becomes a free input, with the dtype and the range that the
+analysis gives it.
 """
 
 from __future__ import annotations
@@ -20,8 +20,9 @@ from trainlint.analysis.dtypes import (
     kind,
     requested_dtype,
 )
+from trainlint.analysis.flow import Use
 from trainlint.analysis.intervals import ANY, interval
-from trainlint.analysis.masks import is_mask
+from trainlint.analysis.masks import is_mask, lowest_fill
 from trainlint.analysis.operations import Operation, chain, operation, operation_at
 from trainlint.analysis.origin import api, identity, origin, present
 from trainlint.analysis.values import (
@@ -40,24 +41,23 @@ from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
+from .epsilons import settled_epsilon
+from .patterns import UNIFORM
 from .program import CannotSlice, Program, literal
 from .spelling import IRRELEVANT, write
 
-USUAL_EPSILON = 1e-5
 MAX_DEPTH = 25
 MAX_INPUTS = 10
 
 _LEFT_OUT = known.LAYOUT | known.COPIES - {"detach"} | known.words("dropout cat stack")
-_FILLED = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
+ROW_OPERATIONS = known.words("softmax log_softmax normalize")
 _RUNNABLE = (
-    known.ELEMENTWISE
-    | known.CASTS
-    | _FILLED
-    | known.words("detach normalize softmax log_softmax tril triu setitem finfo tensor")
+    known.ELEMENTWISE | known.CASTS | UNIFORM | ROW_OPERATIONS | known.words("detach tril triu setitem finfo tensor")
 )
 _EXTENTS = {
     "mask": "holds zeros and ones",
-    "rows": "holds zeros and ones",
+    "additive": "holds zeros and the minimum of its dtype",
+    "classes": "holds class labels",
     "positions": "counts up from 0",
     "probabilities": "holds probabilities",
 }
@@ -97,6 +97,10 @@ class ElementwiseSlicer:
         """Whether reductions are run, along the last axis. Otherwise their results are free."""
         self.is_rowwise = False
         self.forks: list[int] = []
+        self.picks: dict[Choice, Value] = {}
+        """The option that was taken at each branch."""
+        self.freed: dict[str, Value] = {}
+        """What each free input stands for."""
         self._decisions = decisions
         self._taken: dict[object, object] = {}
         self._variables: dict[object, str] = {}
@@ -113,7 +117,8 @@ class ElementwiseSlicer:
         key = identity(value), self._view
         if key not in self._variables:
             source = origin(value)
-            if source in self._open or len(self._open) > MAX_DEPTH or len(self.program.inputs) > MAX_INPUTS:
+            tensors = sum(each["role"] not in ("size", "shape") for each in self.program.inputs)
+            if source in self._open or len(self._open) > MAX_DEPTH or tensors > MAX_INPUTS:
                 return self._free(value, role)
             self._open.append(source)
             self._variables[key] = self._compute(value, source, role)
@@ -124,13 +129,22 @@ class ElementwiseSlicer:
     def _seen_through(self, view: Value, whole: Value, role: str) -> str:
         """`x[:n]` and `x[n:]` hold different elements, so each gets free inputs of its own."""
         self.program.assume("every tensor has one shape, so reshapes and indexing are left out")
-        # Around a reduction, a reshape or an index only lines the result up with what it came from.
-        is_selection = isinstance(view, Element) or operation(view, "getitem", "chunk", "split") is not None
-        lines_up = self.reduces and (not is_selection or _only_adds_axes(view) or is_reduction(plain(whole)))
-        outer, self._view = self._view, self._view if lines_up else (*self._view, identity(view))
+        picked = operation(view, "getitem")
+        outer = self._view
+        if not self._lines_up(view, whole):
+            self._view = (*outer, identity(picked["index"] if picked else view))
         code = self.tensor(whole, role)
         self._view = outer
         return code
+
+    def _lines_up(self, view: Value, whole: Value) -> bool:
+        """Around a reduction, a reshape or an index only lines the result up with what it came from."""
+        return self.reduces and (not self._picks_elements(view) or is_reduction(plain(whole)))
+
+    @staticmethod
+    def _picks_elements(view: Value) -> bool:
+        is_selection = isinstance(view, Element) or operation(view, "getitem", "chunk", "split") is not None
+        return is_selection and not _only_adds_axes(view)
 
     def _compute(self, value: Value, source: Value, role: str) -> str:
         if isinstance(source, Constant):
@@ -145,12 +159,8 @@ class ElementwiseSlicer:
             return self.tensor(self._choose(source), role)
         if (kind(source) == "python" or api(source)) and (exact := number(source)) is not None:
             return literal(exact)
-        if (
-            isinstance(source, Attribute)
-            and (info := operation(source.base, "finfo"))
-            and source.name in ("min", "max", "eps", "tiny")
-        ):
-            return f"torch.finfo({self._dtype(info, info['dtype'])}).{source.name}"
+        if info := _limits_of(source):
+            return f"torch.finfo({self._dtype(info, info['dtype'])}).{spelling(source)}"
         if isinstance(source, Attribute | Element) and len(steps := list(chain(source, known.LAYOUT))) > 1:
             return self._seen_through(source, steps[1], role)
         found = operation_at(source)
@@ -168,7 +178,7 @@ class ElementwiseSlicer:
         return None
 
     def _can_run(self, found: Operation) -> bool:
-        if found.name in ("cat", "stack") or found.library == "numpy" or not found.complete:
+        if found.name in ("cat", "stack") or found.library in ("numpy", "python") or not found.complete:
             return False
         if self.independent_of(found):
             return False
@@ -177,6 +187,10 @@ class ElementwiseSlicer:
         if found.name in known.WRAPPERS:
             return found.name == "buffer" or (found.name == "tensor" and number(found.value) is not None)
         return found.name in _RUNNABLE or found.name in _LEFT_OUT
+
+    def follow(self, use: Use, code: str) -> str:
+        """Runs the next operation on the way of a value, which the code holds."""
+        return self.step(use.operation, {use.operand: code})
 
     def step(self, found: Operation, given: Mapping[str, str], role: str = "values") -> str:
         """Runs the operation, with the given code for some of its operands."""
@@ -194,7 +208,7 @@ class ElementwiseSlicer:
         if found.name == "type_as" and not self.variable(found["other"]):
             held = self._dtype(found, found["other"])
             return self.program.let(hint, f"{given.get('input') or self.tensor(found.input, role)}.to({held})")
-        self.is_rowwise |= found.name in ("softmax", "log_softmax", "normalize")
+        self.is_rowwise |= found.name in ROW_OPERATIONS
         wanted = dtype_operand(found)
         operands = {
             name: given.get(name) or self._operand(found, name, operand, role)
@@ -202,10 +216,10 @@ class ElementwiseSlicer:
             if name not in IRRELEVANT
         }
         rest = [self._dtype(found, wanted)] if wanted in found.rest and wanted else []
-        if found.name in _FILLED and "*" in known.OPERANDS[found.name]:
+        if found.name in UNIFORM and "*" in known.OPERANDS[found.name]:
             operands.pop("size", None)
             rest = ["SHAPE"]
-        if found.name in ("softmax", "log_softmax", "normalize"):
+        if found.name in ROW_OPERATIONS:
             operands["dim"] = "-1"
         result = write(self.program, found, operands, rest, hint)
         self._latest[identity(found.value)] = result
@@ -230,14 +244,22 @@ class ElementwiseSlicer:
 
     def _setting(self, operand: Value) -> str:
         """A bound or an epsilon. To leave it free would be to invent the failure."""
-        if names.EPSILON.search(spelling(operand)) and number(operand) is None and self.reduces:
-            self.program.assume(f"`{source_of(operand)}` is {USUAL_EPSILON:g}")
-            return literal(USUAL_EPSILON)
+        if names.EPSILON.search(spelling(operand)) and constant(operand) is UNKNOWN and self._allows_any_epsilon():
+            if (settled := settled_epsilon(operand)) is not None:
+                self.program.assume(f"`{source_of(operand)}` is {settled:g}")
+                return literal(settled)
+            if not _limits_of(origin(operand)):
+                self.program.assume(f"`{source_of(operand)}` is set elsewhere, and lies between 1e-12 and 0.001")
+                return "EPSILON"
         known_inputs = len(self.program.inputs)
         code = self.tensor(operand)
         if any(each["role"] != "dtype" for each in self.program.inputs[known_inputs:]):
             raise CannotSlice(f"the value of `{source_of(operand)}` is not known")
         return code
+
+    def _allows_any_epsilon(self) -> bool:
+        """Whether the experiment can try an unknown epsilon at both ends of the usual range."""
+        return self.reduces
 
     def _condition(self, operand: Value) -> str:
         """A causal mask is computed, as it never hides a whole row. Any other is free."""
@@ -261,7 +283,7 @@ class ElementwiseSlicer:
         dtypes = {each.value: requested_dtype(found, each) or each.activations for each in Precision}
         return self.program.input("dtype", "dtype", source_of(operand), dtypes=dtypes)
 
-    def _choose(self, choice: Choice) -> Value:
+    def _options(self, choice: Choice) -> list[tuple[Value, Region | None]]:
         options = [
             (option, region)
             for option, region in choice.options
@@ -273,7 +295,10 @@ class ElementwiseSlicer:
             if not each[1] or any(may_enter(each[1], precision) for precision in self.precisions)
         ]
         agreeing = [each for each in options if each[1] and self._taken.get(each[1].head) == each[1].kind]
-        options = [each for each in options if origin(each[0]) in self.path] or agreeing or options
+        return [each for each in options if origin(each[0]) in self.path] or agreeing or options
+
+    def _choose(self, choice: Choice) -> Value:
+        options = self._options(choice)
         if not options:
             raise CannotSlice(f"no branch gives `{source_of(choice)}` a value")
         index = 0
@@ -281,6 +306,7 @@ class ElementwiseSlicer:
             index = self._decisions[len(self.forks)] if len(self.forks) < len(self._decisions) else 0
             self.forks.append(len(options))
         self._enter(options[index][1])
+        self.picks.setdefault(choice, options[index][0])
         return options[index][0]
 
     def _enter(self, region: Region | None) -> None:
@@ -291,23 +317,38 @@ class ElementwiseSlicer:
 
     def _free(self, value: Value, role: str) -> str:
         label, bounds = source_of(value), interval(value)
-        if (default := number(value)) is not None and UNKNOWN in constants(value, None):
+        if (default := number(value)) is not None and UNKNOWN in constants(value, None) and kind(value) != "tensor":
             self.program.assume(f"`{label}` keeps its default of {default:g}")
             return literal(default)
+        if role == "values" and not isinstance(origin(value), Attribute) and lowest_fill(value):
+            role = "additive"
         extent = _EXTENTS.get(
             role, "can be any number" if bounds == ANY else f"lies in [{bounds.low:g}, {bounds.high:g}]"
         )
         is_half = role == "values" and dtype(value, Precision.FP16) == "float16"
         self.program.assume(f"`{label}` {extent}" + " in the precision's dtype" * is_half)
-        return self.program.input(
-            spelling(value), role, label, dtypes=self._dtypes(value), low=bounds.low, high=bounds.high
-        )
+        facts = {"dtypes": self._dtypes(value), "is_scalar": _is_scalar(value), "low": bounds.low, "high": bounds.high}
+        return self._input(value, role, **facts)
+
+    def _input(self, value: Value, role: str, **facts: Any) -> str:
+        name = self.program.input(spelling(value), role, source_of(value), **facts)
+        self.freed[name] = value
+        return name
 
     @staticmethod
     def _dtypes(value: Value) -> dict[str, str]:
         """A scalar promotes nothing. The full tensor that stands in for it must not either."""
-        is_scalar = is_scalar_tensor(value) or dtype(value, Precision.FP32) in (PYTHON_FLOAT, PYTHON_INT)
-        return {each.value: each.activations if is_scalar else dtype(value, each) for each in Precision}
+        return {each.value: each.activations if _is_scalar(value) else dtype(value, each) for each in Precision}
+
+
+def _is_scalar(value: Value) -> bool:
+    return is_scalar_tensor(value) or dtype(value, Precision.FP32) in (PYTHON_FLOAT, PYTHON_INT)
+
+
+def _limits_of(source: Value) -> Operation | None:
+    """The call of `finfo`, where the value is one of its limits."""
+    is_limit = isinstance(source, Attribute) and source.name in ("min", "max", "eps", "tiny")
+    return operation(source.inputs[0], "finfo") if is_limit else None
 
 
 def _holds_a_fill(value: Value) -> bool:

@@ -5,19 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from trainlint.analysis.flow import Use, uses
 from trainlint.analysis.gradients import records_gradients
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.losses import loss_terms
 from trainlint.analysis.masks import fill_of, is_mask
 from trainlint.analysis.operations import operation
 from trainlint.analysis.origin import identity
 from trainlint.analysis.values import Value, source_of
 from trainlint.claims import Collides, LosesPrecision, Overflows, Singular, Stalls, Unstable, WrongGradient, WrongLoss
 from trainlint.findings import Fix
+from trainlint.knowledge import operations as known
 from trainlint.knowledge.dtypes import FLOATS
 from trainlint.precision import Precision
 
 from .fixed import after_fix
+from .gradient_slicer import GradientSlicer
 from .numeric_slicer import NumericSlicer
-from .variants import Outputs, variants
+from .shaped_slicer import ShapedSlicer
+from .variants import Build, Outputs, Slicer, variants
 
 Request = dict[str, Any]
 
@@ -30,6 +36,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         and "-1" not in claim.stable_form
         and "cross_entropy(" not in claim.stable_form.replace("binary_cross", "")
     )
+    selection = _selection(claim.result, operands[-1])
 
     def build(slicer: NumericSlicer, result: Value) -> Outputs | None:
         slicer.reduces = not is_elementwise
@@ -38,6 +45,9 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         is_free = isinstance(claim, WrongLoss) or (len(operands) > 1 and operation(claim.result, "div"))
         slicer.opaque = {identity(operands[0])} if is_free else set()
         outputs = {"result": slicer.tensor(result)}
+        if selection:
+            outputs["taken"] = "~" * (selection.operand == "other") + slicer.tensor(selection.operation["condition"])
+            outputs["result"] = slicer.program.let("selected", f"{outputs['result']}.where({outputs['taken']}, 0)")
         if result is not claim.result:
             return outputs
         watched = [slicer.variable(operand) for operand in operands]
@@ -48,6 +58,16 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
             "target": str(target and slicer.variable(target)),
         }
 
+    def build_shaped(slicer: ShapedSlicer, result: Value) -> Outputs | None:
+        slicer.goes_through_products = True
+        if isinstance(claim, Unstable) and result is claim.result:
+            # The stable form is applied to the operand, so from there on no element may move.
+            slicer.path = claim.path
+            slicer.tensor(claim.operand)
+            slicer.keeps_layout = False
+        outputs = build(slicer, result)
+        return outputs and outputs | ({} if is_elementwise or slicer.keeps_layout else {"axes": slicer.axes})
+
     return {
         "experiment": "sweep",
         "reference": claim.stable_form
@@ -56,10 +76,25 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         if isinstance(claim, Singular)
         else "float64",
         "ordinary": isinstance(claim, WrongLoss),
+        "elementwise": is_elementwise,
         "operand": source_of(operands[-1]),
         "differentiated": records_gradients(claim.result),
-        **_with_fix(precisions, build, claim.result, fix),
+        **_with_fix(precisions, build, None if isinstance(claim, WrongLoss) else build_shaped, claim.result, fix),
     }
+
+
+def _selection(result: Value, operand: Value) -> Use | None:
+    """The `where` that keeps the result only for some values of the operand. Elsewhere only its gradient can harm."""
+    for _ in range(4):
+        if len(later := uses(result)) != 1 or later[0][0].name not in known.ELEMENTWISE:
+            break
+        use = Use(*later[0], None)
+        if use.operation.name == "where":
+            test = operation(use.operation["condition"], *known.COMPARISONS)
+            tested = {identity(part) for part in ingredients(test.input, limit=6)} if test else set()
+            return use if tested & {identity(part) for part in ingredients(operand, limit=6)} else None
+        result = use.operation.value
+    return None
 
 
 def overflow(claim: Overflows, fix: Fix | None, precisions: Sequence[Precision]) -> Request:
@@ -72,28 +107,30 @@ def overflow(claim: Overflows, fix: Fix | None, precisions: Sequence[Precision])
             slicer.tensor(filled, "mask" if fill.operation.name == "mul" and is_mask(filled) else "values")
         result = slicer.step(fill.operation, {name: f"tame({slicer.tensor(constant)})"})
         for use in claim.path:
-            result = slicer.step(use.operation, {use.operand: result})
+            result = slicer.follow(use, result)
         is_silent = not claim.path or claim.path[-1].operation.name not in ("softmax", "log_softmax")
         if is_silent and min(fill.amounts(), default=-1) < 0:
             slicer.program.assume("the result goes into a softmax")
             result = slicer.program.let("weights", f"{result}.softmax(-1)")
         return {"result": result}
 
-    return {"experiment": "overflow", **_with_fix(precisions, build, fill.constant, fix)}
+    return {"experiment": "overflow", **_with_fix(precisions, build, build, fill.constant, fix)}
 
 
 def _with_fix(
     precisions: Sequence[Precision],
     build: Callable[[NumericSlicer, Value], Outputs | None],
+    build_shaped: Callable[[ShapedSlicer, Value], Outputs | None] | None,
     site: Value,
     fix: Fix | None,
 ) -> Request:
     replacement = after_fix(site, fix) if fix else None
-    return variants(
-        precisions,
-        lambda slicer: build(slicer, site),
-        (lambda slicer: build(slicer, replacement)) if replacement else None,
-    )
+
+    def both(builder: Callable[[Slicer, Value], Outputs | None]) -> tuple[Build[Slicer], Build[Slicer] | None]:
+        fixed = (lambda slicer: builder(slicer, replacement)) if replacement else None
+        return lambda slicer: builder(slicer, site), fixed
+
+    return variants(NumericSlicer, precisions, *both(build), shaped=both(build_shaped) if build_shaped else None)
 
 
 def collisions(claim: Collides, precisions: Sequence[Precision]) -> Request:
@@ -107,7 +144,7 @@ def collisions(claim: Collides, precisions: Sequence[Precision]) -> Request:
             slicer.tensor(claim.positions, "positions")
         return {"result": slicer.tensor(claim.result)}
 
-    return {"experiment": "collisions", **variants(precisions, build)}
+    return {"experiment": "collisions", **variants(NumericSlicer, precisions, build)}
 
 
 def stalling(claim: Stalls, precisions: Sequence[Precision]) -> Request:
@@ -116,15 +153,26 @@ def stalling(claim: Stalls, precisions: Sequence[Precision]) -> Request:
         slicer.tensor(claim.accumulator, "state")
         return {"result": slicer.tensor(claim.result)}
 
-    return {"experiment": "stalling", **variants(precisions, build)}
+    return {"experiment": "stalling", **variants(NumericSlicer, precisions, build)}
 
 
 def gradient(claim: WrongGradient, precisions: Sequence[Precision]) -> Request:
-    def build(slicer: NumericSlicer) -> Outputs:
-        slicer.opaque = {identity(each) for each in (claim.source, claim.mask) if each}
-        slicer.as_written = True
-        source = slicer.tensor(claim.source)
-        mask = slicer.tensor(claim.mask, "rows") if claim.mask else "None"
+    def build_masked(slicer: GradientSlicer) -> Outputs:
+        assert claim.mask
+        source = slicer.source(claim.source)
+        product = operation(claim.result)
+        for factor in product.operands.values() if product else ():
+            if factor is not claim.mask:  # The loss first: the mask may be read from its labels.
+                slicer.tensor(factor)
+        mask = slicer.tensor(claim.mask, "mask")
         return {"result": slicer.tensor(claim.result), "source": source, "mask": mask}
 
-    return {"experiment": "gradient", **variants(precisions, build)}
+    def build_total(slicer: GradientSlicer) -> Outputs | None:
+        wanted = identity(claim.source)
+        others = (term for term in loss_terms(claim.result) if wanted not in map(identity, ingredients(term)))
+        slicer.opaque = {wanted, *map(identity, others)}
+        result, source = slicer.tensor(claim.result), slicer.variable(claim.source)
+        return {"result": result, "source": source} if source else None
+
+    build = build_masked if claim.mask else build_total
+    return {"experiment": "gradient", "masked": bool(claim.mask), **variants(GradientSlicer, precisions, build)}

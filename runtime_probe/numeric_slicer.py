@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from trainlint.analysis.algebra import summed
-from trainlint.analysis.constants import UNKNOWN, constant, number
+from trainlint.analysis.constants import number
 from trainlint.analysis.losses import LOSSES
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import called, identity
-from trainlint.analysis.values import Attribute, Element, Items, Value, given_name, source_of, spelling
+from trainlint.analysis.origin import identity
+from trainlint.analysis.values import Attribute, Element, Value, given_name, source_of, spelling
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
 from .elementwise_slicer import REDUCTIONS, ElementwiseSlicer, is_reduction
 from .program import literal
-from .spelling import write
 
 
 class NumericSlicer(ElementwiseSlicer):
@@ -24,8 +23,8 @@ class NumericSlicer(ElementwiseSlicer):
         super().__init__(precisions, decisions)
         self.multiplies = False
         """Whether matrix products are run, element by element."""
-        self.as_written = False
-        """Whether losses keep their reduction, and conversions to Python are run."""
+        self.accumulates = False
+        """Whether the slice has a reduction that grows with the length of its axis."""
 
     def _special(self, found: Operation, role: str) -> str | None:
         """Operations that are run in another shape than the user's."""
@@ -34,18 +33,10 @@ class NumericSlicer(ElementwiseSlicer):
             return self._condition(found.value)
         if found.name in LOSSES:
             return self._loss(found, hint)
-        if self.as_written and found.name in ("item", "numpy", "from_numpy", "tensor", "sum", "mean", "cpu"):
-            return write(self.program, found, {next(iter(found.operands)): self.tensor(found.input)}, [], hint)
         if self.reduces and found.name in REDUCTIONS and found.library != "numpy":
-            if (
-                found.name in ("max", "min")
-                and (other := found.get("dim"))
-                and number(other) is None
-                and "dim" not in spelling(other)
-            ):
-                return self.program.let(
-                    hint, f"torch.{found.name}imum({self.tensor(found.input)}, {self.tensor(other)})"
-                )
+            if is_pairwise(found):
+                sides = f"{self.tensor(found.input)}, {self.tensor(found['dim'])}"
+                return self.program.let(hint, f"torch.{found.name}imum({sides})")
             dtype = f", dtype={self._dtype(found, found['dtype'])}" if "dtype" in found.operands else ""
             return self._reduction(
                 found.name, self.tensor(found.input, "mask" if is_mask(found.input) else "values"), dtype
@@ -63,22 +54,21 @@ class NumericSlicer(ElementwiseSlicer):
 
     def _reduction(self, name: str, operand: str, keywords: str) -> str:
         self.is_rowwise = True
+        self.accumulates |= name in ("sum", "norm", "logsumexp")
         function = {"max": "amax", "min": "amin"}.get(name, name)
         return self.program.let(name + "_of", f"{operand}.{function}(dim=-1, keepdim=True{keywords})")
 
-    def _loss(self, found: Operation, hint: str) -> str:
+    def _loss(
+        self, found: Operation, hint: str, reduction: str = "none", target: str | None = None, role: str = "mask"
+    ) -> str:
+        """Without code for the target it is free, in the role that the loss gives it or else in this one."""
         roles = {"cross_entropy": "classes", "nll_loss": "classes", "kl_div": "probabilities"}
         self.is_rowwise |= found.name in roles
-        operands = {
-            "input": self.tensor(found.input, "probabilities" if found.name == "kl_div" else "values"),
-            "target": self._target(found["target"], roles.get(found.name, "mask"), found.input),
-        }
-        reduction = constant(found.get("reduction")) if self.as_written else "none"
-        code = (
-            f"torch.nn.functional.{found.name}({operands['input']}, {operands['target']}, "
-            f"reduction={literal('mean' if reduction is UNKNOWN else reduction)})"
+        prediction = self.tensor(found.input, "probabilities" if found.name == "kl_div" else "values")
+        target = target or self._target(found["target"], roles.get(found.name, role), found.input)
+        return self.program.let(
+            hint, f"torch.nn.functional.{found.name}({prediction}, {target}, reduction={literal(reduction)})"
         )
-        return self.program.let(hint, code)
 
     def _target(self, target: Value, role: str, prediction: Value) -> str:
         name = self.program.input("target", role, source_of(target), dtypes=self._dtypes(prediction))
@@ -91,10 +81,10 @@ class NumericSlicer(ElementwiseSlicer):
             return self._reduction("sum", self.tensor(terms), "")
         if self.reduces and isinstance(source, Attribute | Element) and is_reduction(source.inputs[0]):
             return self.tensor(source.inputs[0])
-        if self.as_written and isinstance(source, Items):
-            return "[" + ", ".join(map(self.tensor, source.items)) + "]"
-        if self.as_written and found and found.name == "comprehension":
-            return f"[{self.tensor(found.input)}]"
-        if self.as_written and called(source) in ("builtins.float", "builtins.sum"):
-            return f"{spelling(source)}({self.tensor(source.inputs[1])})"
         return None
+
+
+def is_pairwise(found: Operation) -> bool:
+    """`torch.max(a, b)`, as opposed to `torch.max(a, dim)`."""
+    other = found.get("dim") if found.name in ("max", "min") else None
+    return other is not None and number(other) is None and "dim" not in spelling(other)

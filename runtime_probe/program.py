@@ -26,6 +26,7 @@ _RESERVED = {
     "slice",
     "pow",
     "POSITIONS",
+    "EPSILON",
     "load",
     "dataset",
     "plain",

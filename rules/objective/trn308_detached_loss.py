@@ -46,7 +46,7 @@ def check(file: File) -> Iterator[Report]:
                         term,
                         "this cuts a term of the loss from the graph, so nothing is trained on it; keep it a tensor",
                         related=[(backward.value, "the backward pass")],
-                        claim=WrongGradient(term, source),
+                        claim=WrongGradient(backward.subject or term, source),
                     )
 
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 
-from .slices import Slice, dtype_of, within_range
+from .slices import Slice, as_role, dtype_of, within_range
 
 BYSTANDERS = (0.0, 1.0, -1.0, 100.0, -100.0)
 ROW_LENGTH = 8
-_TENSOR_ROLES = ("values", "mask", "condition", "classes", "probabilities", "rows")
+LONG_ROW = 4096
+_TENSOR_ROLES = ("values", "mask", "condition", "classes", "probabilities", "additive")
 
 
 @cache
@@ -38,14 +39,7 @@ def sweeps(sliced: Slice, precision: str, device: str, ordinary: bool) -> Iterat
     """Each input in turn takes every value while the others stand still; then all are equal; then all vary."""
     tensors = sliced.with_role(*_TENSOR_ROLES)
     grid = _rows() if sliced.facts["rowwise"] else _every_half()
-
-    def inputs(columns: list[torch.Tensor]) -> dict[str, Any]:
-        found: dict[str, Any] = {each["name"]: dtype_of(each, precision) for each in sliced.with_role("dtype")}
-        return found | {
-            each["name"]: as_input(column, each, precision, device)
-            for each, column in zip(tensors, columns, strict=True)
-        }
-
+    inputs = partial(_inputs, sliced, precision, device)
     if ordinary:
         yield inputs([3 * torch.randn(64, ROW_LENGTH) for _ in tensors])
         return
@@ -59,10 +53,23 @@ def sweeps(sliced: Slice, precision: str, device: str, ordinary: bool) -> Iterat
     yield inputs([grid for _ in tensors])
 
 
-def as_input(column: torch.Tensor, described: dict[str, Any], precision: str, device: str) -> torch.Tensor:
+def long_rows(sliced: Slice, precision: str, device: str) -> Iterator[dict[str, Any]]:
+    """Constant rows of a real layer's length. A sum of eight bounded terms says nothing about thousands."""
+    sizes = 2 ** torch.arange(-24.0, 17, 2)
+    grid = torch.cat([sizes, -sizes])[:, None].expand(-1, LONG_ROW)
+    yield _inputs(sliced, precision, device, [grid for _ in sliced.with_role(*_TENSOR_ROLES)])
+
+
+def _inputs(sliced: Slice, precision: str, device: str, columns: list[torch.Tensor]) -> dict[str, Any]:
+    found: dict[str, Any] = {each["name"]: dtype_of(each, precision) for each in sliced.with_role("dtype")}
+    tensors = zip(sliced.with_role(*_TENSOR_ROLES), columns, strict=True)
+    return found | {each["name"]: _as_input(column, each, precision, device) for each, column in tensors}
+
+
+def _as_input(column: torch.Tensor, described: dict[str, Any], precision: str, device: str) -> torch.Tensor:
     role = described["role"]
     if role == "classes":
         return column.argmin(-1).to(device)
     values = column.softmax(-1) if role == "probabilities" else column if role == "values" else column > 0
-    tensor = within_range(values, described, precision).to(device)
+    tensor = within_range(as_role(values, described, precision), described, precision).to(device)
     return tensor.requires_grad_(tensor.is_floating_point() and role in ("values", "probabilities"))

@@ -2,47 +2,98 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
 import torch
 
 from . import repro
+from .comparison import Inputs, agree
 from .machine import Machine
-from .slices import SHAPE, Request, Slice, Trial, dtype_of, first_line, within_range
+from .shapes import SMALL, Form, Layout, NoFit, described, shapes_of
+from .slices import NO_FIT, SHAPE, TAME_LIMIT, Request, Slice, Trial, as_role, dtype_of, first_line, tame
+from .tiles import along, tiled_inputs, written
 
-TAME_LIMIT = 1e4
 MAX_INPUTS = 300
+LARGER_SIZES = (512, 32)
+"""The first that fits is tried too, since a window or a block may hide a row only in a long sequence."""
+MAX_LARGER_INPUTS = 4
 _PATTERNS = {
     "values": ("", "-20", "an additive mask of left padding"),
     "mask": ("", "all 0", "all 1"),
     "condition": ("", "all false", "all true"),
+    "additive": ("", "all 0", "all at its minimum"),
 }
+_ADDITIVE = 2
+Picks = dict[str, int]
+"""For each input, which of the patterns of its role."""
 
 
 def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
-    compared = False
-    for inputs, description in _inputs(sliced, precision, machine.device):
+    if sliced.shaped:
+        with suppress(Exception):
+            if (trial := _shaped(sliced.shaped, precision, machine)).verdict != "inconclusive":
+                return sliced.record(trial)
+    trial = _search(sliced, partial(_one_shape, sliced), precision, machine, MAX_INPUTS)
+    return sliced.record(trial._replace(assumptions=sliced.assumptions + [NO_FIT] * bool(sliced.shaped)))
+
+
+def _shaped(sliced: Slice, precision: str, machine: Machine) -> Trial:
+    def at(size: int, limit: int) -> Trial:
+        def fit(precision: str) -> Layout:
+            with machine.running(precision):
+                return shapes_of(sliced).fit(precision, size)
+
+        trial = _search(sliced, fit, precision, machine, limit)
+        return trial._replace(assumptions=described(sliced, fit(precision), precision))
+
+    trial = at(SMALL, MAX_INPUTS)
+    for size in LARGER_SIZES if trial.verdict == "dismissed" else ():
+        with suppress(NoFit):
+            if (larger := at(size, MAX_LARGER_INPUTS)).verdict == "confirmed":
+                return larger
+            return trial._replace(assumptions=[*(trial.assumptions or ()), f"longer axes behave like those of {size}"])
+    return trial
+
+
+def _one_shape(sliced: Slice, precision: str) -> Layout:
+    return {each["name"]: Form(SHAPE, dtype_of(each, precision)) for each in sliced.with_role(*_PATTERNS)}
+
+
+def _search(sliced: Slice, fit: Callable[[str], Layout], precision: str, machine: Machine, limit: int) -> Trial:
+    compared, layout = False, fit(precision)
+    for picks in islice(_choices(sliced), limit):
+        inputs = _inputs(sliced, layout, picks, precision, machine.device)
         with machine.running(precision):
-            tamed = sliced.function(tame=_tame)(**inputs)["result"]
-            if not tamed.isfinite().all():
+            if not sliced.function(tame=tame)(**inputs)["result"].isfinite().all():
                 continue  # Then the constant is not the cause.
             compared = True
-            if failure := _failure(sliced, inputs):
-                ending = repro.call(inputs, precision, machine.device, SHAPE)
-                ending.append("assert out['result'].isfinite().all(), out['result']")
-                reason = "the constant raises" if "Error" in failure else f"the constant gives {failure.split()[-1]}"
-                holds = _fix_holds(sliced, inputs, precision)
-                return Trial("confirmed", f"{description}: {failure}", reason, holds, repro.script(sliced, ending))
+            failure = _failure(sliced, inputs)
+        if failure:
+            ending = repro.call(written(inputs), precision, machine.device, SHAPE)
+            ending.append("assert out['result'].isfinite().all(), out['result']")
+            reason = "the constant raises" if "Error" in failure else f"the constant gives {failure.split()[-1]}"
+            benign = _inputs(sliced, fit("fp32"), dict.fromkeys(picks, 0), "fp32", machine.device)
+            holds = _fix_holds(sliced, inputs, benign, precision, machine)
+            return Trial(
+                "confirmed", f"{_unusual(sliced, picks)}: {failure}", reason, holds, repro.script(sliced, ending)
+            )
     if not compared:
         return Trial("inconclusive", None, "the result is not finite with a small constant either")
-    return Trial("dismissed", None, "the result is finite, even where a whole row is masked")
+    return Trial("dismissed", None, "the result is finite, however much is masked")
 
 
-def _failure(sliced: Slice, inputs: dict[str, Any]) -> str | None:
+def _as_written(sliced: Slice, inputs: Inputs) -> torch.Tensor:
+    result: torch.Tensor = sliced.function(tame=lambda constant: constant)(**inputs)["result"]
+    return result
+
+
+def _failure(sliced: Slice, inputs: Inputs) -> str | None:
     try:
-        result = sliced.function(tame=lambda constant: constant)(**inputs)["result"]
+        result = _as_written(sliced, inputs)
     except RuntimeError as error:
         if "overflow" not in str(error):
             raise
@@ -51,39 +102,48 @@ def _failure(sliced: Slice, inputs: dict[str, Any]) -> str | None:
     return f"the result holds {'NaN' if wrong.isnan().any() else wrong[0].item()}" if len(wrong) else None
 
 
-def _fix_holds(sliced: Slice, failing: dict[str, Any], precision: str) -> bool | None:
-    inputs = sliced.for_fixed(failing, precision)
-    return None if inputs is None or sliced.fixed is None else not _failure(sliced.fixed, inputs)
+def _fix_holds(sliced: Slice, failing: Inputs, benign: Inputs, precision: str, machine: Machine) -> bool | None:
+    """On the failing input, and in agreement with the original in fp32 wherever the constant itself does not show."""
+    inputs, ordinary = sliced.for_fixed(failing, precision), sliced.for_fixed(benign, "fp32")
+    if sliced.fixed is None or inputs is None or ordinary is None:
+        return None
+    with machine.running(precision):
+        if _failure(sliced.fixed, inputs):
+            return False
+    with machine.running("fp32"):
+        try:
+            before = _as_written(sliced, benign)
+        except RuntimeError:  # It casts to half itself, and has no result to agree with.
+            return True
+        return agree(before, _as_written(sliced.fixed, ordinary), up_to=TAME_LIMIT)
 
 
-def _tame(constant: Any) -> Any:
-    if isinstance(constant, torch.Tensor):
-        return constant.clamp(-TAME_LIMIT, TAME_LIMIT)
-    return max(-TAME_LIMIT, min(TAME_LIMIT, constant))
-
-
-def _inputs(sliced: Slice, precision: str, device: str) -> Iterator[tuple[dict[str, Any], str]]:
+def _choices(sliced: Slice) -> Iterator[Picks]:
     """The mildest first: fewest unusual inputs, and masks before values."""
     tensors = sliced.with_role(*_PATTERNS)
-    dtypes = {each["name"]: dtype_of(each, precision) for each in sliced.with_role("dtype")}
-    choices = islice(product(*(range(3) for _ in tensors)), 3**8)
-    costs = [3 if each["role"] == "values" else 1 for each in tensors]
-    for choice in sorted(choices, key=lambda picks: sum(cost for cost, pick in zip(costs, picks, strict=True) if pick))[
-        :MAX_INPUTS
-    ]:
-        picked = list(zip(tensors, choice, strict=True))
-        inputs = {
-            each["name"]: within_range(_pattern(each, pick, precision), each, precision).to(device)
-            for each, pick in picked
-        }
-        unusual = [f"{each['label']} is {_PATTERNS[each['role']][pick]}" for each, pick in picked if pick]
-        yield inputs | dtypes, ", ".join(unusual) or "ordinary inputs"
+    values = [each["name"] for each in sliced.with_role("values")]
+    names = [each["name"] for each in tensors]
+    choices = [dict(zip(names, each, strict=True)) for each in islice(product(range(3), repeat=len(names)), 3**8)]
+    # Another mask's minimum overflows by itself beside low scores or a second one, whatever this constant is.
+    unusual = ([picks[name] for name in values if picks[name]] for picks in choices)
+    choices = [picks for picks, odd in zip(choices, list(unusual), strict=True) if len(odd) < 2 or _ADDITIVE not in odd]
+    return iter(sorted(choices, key=lambda picks: sum(3 if name in values else 1 for name in picks if picks[name])))
 
 
-def _pattern(described: dict[str, Any], pick: int, precision: str) -> torch.Tensor:
-    left = (torch.arange(SHAPE[-1]) < SHAPE[-1] // 2).expand(SHAPE).double()
-    if described["role"] != "values":
-        return (left, torch.zeros(SHAPE), torch.ones(SHAPE))[pick]
-    dtype = dtype_of(described, precision)
-    lowest = torch.finfo(dtype).min if dtype.is_floating_point else 0
-    return (torch.rand(SHAPE) + 0.5, torch.full(SHAPE, -20.0), left * lowest)[pick]
+def _unusual(sliced: Slice, picks: Picks) -> str:
+    picked = ((each, picks[each["name"]]) for each in sliced.with_role(*_PATTERNS))
+    return (
+        ", ".join(f"{each['label']} is {_PATTERNS[each['role']][pick]}" for each, pick in picked if pick)
+        or "ordinary inputs"
+    )
+
+
+def _inputs(sliced: Slice, layout: Layout, picks: Picks, precision: str, device: str) -> Inputs:
+    def tile(each: dict[str, Any], shape: tuple[int, ...]) -> torch.Tensor:
+        pick, left = picks[each["name"]], along(-1, shape, (1.0, 1, 0, 0))
+        if each["role"] != "values":
+            return as_role((left, torch.zeros(()), torch.ones(()))[pick], each, precision)
+        additive = as_role(left, each | {"role": "additive"}, precision)
+        return (torch.randint(4, 12, shape[-2:]) / 8, torch.tensor(-20.0), additive)[pick]
+
+    return tiled_inputs(sliced, layout, tile, precision, device)

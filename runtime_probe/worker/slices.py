@@ -11,6 +11,9 @@ import torch
 
 Request = dict[str, Any]
 SHAPE = (8, 8)
+TAME_LIMIT = 1e4
+NO_FIT = "no shapes were found for the code's own layout, so the slice was cut shorter"
+_BY_WEIGHT = ("confirmed", "inconclusive", "dismissed")
 
 
 class Trial(NamedTuple):
@@ -19,6 +22,8 @@ class Trial(NamedTuple):
     reason: str = ""
     fix_holds: bool | None = None
     repro: str | None = None
+    assumptions: list[str] | None = None
+    """Where they are other than the slice's own, such as the shapes that were found."""
 
 
 class Slice:
@@ -26,17 +31,54 @@ class Slice:
         self.inputs: list[dict[str, Any]] = sliced["inputs"]
         self.facts = sliced
         self.fixed = Slice(sliced["fixed"]) if "fixed" in sliced else None
+        self.shaped = Slice(sliced["shaped"]) if "shaped" in sliced else None
         self._code = compile(sliced["code"], "<slice>", "exec")
+        self._derived: dict[object, Slice] = {}
+        self._weightiest: str | None = None
+        self.assumptions: list[str] = sliced.get("assumptions", [])
+        """Those that it was cut with."""
+
+    @staticmethod
+    def namespace(**helpers: Any) -> dict[str, Any]:
+        return {"torch": torch, "math": math, "plain": plain, "SHAPE": SHAPE, **helpers}
 
     def function(self, **helpers: Any) -> Callable[..., dict[str, Any]]:
-        namespace = {"torch": torch, "math": math, "plain": plain, "SHAPE": SHAPE, **helpers}
+        namespace = self.namespace(**helpers)
         exec(self._code, namespace)
         found: Callable[..., dict[str, Any]] = namespace["sliced"]
         return found
 
     def in_float64(self) -> Slice:
-        code = re.sub(r"\.(?:half|bfloat16|float)\(\)", ".double()", self.facts["code"])
-        return Slice({"code": re.sub(r"torch\.(?:b?float16|float32)", "torch.float64", code), "inputs": self.inputs})
+        if torch.float64 not in self._derived:
+            code = re.sub(r"\.(?:half|bfloat16|float)\(\)", ".double()", self.facts["code"])
+            code = re.sub(r"torch\.(?:b?float16|float32)", "torch.float64", code)
+            self._derived[torch.float64] = Slice({"code": code, "inputs": self.inputs})
+        return self._derived[torch.float64]
+
+    @property
+    def has_unknown_epsilon(self) -> bool:
+        return bool(re.search(r"\bEPSILON\b", self.facts["code"]) or (self.shaped and self.shaped.has_unknown_epsilon))
+
+    def with_epsilon(self, epsilon: float) -> Slice:
+        def filled(facts: dict[str, Any]) -> dict[str, Any]:
+            inner = {key: filled(facts[key]) for key in ("fixed", "shaped") if key in facts}
+            return facts | inner | {"code": re.sub(r"\bEPSILON\b", repr(epsilon), facts["code"])}
+
+        if epsilon not in self._derived:
+            self._derived[epsilon] = Slice(filled(self.facts | {"assumptions": self.assumptions}))
+        return self._derived[epsilon]
+
+    def with_bounds(self, bounds: dict[str, tuple[float, float]]) -> Slice:
+        """The same code, with some of its free inputs kept within ranges."""
+        inputs = [each | dict(zip(("low", "high"), bounds.get(each["name"], ()), strict=False)) for each in self.inputs]
+        return Slice(self.facts | {"inputs": inputs, "assumptions": self.assumptions})
+
+    def record(self, trial: Trial) -> Trial:
+        """A verdict lists its slice's assumptions, so those become the ones of the trial that decides it."""
+        if self._weightiest is None or _BY_WEIGHT.index(trial.verdict) < _BY_WEIGHT.index(self._weightiest):
+            self._weightiest = trial.verdict
+            self.facts["assumptions"] = trial.assumptions or self.assumptions
+        return trial
 
     def for_fixed(self, inputs: dict[str, Any], precision: str) -> dict[str, Any] | None:
         """The same inputs under the names that the fixed slice gives them, if it needs no others."""
@@ -61,11 +103,27 @@ def dtype_of(described: dict[str, Any], precision: str) -> torch.dtype:
     return found
 
 
-def within_range(values: torch.Tensor, described: dict[str, Any], precision: str) -> torch.Tensor:
-    """The values as the free input can hold them."""
+def as_role(flags: torch.Tensor, described: dict[str, Any], precision: str) -> torch.Tensor:
+    """Zeros and ones or, for an additive mask, zeros and the minimum of its dtype."""
     dtype = dtype_of(described, precision)
+    is_additive = described["role"] == "additive" and dtype.is_floating_point
+    return flags.double() * torch.finfo(dtype).min if is_additive else flags
+
+
+def within_range(
+    values: torch.Tensor, described: dict[str, Any], precision: str, dtype: torch.dtype | None = None
+) -> torch.Tensor:
+    """The values as the free input can hold them."""
+    dtype = dtype or dtype_of(described, precision)
     limit = torch.finfo(dtype).max if dtype.is_floating_point else 1e4
     return values.double().clamp(max(described.get("low", 0), -limit), min(described.get("high", 1), limit)).to(dtype)
+
+
+def tame(constant: Any) -> Any:
+    """A mask's constant, made small enough for any dtype."""
+    if isinstance(constant, torch.Tensor):
+        return constant.clamp(-TAME_LIMIT, TAME_LIMIT)
+    return max(-TAME_LIMIT, min(TAME_LIMIT, constant))
 
 
 def plain(value: Any) -> Any:

@@ -1,206 +1,105 @@
-"""Compares a slice's value and gradient with a reference: a stable form, the slice in float64, or just being finite."""
+"""Searches for an input on which a slice departs from its reference.
+
+The flat slice comes first, as it tries every value at once. Its shaped twin then says which of those
+the code can reach.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
-from . import repro
-from .inputs import sweeps
+from .comparison import REASONS, Inputs, Judge
+from .inputs import long_rows, sweeps
 from .machine import Machine
-from .slices import Request, Slice, Trial, first_line
+from .shaped_sweep import ShapedSweep
+from .slices import NO_FIT, Request, Slice, Trial, first_line
 
-MATERIAL = 0.5
-"""An error of this share of max(1, |reference|) is no longer rounding."""
-MATERIAL_ON_ORDINARY_INPUTS = 0.1
-_GRADIENT = "torch.autograd.grad(out['result'].sum(), {})[0]"
-REASONS = {"finite": "it is not finite for finite operands", "float64": "it fails where float64 does not"}
-
-
-class Comparison(NamedTuple):
-    what: str
-    got: torch.Tensor
-    want: torch.Tensor | None
-    wrong: torch.Tensor
-    expression: str
-    """For the repro script."""
+EPSILONS = (1e-3, 1e-12)
+"""The ends of the range in which an unknown epsilon is taken to lie."""
+_BANNED = "it raises under autocast"
 
 
 def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
+    ends = [sliced.with_epsilon(each) for each in EPSILONS] if sliced.has_unknown_epsilon else [sliced]
+    first, *others = (_in_both_cuts(Judge(each, request, precision, machine)) for each in ends)
+    if any(each.verdict != first.verdict for each in others):
+        first = Trial("inconclusive", None, "it depends on an epsilon that is set elsewhere")
+    return sliced.record(first)
+
+
+def _in_both_cuts(judge: Judge) -> Trial:
+    flat, twin = _flat(judge), judge.sliced.shaped
+    # Free inputs cover any layout, unless the slice had to pick an axis or to trust a bound that holds along only one.
+    trusts_a_bound = any(
+        math.isfinite(each[end]) for each in judge.sliced.with_role("values") for end in ("low", "high")
+    )
+    is_settled = flat.verdict == "dismissed" and not (trusts_a_bound or judge.sliced.facts["rowwise"])
+    if twin is None or is_settled or flat.reason == _BANNED:
+        return flat
+    search = ShapedSweep(replace(judge, sliced=twin, is_shaped=True))
+    try:
+        shaped = search.run()
+    except Exception:
+        return flat._replace(assumptions=[*(flat.assumptions or judge.sliced.assumptions), NO_FIT])
+    if shaped.verdict == "confirmed" or (shaped.verdict == "dismissed" and search.has_only_masks):
+        return shaped
+    if flat.verdict != "confirmed":
+        return shaped if shaped.verdict == flat.verdict or (trusts_a_bound and flat.verdict == "dismissed") else flat
+    return _within_reach(judge, search, shaped)
+
+
+def _within_reach(judge: Judge, search: ShapedSweep, shaped: Trial) -> Trial:
+    """The shaped search can step over a narrow failure, so the flat one tries every value in the ranges that it saw."""
+    reached = {name: each.widened() for name, each in search.cuts.items() if each.low <= each.high}
+    bounded = replace(judge, sliced=judge.sliced.with_bounds(reached))
+    if _flat(bounded, (-math.inf, math.inf)).verdict == "dismissed":
+        return shaped
+    # With 0, which a square or an absolute value touches between any two inputs that were tried.
+    low, high = search.operand.widened() if search.operand.low < search.operand.high else (-math.inf, math.inf)
+    if (within := _flat(bounded, (min(low, 0), max(high, 0)))).verdict == "confirmed":
+        return within
+    reason = "it fails where its inputs are free of each other, and no failure was found with their real layout"
+    return Trial("inconclusive", None, reason, assumptions=shaped.assumptions)
+
+
+def _flat(judge: Judge, reach: tuple[float, float] | None = None) -> Trial:
     compared = False
-    for inputs in sweeps(sliced, precision, machine.device, request["ordinary"]):
+    for inputs in _candidates(judge, with_long_rows=reach is None):
         try:
-            outputs = _run(sliced, inputs, precision, machine)
+            outcome = judge.compare(inputs)
         except RuntimeError as error:
             if "unsafe to autocast" not in str(error):
                 raise
-            return Trial("confirmed", first_line(error), "it raises under autocast")
-        operand = outputs["operands"][-1]
-        comparisons, usable = _compare(sliced, request, inputs, outputs)
-        compared |= bool(usable.any())
-        failing = torch.stack([each.wrong.any(-1) for each in comparisons]).any(0) & usable
+            return Trial("confirmed", first_line(error), _BANNED)
+        compared |= bool(outcome.usable.any())
+        operand, failing = outcome.operand.detach().double(), outcome.failing
+        if reach:
+            failing &= ((reach[0] <= operand) & (operand <= reach[1])).all(-1)
         if failing.any():
-            size = operand.detach().double().abs().amax(-1)
+            size = operand.abs().amax(-1)
             # Against a stable form, the mildest input is the one nearest to 1 in magnitude, from either side.
-            size = size if request["reference"] in REASONS else size.clamp(min=1e-300).log().abs()
-            row = int(size.where(failing, torch.inf).argmin())
-            first = next(each for each in comparisons if each.wrong[row].any())
-            return _confirmation(
-                sliced,
-                request,
-                {name: _row(value, row) for name, value in inputs.items()},
-                operand[row],
-                first,
-                row,
-                precision,
-                machine,
-            )
+            size = size if judge.request["reference"] in REASONS else size.clamp(min=1e-300).log().abs()
+            benign = next(sweeps(judge.sliced, "fp32", judge.machine.device, ordinary=True))
+            trial = judge.confirmation(outcome, int(size.where(failing, torch.inf).argmin()), benign)
+            return _with_length(trial, judge.sliced, f"{operand.size(-1)} elements")
     if not compared:
         return Trial("inconclusive", None, "no input gave the operand a finite value")
-    return Trial("dismissed", None, "value and gradient are right on every input")
+    trial = Trial("dismissed", None, "value and gradient are right on every input")
+    return _with_length(trial, judge.sliced, f"up to {operand.size(-1)} elements")
 
 
-def _shape(inputs: dict[str, Any]) -> tuple[int, ...]:
-    return next(
-        (tuple(each.shape) for each in inputs.values() if isinstance(each, torch.Tensor) and each.dim() == 2), (1, 1)
-    )
+def _candidates(judge: Judge, with_long_rows: bool) -> Iterator[Inputs]:
+    arguments = judge.sliced, judge.precision, judge.machine.device
+    yield from sweeps(*arguments, judge.request["ordinary"])
+    if with_long_rows and judge.sliced.facts["accumulates"] and not judge.request["ordinary"]:
+        yield from long_rows(*arguments)
 
 
-def _run(sliced: Slice, inputs: dict[str, Any], precision: str, machine: Machine) -> dict[str, Any]:
-    with machine.running(precision):
-        outputs = sliced.function(SHAPE=_shape(inputs))(**inputs)
-    return outputs | {"result": _as_rows(outputs["result"])}
-
-
-def _as_rows(result: torch.Tensor) -> torch.Tensor:
-    return result[:, None] if result.dim() == 1 else result
-
-
-def _row(value: Any, row: int) -> Any:
-    return (
-        value.detach()[row : row + 1].requires_grad_(value.requires_grad) if isinstance(value, torch.Tensor) else value
-    )
-
-
-def _gradient(output: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
-    (found,) = torch.autograd.grad(output, source, torch.ones_like(output), retain_graph=True, allow_unused=True)
-    return torch.zeros_like(source) if found is None else found
-
-
-def _compare(
-    sliced: Slice, request: Request, inputs: dict[str, Any], outputs: dict[str, Any]
-) -> tuple[list[Comparison], torch.Tensor]:
-    """With the rows in which a failure would be the flagged operation's own."""
-    result, operand = outputs["result"], outputs["operands"][-1]
-    usable = torch.stack([each.isfinite().all(-1).expand(len(result)) for each in outputs["operands"]]).all(0)
-    differentiates = request["differentiated"] and result.requires_grad and operand.requires_grad
-    if request["reference"] in REASONS:
-        return _non_finite(sliced, request, inputs, outputs, differentiates), usable
-    x, y = operand.detach().double().requires_grad_(), _widened(outputs["target"])
-    reference = _as_rows(eval(request["reference"], {"torch": torch, "math": math, "x": x, "y": y}))
-    pairs = [("value", result, reference, "out['result']")]
-    if differentiates:
-        pairs.append(
-            ("gradient", _gradient(result, operand), _gradient(reference, x), _GRADIENT.format("out['operands'][-1]"))
-        )
-    found = [Comparison(what, got, want, _departs(got, want, request), code) for what, got, want, code in pairs]
-    return found, usable & reference.isfinite().all(-1)
-
-
-def _non_finite(
-    sliced: Slice, request: Request, inputs: dict[str, Any], outputs: dict[str, Any], differentiates: bool
-) -> list[Comparison]:
-    """Half precision cancels in many places, so only a total loss is put down to this one."""
-    result, want, exact_inputs = outputs["result"], None, {name: _widened(each) for name, each in inputs.items()}
-    wrong = ~result.isfinite()
-    if request["reference"] == "float64":
-        want = _as_rows(sliced.in_float64().function(SHAPE=_shape(inputs))(**exact_inputs)["result"])
-        is_silently_zero = (result == 0).all(-1, keepdim=True) & (want.abs() > MATERIAL)
-        wrong = (wrong | is_silently_zero) & want.isfinite()
-    found = [Comparison("value", result, want, wrong, "out['result']")]
-    # It must start at the flagged operation, and reach an input: relu, for one, stops it on the way.
-    leaves = [name for name, leaf in inputs.items() if differentiates and getattr(leaf, "requires_grad", False)]
-    starts_here = ~_gradient(result, outputs["operands"][-1]).isfinite().all(-1, keepdim=True) if leaves else False
-    for name in leaves:
-        got, exact = _gradient(result, inputs[name]), None if want is None else _gradient(want, exact_inputs[name])
-        fits = True if exact is None else exact.abs() <= torch.finfo(got.dtype).max
-        found.append(Comparison("gradient", got, exact, ~got.isfinite() & starts_here & fits, _GRADIENT.format(name)))
-    return found
-
-
-def _widened(value: Any) -> Any:
-    if isinstance(value, torch.dtype):
-        return torch.float64 if value.is_floating_point else value
-    is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
-    return value.detach().double().requires_grad_(value.requires_grad) if is_float else value
-
-
-def _departs(got: torch.Tensor, want: torch.Tensor, request: Request) -> torch.Tensor:
-    fits = want.abs() <= torch.finfo(got.dtype).max
-    share = MATERIAL_ON_ORDINARY_INPUTS if request["ordinary"] else MATERIAL
-    return fits & ~((got - want).abs() <= share * want.abs().clamp(min=1))
-
-
-def _confirmation(
-    sliced: Slice,
-    request: Request,
-    inputs: dict[str, Any],
-    operand: torch.Tensor,
-    found: Comparison,
-    row: int,
-    precision: str,
-    machine: Machine,
-) -> Trial:
-    column = int(found.wrong[row].expand_as(found.got[row]).int().argmax())
-    got, want = found.got[row, column].item(), None if found.want is None else found.want[row, column].item()
-    peak = operand[operand.abs().argmax()].item()
-    witness = f"{request['operand']} {'=' if (operand == peak).all() else 'reaches'} {peak:.4g}: {found.what} {got:.3g}"
-    witness += "" if want is None else f", expected {want:.3g}"
-    check = (
-        "math.isfinite(got)"
-        if want is None
-        else f"abs(got - {want!r}) <= {MATERIAL_ON_ORDINARY_INPUTS} * {max(1, abs(want))!r}"
-    )
-    ending = [
-        *repro.call(inputs, precision, machine.device, _shape(inputs)),
-        f"got = {found.expression}.flatten()[{column}].item()",
-    ]
-    ending.append(
-        f"assert {check}, f'the {found.what} is {{got}}{'' if want is None else f', and should be {want:.6g}'}'"
-    )
-    reason = REASONS.get(request["reference"], "it departs from the correct form")
-    return Trial(
-        "confirmed",
-        witness,
-        reason,
-        _fix_holds(sliced, request, inputs, found, row, precision, machine),
-        repro.script(sliced, ending),
-    )
-
-
-def _fix_holds(
-    sliced: Slice,
-    request: Request,
-    failing: dict[str, Any],
-    found: Comparison,
-    row: int,
-    precision: str,
-    machine: Machine,
-) -> bool | None:
-    """On the failing input, and in agreement with the original on benign ones unless that was wrong there too."""
-    if not sliced.fixed or (inputs := sliced.for_fixed(failing, precision)) is None:
-        return None
-    result = _run(sliced.fixed, inputs, precision, machine)["result"]
-    leaves = [each for each in inputs.values() if getattr(each, "requires_grad", False) and result.requires_grad]
-    holds = bool(result.isfinite().all()) and all(_gradient(result, leaf).isfinite().all() for leaf in leaves)
-    if found.want is not None and found.what == "value":
-        holds &= not _departs(result, found.want[row : row + 1], request).any()
-    benign = next(sweeps(sliced, "fp32", machine.device, ordinary=True))
-    before, after = (
-        _run(each, given or {}, "fp32", machine)["result"]
-        for each, given in ((sliced, benign), (sliced.fixed, sliced.for_fixed(benign, "fp32")))
-    )
-    agrees = torch.isclose(before, after, rtol=0.02, atol=1e-3) | ~before.isfinite() | (before.abs() > 5)
-    return holds and (request["ordinary"] or bool(agrees.all()))
+def _with_length(trial: Trial, sliced: Slice, length: str) -> Trial:
+    if not sliced.facts["rowwise"]:
+        return trial
+    return trial._replace(assumptions=[*sliced.assumptions, f"rows have {length}, along the last axis"])

@@ -1,0 +1,17 @@
+"""The value of an epsilon that reaches a layer through its constructor."""
+
+from __future__ import annotations
+
+from trainlint.analysis.constants import number
+from trainlint.analysis.flow import in_callers
+from trainlint.analysis.origin import origin
+from trainlint.analysis.values import Parameter, Value
+
+
+def settled_epsilon(value: Value) -> float | None:
+    """What every caller in the file passes or, without callers, the default."""
+    source = origin(value)
+    passed = {number(each) for each in in_callers(source)} if isinstance(source, Parameter) else set()
+    if not passed:
+        return number(value)
+    return passed.pop() if len(passed) == 1 else None

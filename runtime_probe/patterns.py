@@ -1,0 +1,113 @@
+"""Which parts of a mask can be computed without guessing at the user's data."""
+
+from __future__ import annotations
+
+import operator
+
+from trainlint.analysis.constants import UNKNOWN, constant, number
+from trainlint.analysis.dtypes import kind
+from trainlint.analysis.masks import is_mask
+from trainlint.analysis.operations import Operation, operation, operation_at
+from trainlint.analysis.origin import origin, present
+from trainlint.analysis.values import Attribute, Element, Items, Operator, Parameter, Value, spelling
+from trainlint.knowledge import operations as known
+
+MAX_DEPTH = 20
+LOGICAL = known.words("invert logical_not logical_and logical_or")
+UNIFORM = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
+JOINS = known.words("cat stack")
+_REARRANGE = (known.LAYOUT - known.words("rearrange gather index_select masked_select")) | JOINS | {"tril", "triu"}
+_MAKE_PATTERNS = _REARRANGE | known.ELEMENTWISE | known.COPIES | known.CASTS | known.words("setitem cumsum buffer")
+_TENSOR_OPERANDS = known.words("input other condition mask value data tensors exponent end")
+
+
+def measured(value: Value) -> Value | None:
+    """`x`, where the value is `x.shape`, `x.size()` or a part of those."""
+    source = origin(value)
+    if isinstance(source, Element) or (isinstance(source, Operator) and source.name == "getitem"):
+        source = origin(source.inputs[0])
+    if isinstance(source, Attribute) and source.name == "shape":
+        return source.base
+    size = operation(source, "size")
+    return size.input if size else None
+
+
+def is_setting(value: Value) -> bool:
+    """A number that the model is built with, or a size: it cannot depend on what a batch holds."""
+    source = origin(value)
+    if isinstance(source, Parameter):
+        is_fixed = source.scope.function is not None and source.scope.function.name == "__init__"
+    else:
+        is_fixed = isinstance(source, Attribute) and spelling(source.base).endswith(("config", "cfg", "args"))
+    return measured(source) is not None or (is_fixed and kind(source) != "tensor")
+
+
+def is_pattern(value: Value, depth: int = 0) -> bool:
+    """Whether sizes and settings decide every element, as they do in a causal mask or a window."""
+    options = present(value)
+    if len(options) != 1 or depth > MAX_DEPTH:
+        return False
+    found = operation_at(options[0])
+    if found and found.name == "buffer" and number(found.value) is not None:
+        return False  # It waits to be filled.
+    if constant(value) is not UNKNOWN or is_setting(options[0]):
+        return True
+    if found is None or found.library == "numpy":
+        return False
+    if found.name in ("arange", "eye"):
+        return True
+    parts = (each for operand in tensor_operands(found).values() for each in listed(operand))
+    return (
+        found.name in _MAKE_PATTERNS and _has_plain_index(found) and all(is_pattern(each, depth + 1) for each in parts)
+    )
+
+
+def flag_operands(found: Operation) -> dict[str, Value]:
+    """The masks that the operation makes a mask of. If those can be any pattern, the result misses none of its own."""
+    operands = tensor_operands(found)
+    masks = {name: each for name, each in operands.items() if constant(each) is UNKNOWN or kind(each) != "python"}
+    if found.name in known.COMPARISONS:
+        keeps_flags = tells_flags_apart(found) and is_mask(found.input)
+    elif found.name == "sub":
+        keeps_flags = number(found.input) == 1
+    elif found.name in ("mul", "masked_fill", "setitem", "pad"):
+        keeps_flags = all(is_mask(each) or is_pattern(each) for each in masks.values()) and all(
+            constant(each) in (0, 1) for name, each in operands.items() if name not in masks
+        )
+    else:
+        keeps_flags = found.name in _REARRANGE | LOGICAL | known.COPIES | known.CASTS
+    return masks if keeps_flags and found.library != "numpy" and _has_plain_index(found) else {}
+
+
+def tells_flags_apart(comparison: Operation) -> bool:
+    """Whether it gives different answers for 0 and 1."""
+    compare, bound = getattr(operator, comparison.name), constant(comparison["other"])
+    return isinstance(bound, int | float) and compare(0, bound) != compare(1, bound)
+
+
+def tensor_operands(found: Operation) -> dict[str, Value]:
+    """Those whose elements bear on the result's."""
+    names = {"input"} if found.name in known.SAME_ELEMENTS else _TENSOR_OPERANDS
+    return {name: each for name, each in found.operands.items() if name in names}
+
+
+def listed(value: Value) -> list[Value]:
+    """The items of a list or a tuple, or else the value alone."""
+    source = origin(value)
+    return source.items if isinstance(source, Items) else [value]
+
+
+def is_plain_index(part: Value, writes: bool = False) -> bool:
+    """A constant or a slice. An unknown bound may leave a write with nothing or with everything."""
+    source = origin(part)
+    if isinstance(source, Operator) and source.name == "slice":
+        return not writes or all(constant(bound) is not UNKNOWN for bound in source.operands)
+    return constant(part) is None or constant(part) is ... or (type(constant(part)) is int and kind(part) == "python")
+
+
+def index_parts(found: Operation) -> list[Value]:
+    return listed(found["index"]) if found.name in ("getitem", "setitem") else []
+
+
+def _has_plain_index(found: Operation) -> bool:
+    return all(is_plain_index(part, found.name == "setitem") for part in index_parts(found))

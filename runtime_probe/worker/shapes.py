@@ -1,0 +1,258 @@
+"""Finds ranks, sizes and dtypes with which a slice runs.
+
+Every free axis starts at one small size. The slice is run line by line, and where a line raises, the inputs that
+reach it are changed in the ways that its operands and its error suggest. The guess that gets furthest goes on.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import count, permutations
+from typing import Any, NamedTuple
+
+import torch
+
+from .slices import Slice, dtype_of, tame
+
+SMALL = 4
+SMALL_OFFSET = 2
+"""Below the size of an axis, so that a window or a prefix covers only a part of it."""
+MAX_RANK = 6
+MAX_ELEMENTS = 2**20
+MAX_RUNS = 400
+MAX_LARGE_RUNS = 60
+FIRST_GROWTH = 16
+LAST_GROWTHS = (1024, 256, 64)
+_LENGTH = re.compile(r"(?<!dimension )(?<!dim )(?<![a-wyz\d])\d+")
+
+
+class Form(NamedTuple):
+    """Of a free input. A size is its own one-element shape, without a dtype."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype | None
+
+
+Layout = dict[str, Form]
+Axis = tuple[str, int]
+
+
+class Stuck(NamedTuple):
+    line: int
+    message: str
+    operands: list[torch.Tensor]
+
+
+_TOO_LARGE = Stuck(0, "a tensor is too large", [])
+
+
+class NoFit(Exception):
+    """The bounded search found no shapes with which the slice runs."""
+
+
+class Shapes:
+    """The search for one slice. What it finds in one precision is its start in the next."""
+
+    def __init__(self, sliced: Slice) -> None:
+        self._sliced = sliced
+        self._lines = [compile(line.strip(), "<slice>", "exec") for line in sliced.facts["code"].splitlines()[1:-1]]
+        self._found: dict[int, Layout | None] = {}
+        self._growths: list[list[Layout] | None] | None = None
+        self._dtypes: dict[str, torch.dtype] = {}
+        self._peak = 0
+        """The most elements in a tensor of the last run."""
+        self._reaching: list[list[str]] = []
+        """For each line, the inputs that it depends on, nearest first."""
+        sources = {each["name"]: [each["name"]] for each in sliced.inputs if each["role"] != "dtype"}
+        for line, text in zip(self._lines, sliced.facts["code"].splitlines()[1:-1], strict=True):
+            read = sorted((sources[name] for name in line.co_names if name in sources), key=len)
+            self._reaching.append(list(dict.fromkeys(name for each in read for name in each)))
+            sources[re.split(r"\W", text.strip())[0]] = self._reaching[-1]
+
+    def fit(self, precision: str, size: int = SMALL) -> Layout:
+        """To be called while the machine runs in that precision."""
+        self._dtypes = {each["name"]: dtype_of(each, precision) for each in self._sliced.with_role("dtype")}
+        start = {each["name"]: _first_guess(each, precision, size) for each in self._sliced.inputs}
+        start = {name: form for name, form in start.items() if name not in self._dtypes}
+        if size != SMALL and size not in self._found and (small := self._found.get(SMALL)):
+            start = {name: _with_rank(form, len(small[name].shape), size) for name, form in start.items()}
+        earlier = self._found.get(size, start)
+        runs = MAX_RUNS if size == SMALL else MAX_LARGE_RUNS
+        found = None if earlier is None else self._search(_reshaped(start, earlier), runs)
+        self._found.setdefault(size, found)
+        if found is None:
+            raise NoFit
+        return found
+
+    def grown(self, layout: Layout) -> list[list[Layout] | None]:
+        """For each free axis, ever larger layouts; `None` for one that should be able to grow, but did not."""
+        if self._growths is None:
+            self._growths, covered = [], set[Axis]()
+            for name, position in ((name, at) for name, form in layout.items() for at in range(len(form.shape))):
+                if (name, position) not in covered:
+                    steps = self._grow(layout, (name, position))
+                    covered |= _changed(layout, steps[0]) if steps else set()
+                    # Any other length was dictated by the code.
+                    is_free = layout[name].shape[position] == SMALL
+                    self._growths += [steps] if steps else [None] * is_free
+        return [steps and [_reshaped(layout, each) for each in steps] for steps in self._growths]
+
+    def _grow(self, layout: Layout, axis: Axis) -> list[Layout]:
+        self._run(layout)
+        small_peak = max(self._peak, 1)
+        name, position = axis
+        start = _with_length(layout, axis, layout[name].shape[position] * FIRST_GROWTH)
+        if (larger := self._search(start, MAX_LARGE_RUNS, pinned=axis)) is None:
+            return []
+        self._run(larger)
+        power = math.log(max(self._peak, small_peak) / small_peak, FIRST_GROWTH)
+        for factor in (each for each in LAST_GROWTHS if small_peak * each**power <= MAX_ELEMENTS):
+            largest = {name: _extrapolated(form, larger[name], factor) for name, form in layout.items()}
+            if self._run(largest) is None:
+                return [larger, largest]
+        return [larger]
+
+    def _search(self, start: Layout, runs: int, pinned: Axis | None = None) -> Layout | None:
+        order = count()
+        pending = [((0, False, next(order)), start)]
+        seen, errors = {tuple(start.values())}, set()
+        while pending and (runs := runs - 1) >= 0:
+            _, layout = heapq.heappop(pending)
+            if (stuck := self._run(layout)) is None:
+                return self._without_needless_changes(layout, start)
+            if stuck is _TOO_LARGE:
+                continue
+            # Another kind of error on the same line is progress too: it may take two changes to pass.
+            error = stuck.line, re.sub(r"\d+(?<!operand \d)", "", stuck.message)
+            for guess in _repairs(layout, self._reaching[stuck.line], stuck):
+                if tuple(guess.values()) not in seen and (not pinned or _keeps(start, guess, pinned)):
+                    seen.add(tuple(guess.values()))
+                    heapq.heappush(pending, ((-stuck.line, error in errors, next(order)), guess))
+            errors.add(error)
+        return None
+
+    def _without_needless_changes(self, layout: Layout, start: Layout) -> Layout:
+        """An axis that grew by chance could hide what another one does, as a longer softmax hides a longer sum."""
+        for name, form in start.items():
+            for at, length in enumerate(_with_rank(form, len(layout[name].shape)).shape):
+                simpler = _with_length(layout, (name, at), length)
+                layout = simpler if simpler != layout and self._run(simpler) is None else layout
+        return layout
+
+    def _run(self, layout: Layout) -> Stuck | None:
+        self._peak = max((math.prod(form.shape) for form in layout.values() if form.dtype), default=0)
+        if self._peak > MAX_ELEMENTS:
+            return _TOO_LARGE
+        inputs = {
+            name: torch.ones(shape, dtype=dtype) if dtype else shape[0] for name, (shape, dtype) in layout.items()
+        }
+        names = self._sliced.namespace(tame=tame) | self._dtypes | inputs
+        for number, line in enumerate(self._lines):
+            try:
+                exec(line, names)
+            except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError) as error:
+                return Stuck(number, str(error), _tensors(names, line.co_names))
+            sizes = [each.numel() for each in _tensors(names, line.co_names)]
+            self._peak = max([self._peak, *sizes])
+            if self._peak > MAX_ELEMENTS:
+                return _TOO_LARGE
+            if 0 in sizes:
+                return Stuck(number, f"a tensor is empty after {line.co_consts}", [])
+        return None
+
+
+@lru_cache(maxsize=32)
+def shapes_of(sliced: Slice) -> Shapes:
+    return Shapes(sliced)
+
+
+def described(sliced: Slice, layout: Layout, precision: str) -> list[str]:
+    """What a verdict on this layout assumes."""
+    facts = []
+    for each in sliced.inputs:
+        if form := layout.get(each["name"]):
+            is_cast = "dtypes" in each and form.dtype != dtype_of(each, precision)
+            what = f"has shape {form.shape}" if form.dtype else f"is {form.shape[0]}"
+            facts.append(f"`{each['label']}` {what}" + f" and dtype {form.dtype}" * is_cast)
+    return list(dict.fromkeys([*sliced.assumptions, *facts]))
+
+
+def _first_guess(described: dict[str, Any], precision: str, size: int) -> Form:
+    if described["role"] == "size":
+        return Form((size if described["is_extent"] else SMALL_OFFSET,), None)
+    if described["role"] == "index":
+        return Form(() if described["is_scalar"] else (size,), torch.int64)
+    return Form(() if described.get("is_scalar") else (size, size), dtype_of(described, precision))
+
+
+def _tensors(names: dict[str, Any], wanted: tuple[str, ...]) -> list[torch.Tensor]:
+    return [names[name] for name in wanted if isinstance(names.get(name), torch.Tensor)]
+
+
+def _reshaped(layout: Layout, like: Layout) -> Layout:
+    return {name: Form(like[name].shape, form.dtype) for name, form in layout.items()}
+
+
+def _with_length(layout: Layout, axis: Axis, length: int) -> Layout:
+    name, position = axis
+    shape, dtype = layout[name]
+    return layout | {name: Form((*shape[:position], length, *shape[position + 1 :]), dtype)}
+
+
+def _changed(before: Layout, after: Layout) -> set[Axis]:
+    return {
+        (name, at) for name, form in before.items() for at, n in enumerate(form.shape) if after[name].shape[at] != n
+    }
+
+
+def _keeps(start: Layout, guess: Layout, pinned: Axis) -> bool:
+    """Whether the guess has the same ranks, and the axis as long."""
+    same_ranks = all(len(form.shape) == len(guess[name].shape) for name, form in start.items())
+    return same_ranks and pinned not in _changed(start, guess)
+
+
+def _extrapolated(small: Form, larger: Form, factor: int) -> Form:
+    lengths = zip(small.shape, larger.shape, strict=True)
+    return Form(tuple(max(1, a + (b - a) * (factor - 1) // (FIRST_GROWTH - 1)) for a, b in lengths), small.dtype)
+
+
+def _repairs(layout: Layout, suspects: list[str], stuck: Stuck) -> Iterator[Layout]:
+    """The likeliest first. A lower rank comes last, since broadcasting lets it pass for most things."""
+    tensors = [name for name in suspects if layout[name].dtype]
+    if re.search(r"dtype|scalar type", stuck.message):
+        dtypes = [*(each.dtype for each in stuck.operands), torch.bool]
+        yield from (layout | {name: Form(layout[name].shape, dtype)} for name in tensors for dtype in dtypes)
+        return
+    numbers = [int(each) for each in dict.fromkeys(_LENGTH.findall(stuck.message)) if int(each) > 1]
+    is_mismatch = re.search(r"must match|cannot be multiplied|does not broadcast|Expected size", stuck.message)
+    if not is_mismatch:
+        for rank in range(3, MAX_RANK + 1):
+            yield layout | {name: _with_rank(layout[name], rank) for name in tensors}
+            yield from (layout | {name: _with_rank(layout[name], rank)} for name in tensors)
+    for name in suspects:
+        for position, length in reversed(list(enumerate(layout[name].shape))):
+            yield from (_with_length(layout, (name, position), each) for each in _lengths(length, numbers))
+    asked = re.findall(r"\[(-?\d+(?:, -?\d+)*)\]", stuck.message)
+    shapes = [tuple(SMALL if "-" in each else int(each) for each in shape.split(",")) for shape in asked]
+    for shape in (each for each in [*shapes, *(tuple(each.shape) for each in stuck.operands)] if each and all(each)):
+        yield from (layout | {name: Form(shape, layout[name].dtype)} for name in tensors)
+    for rank in range(MAX_RANK, 0, -1):
+        yield from (layout | {name: _with_rank(layout[name], rank)} for name in tensors)
+
+
+def _with_rank(form: Form, rank: int, size: int = SMALL) -> Form:
+    padded = (size,) * rank + form.shape
+    return Form(padded[len(padded) - rank :], form.dtype)
+
+
+def _lengths(length: int, numbers: list[int]) -> Iterator[int]:
+    """What might replace the length of an axis: one that the error names, or one that makes two of those equal."""
+    pairs = list(permutations(numbers[-3:], 2))
+    scaled = (length * b // a for a, b in pairs if length * b % a == 0)
+    shifted = (length + b - a for a, b in pairs)
+    multiples = (length * each for each in (*numbers[:3], 3))
+    return (each for each in dict.fromkeys([*numbers[::-1], *scaled, *shifted, *multiples]) if each > 1)

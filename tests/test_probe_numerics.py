@@ -1,0 +1,247 @@
+"""The numerical experiments, through the command line. Each rule here fires on both sides of its edit."""
+
+import runpy
+
+import pytest
+from conftest import Project
+from snippets import PREAMBLE
+
+EVERY_RULE = ("--select", "TRN1,TRN2,TRN3,TRN108,TRN110,TRN111,TRN203,TRN204", "--ignore", "TRN112")
+SQUASHED = "x / (1 + x.abs())"
+"""Within (-1, 1), which `check` cannot see."""
+
+FLIPS = {
+    "stable form along an axis": ("TRN102", f"return ({SQUASHED} * {{}}).softmax(0).log()", 2, 20),
+    "stable form with a target": (
+        "TRN107",
+        f"return F.binary_cross_entropy(({SQUASHED} * {{}}).sigmoid(), y)",
+        2,
+        20,
+    ),
+    "correct loss": (
+        "TRN305",
+        "with torch.no_grad():\n    return F.cross_entropy((x.tanh() * {}).softmax(-1), y)",
+        0.01,
+        5,
+    ),
+    "float64": ("TRN105", f"e = ({SQUASHED} * {{}}).exp()\nreturn e / e.sum(-1, keepdim=True)", 2, 20),
+    "silent zeros": (
+        "TRN205",
+        f"x = {SQUASHED} * {{}}\nreturn x * (x.pow(2).mean(-1, keepdim=True) + 0.01).rsqrt()",
+        30,
+        300,
+    ),
+    "finite": ("TRN109", f"return ({SQUASHED} * {{}}).acos()", 0.5, 1),
+    "stacked masks": (
+        "TRN202",
+        "low = torch.finfo(x.dtype).min\ni = torch.arange(x.size(-1))\n"
+        "return torch.where(i < 1, low, 0.0).to(x.dtype) + torch.where(i {} 1, low, 0.0).to(x.dtype)",
+        ">=",
+        "<=",
+    ),
+    "infinite fill": (
+        "TRN203",
+        "mask = F.pad(mask, (1, 0), value={})\nreturn x.masked_fill(mask == 0, -torch.inf).softmax(-1)",
+        1,
+        0,
+    ),
+    "collisions": ("TRN206", "return torch.arange({}).to(x.dtype).sin()", 2048, 2050),
+    "stalling": ("TRN207", "return y.half().lerp(x.half(), {})", 0.004, 0.0002),
+    "ignored labels": ("TRN307", "return (F.cross_entropy(x, y) * (y != {})).sum()", -100, 0),
+    "masked labels": (
+        "TRN307",
+        "y = y.masked_fill(mask == 0, {})\nreturn (F.cross_entropy(x, y.view(-1)) * mask.view(-1)).sum()",
+        -100,
+        0,
+    ),
+    "another mask on the labels": (
+        "TRN307",
+        "y[{} == 0] = -100\nreturn (F.cross_entropy(x, y) * mask).sum()",
+        "mask",
+        "prompt_mask",
+    ),
+    "masked prediction": ("TRN307", "return (F.mse_loss(x * {}, y) * mask).sum()", "mask", "2"),
+    "detached term": (
+        "TRN308",
+        "kl_loss = F.mse_loss(x, y)\n(x.mean() + kl_loss{} - kl_loss.item()).backward()",
+        "",
+        ".detach()",
+    ),
+    "product along a softmax": ("TRN101", "return (x.softmax({}) @ y.tanh()).sigmoid().log()", -1, 0),
+    "einsum": (
+        "TRN101",
+        "return torch.einsum('bqk,bkd->bqd', x.softmax(2), y{}).sigmoid().log()",
+        ".tanh()",
+        "",
+    ),
+    "sum over a view": ("TRN101", "return x.tanh().view(-1, {}).sum(-1).sigmoid().log()", 3, 48),
+    "sum over any length": ("TRN101", "return (x.tanh().sum(-1) / {}).sigmoid().log()", "x.size(-1)", 8),
+    "long rows": (
+        "TRN103",
+        f"return ({SQUASHED} * 5).exp().{{}}(-1, keepdim=True).log()",
+        "mean",
+        "sum",
+    ),
+    "halves of one tensor": ("TRN101", "a, b = x.chunk(2)\nreturn (a - {}).sigmoid().log()", "a", "b"),
+    "mask that broadcasts": (
+        "TRN201",
+        "keep = torch.cat([torch.ones_like(mask[:, :1]), mask], 1)\nreturn torch.where(keep[{}], x, -1e9).softmax(-1)",
+        ":, None, :",
+        ":, :, None",
+    ),
+    "mask from positions": (
+        "TRN201",
+        "i = torch.arange(x.size(-1))\nreturn torch.where(i[:, None] {} i, x, -1e9).softmax(-1)",
+        ">=",
+        ">",
+    ),
+    "mask that fails in a long sequence": (
+        "TRN201",
+        "i = torch.arange(x.size(-1))\nreturn torch.where((i[:, None] - i < 64) & (i {} 16), x, -1e9).softmax(-1)",
+        "!=",
+        "<",
+    ),
+    "axis of the softmax": ("TRN201", "x[:, 0] = -1e9\nreturn x.softmax({})", 1, 0),
+}
+
+
+def function(body):
+    return PREAMBLE + "def f(x, y, mask, prompt_mask):\n" + "".join(f"    {line}\n" for line in body.splitlines())
+
+
+def probed(project, source, *options):
+    project.write("a.py", source)
+    (finding,) = project.findings("probe", "a.py", "--device", "cpu", *options)
+    return finding["probe"]
+
+
+@pytest.fixture(scope="module")
+def flipped(tmp_path_factory):
+    """What `check` and `probe` say of each side of each edit, from one worker."""
+    root = tmp_path_factory.mktemp("flips")
+    project = Project(root, None)
+    for number, (_, body, *edits) in enumerate(FLIPS.values()):
+        for side, edit in enumerate(edits):
+            project.write(f"case_{number}_{side}.py", function(body.format(edit)))
+    options = (*EVERY_RULE, "--precision", "fp16", "--output-format", "json")
+    return root, *(
+        project.spawn(*command, *options, cwd=root).findings for command in (["check"], ["probe", "--repro", "repro"])
+    )
+
+
+@pytest.mark.parametrize("name", FLIPS)
+def test_one_edit_flips_the_verdict(flipped, name):
+    _, checked, judged = flipped
+    for side, verdict in enumerate(("dismissed", "confirmed")):
+        wanted = f"case_{list(FLIPS).index(name)}_{side}.py", FLIPS[name][0]
+        assert wanted in [(each["filename"], each["code"]) for each in checked]
+        (probe,) = (each["probe"] for each in judged if (each["filename"], each["code"]) == wanted)
+        assert probe["verdict"] == verdict, probe
+
+
+def test_each_script_ends_in_its_failure(flipped):
+    scripts = sorted((flipped[0] / "repro").glob("*.py"))
+    assert len(scripts) >= len(FLIPS)
+    for script in scripts:
+        assert len(script.read_text()) < 5000
+        with pytest.raises(AssertionError):
+            runpy.run_path(str(script))
+
+
+ATTENTION = """
+class Attention(nn.Module):
+    def forward(self, x):
+        batch, length, _ = x.shape
+        q = self.q(x).view(batch, length, self.heads, 24).transpose(1, 2)
+        k = self.k(x).view(*x.shape[:-1], -1, 24).permute(0, 2, 3, 1)
+        weights = (q @ k).exp()
+        return weights / weights.sum(dim=3, keepdim=True)
+"""
+
+
+def test_the_shapes_are_listed_and_the_script_has_the_layout(project):
+    probe = probed(project, PREAMBLE + ATTENTION, "--repro", "repro")
+    assert probe["verdict"] == "confirmed"
+    assert {"`x` has shape (4, 4, 4)", "`self.heads` is 4"} <= set(probe["assumptions"])
+    assert any(each.startswith("`self.q(x)` has shape") for each in probe["assumptions"])
+    (script,) = (project.root / "repro").glob("*.py")
+    assert all(part in script.read_text() for part in ("heads, 24)", ".permute(0, 2, 3, 1)", " @ ", ".sum(3, True)"))
+    with pytest.raises(AssertionError, match="the value is nan"):
+        runpy.run_path(str(script))
+
+
+def test_a_free_input_takes_the_dtype_that_a_product_demands(project):
+    probe = probed(project, function("return (x.float() @ y).sigmoid().log()"), "--precision", "fp16")
+    assert "`y` has shape (4, 4) and dtype torch.float32" in probe["assumptions"]
+
+
+def test_where_no_shapes_fit_the_slice_is_cut_shorter(project):
+    probe = probed(project, function("return x.view(2, 3).view(7).sigmoid().log()"))
+    assert probe["verdict"] == "confirmed"
+    assert "cut shorter" in probe["assumptions"][-1]
+
+
+def test_an_operand_that_grows_with_a_size_is_not_dismissed(project):
+    probe = probed(project, function("return (x.tanh().sum(-1) / 1000).sigmoid().log()"), "--precision", "fp16")
+    assert probe["verdict"] == "inconclusive"
+    assert "grows" in probe["reason"]
+
+
+def test_a_narrow_failure_within_reach_is_not_dismissed(project):
+    probe = probed(project, function("return (x.softmax(-1) @ y.tanh() - 0.3125).abs().sqrt()"), "--select", "TRN108")
+    assert probe["verdict"] == "confirmed"
+
+
+def test_a_discarded_branch_shows_its_gradient(project):
+    body = "x = x.float()\nreturn torch.where(x > 20, x, torch.log(1 + x.exp()))"
+    assert probed(project, function(body))["precisions"]["fp32"]["witness"] == "x = 88.75: gradient nan, expected 0"
+
+
+def test_joined_masks_hold_only_zeros_and_the_minimum(project):
+    body = (
+        "low = torch.finfo(x.dtype).min\n"
+        "one, other = (mask.to(x.dtype) * low).view(2, 3).view(7), prompt_mask.to(x.dtype) * low\n"
+        "return torch.cat([one, one]) + torch.cat([other, other])"
+    )
+    trials = probed(project, function(body))["precisions"]
+    assert trials["fp32"]["witness"].endswith("= -3.403e+38: value -inf")
+
+
+NORM = """
+class Norm(nn.Module):
+    def __init__(self, eps=1e-5):
+        self.eps = eps
+
+    def forward(self, x):
+        x = x {}
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + self.eps)
+
+def build(config):
+    return Norm(eps={})
+"""
+
+
+@pytest.mark.parametrize(
+    ("scale", "passed", "verdict", "assumed"),
+    [
+        ("/ (1 + x.abs())", "0.01", "dismissed", "is 0.01"),
+        ("/ (1 + x.abs())", "1e-12", "confirmed", "is 1e-12"),
+        ("/ (1 + x.abs())", "config.eps", "inconclusive", "is set elsewhere"),
+        ("* 2", "config.eps", "confirmed", "is set elsewhere"),
+    ],
+)
+def test_an_epsilon_is_the_callers_or_else_any(project, scale, passed, verdict, assumed):
+    probe = probed(project, PREAMBLE + NORM.format(scale, passed), "--precision", "fp16")
+    assert probe["verdict"] == verdict
+    assert any(each.startswith(f"`self.eps` {assumed}") for each in probe["assumptions"])
+
+
+@pytest.mark.parametrize(("diagonal", "holds"), [(0, True), (-1, False)])
+def test_a_fixed_mask_must_agree_on_benign_inputs(project, diagonal, holds):
+    """In fp32, -1e5 added to a whole row leaves its softmax as it was, and `finfo.min` makes it uniform."""
+    body = (
+        f"keep = torch.ones(8, 8).tril({diagonal}).bool()\n"
+        "bias = torch.zeros_like(x)\nreturn (x + bias.masked_fill(~keep, -1e5)).softmax(-1)"
+    )
+    trial = probed(project, function(body), "--precision", "fp16")["precisions"]["fp16"]
+    assert (trial["verdict"], trial["fix_holds"]) == ("confirmed", holds)
