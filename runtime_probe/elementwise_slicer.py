@@ -8,6 +8,7 @@ analysis gives it.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 from trainlint.analysis.algebra import plain, summed
 from trainlint.analysis.constants import UNKNOWN, constant, constants, may_enter, named_dtype, number, reachable

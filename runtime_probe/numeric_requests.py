@@ -86,7 +86,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
 def _selection(result: Value, operand: Value) -> Use | None:
     """The `where` that keeps the result only for some values of the operand. Elsewhere only its gradient can harm."""
     for _ in range(4):
-        if len(later := uses(result)) != 1 or later[0][0].name not in known.ELEMENTWISE:
+        if len(later := uses(result)) != 1 or later[0][0].name not in known.ELEMENTWISE - known.COMPARISONS:
             break
         use = Use(*later[0], None)
         if use.operation.name == "where":

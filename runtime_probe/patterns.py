@@ -16,6 +16,7 @@ MAX_DEPTH = 20
 LOGICAL = known.words("invert logical_not logical_and logical_or")
 UNIFORM = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
 JOINS = known.words("cat stack")
+CARVE = JOINS | known.words("tril triu setitem pad where masked_fill cumsum")
 _REARRANGE = (known.LAYOUT - known.words("rearrange gather index_select masked_select")) | JOINS | {"tril", "triu"}
 _MAKE_PATTERNS = _REARRANGE | known.ELEMENTWISE | known.COPIES | known.CASTS | known.words("setitem cumsum buffer")
 _TENSOR_OPERANDS = known.words("input other condition mask value data tensors exponent end")
@@ -42,24 +43,23 @@ def is_setting(value: Value) -> bool:
     return measured(source) is not None or (is_fixed and kind(source) != "tensor")
 
 
-def is_pattern(value: Value, depth: int = 0) -> bool:
-    """Whether sizes and settings decide every element, as they do in a causal mask or a window."""
+def is_pattern(value: Value, is_carved: bool = False, depth: int = 0) -> bool:
+    """Whether sizes and settings decide every element, as they do in a causal mask or a window.
+
+    A uniform tensor counts only where a pattern is carved from it. On its own it is waiting to be filled.
+    """
     options = present(value)
     if len(options) != 1 or depth > MAX_DEPTH:
         return False
+    if constant(value) is not UNKNOWN:
+        return is_carved or kind(value) != "tensor"
     found = operation_at(options[0])
-    if found and found.name == "buffer" and number(found.value) is not None:
-        return False  # It waits to be filled.
-    if constant(value) is not UNKNOWN or is_setting(options[0]):
+    if is_setting(options[0]) or (found and found.name in ("arange", "eye") and found.library == "torch"):
         return True
-    if found is None or found.library == "numpy":
+    if not found or found.library == "numpy" or found.name not in _MAKE_PATTERNS or not _has_plain_index(found):
         return False
-    if found.name in ("arange", "eye"):
-        return True
     parts = (each for operand in tensor_operands(found).values() for each in listed(operand))
-    return (
-        found.name in _MAKE_PATTERNS and _has_plain_index(found) and all(is_pattern(each, depth + 1) for each in parts)
-    )
+    return all(is_pattern(each, is_carved or found.name in CARVE, depth + 1) for each in parts)
 
 
 def flag_operands(found: Operation) -> dict[str, Value]:
@@ -71,7 +71,7 @@ def flag_operands(found: Operation) -> dict[str, Value]:
     elif found.name == "sub":
         keeps_flags = number(found.input) == 1
     elif found.name in ("mul", "masked_fill", "setitem", "pad"):
-        keeps_flags = all(is_mask(each) or is_pattern(each) for each in masks.values()) and all(
+        keeps_flags = all(is_mask(each) or is_pattern(each, found.name in CARVE) for each in masks.values()) and all(
             constant(each) in (0, 1) for name, each in operands.items() if name not in masks
         )
     else:

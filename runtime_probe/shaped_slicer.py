@@ -21,7 +21,7 @@ from trainlint.precision import Precision
 from . import patterns
 from .elementwise_slicer import MAX_DEPTH, REDUCTIONS, ROW_OPERATIONS
 from .numeric_slicer import NumericSlicer, is_pairwise
-from .patterns import JOINS, LOGICAL, UNIFORM, listed
+from .patterns import CARVE, JOINS, LOGICAL, UNIFORM, listed
 from .program import CannotSlice, literal
 from .sizes import Sizes
 from .spelling import IRRELEVANT, write
@@ -194,21 +194,21 @@ class ShapedSlicer(NumericSlicer):
     def _condition(self, operand: Value) -> str:
         return self._mask(operand, "condition")
 
-    def _mask(self, value: Value, role: str, depth: int = 0) -> str:
+    def _mask(self, value: Value, role: str, depth: int = 0, is_carved: bool = False) -> str:
         """A `condition` is boolean, and a `mask` keeps its own dtype. What hangs on data can be any pattern."""
         key = identity(value), role
         if key not in self._masks:
-            self._masks[key] = self._compute_mask(value, role, depth)
+            self._masks[key] = self._compute_mask(value, role, depth, is_carved)
         self._latest[key[0]] = self._masks[key]
         return self._masks[key]
 
-    def _compute_mask(self, value: Value, role: str, depth: int) -> str:
+    def _compute_mask(self, value: Value, role: str, depth: int, is_carved: bool) -> str:
         source = origin(value)
         if isinstance(source, Choice) and depth < MAX_DEPTH and (option := self._settled(source)):
-            return self._mask(option, role, depth + 1)
+            return self._mask(option, role, depth + 1, is_carved)
         found = operation_at(source)
         is_converted = role == "condition" and dtype(value, Precision.FP32) != "bool"
-        if patterns.is_pattern(value):
+        if patterns.is_pattern(value, is_carved):
             return self.tensor(value, "pattern") + ".bool()" * is_converted
         parts = patterns.flag_operands(found) if found and depth < MAX_DEPTH else {}
         if not found or not parts or (found.name in JOINS and not self._goes_through(found)):
@@ -220,7 +220,7 @@ class ShapedSlicer(NumericSlicer):
         given = {}
         for name, operand in parts.items():
             wanted = "condition" if found.name in LOGICAL or name == "mask" else "mask" if is_numeric else role
-            codes = ", ".join(self._mask(each, wanted, depth + 1) for each in listed(operand))
+            codes = ", ".join(self._mask(each, wanted, depth + 1, found.name in CARVE) for each in listed(operand))
             given[name] = f"[{codes}]" if name == "tensors" else codes
         return self.step(found, given) + ".bool()" * (is_converted and is_numeric)
 

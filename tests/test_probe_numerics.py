@@ -192,6 +192,16 @@ def test_a_narrow_failure_within_reach_is_not_dismissed(project):
     assert probe["verdict"] == "confirmed"
 
 
+def test_a_uniform_mask_may_be_filled_out_of_sight(project):
+    body = "keep = torch.ones(4, 4).bool()\nkeep[0].fill_(False)\nreturn torch.where(keep, x, -1e9).softmax(-1)"
+    assert probed(project, function(body))["verdict"] == "confirmed"
+
+
+def test_code_that_runs_only_with_its_layout_is_confirmed(project):
+    body = "z = torch.zeros_like(x)\nz[mask] = y[mask]\nreturn (z * 2).log()"
+    assert probed(project, function(body), "--select", "TRN112")["verdict"] == "confirmed"
+
+
 def test_a_discarded_branch_shows_its_gradient(project):
     body = "x = x.float()\nreturn torch.where(x > 20, x, torch.log(1 + x.exp()))"
     assert probed(project, function(body))["precisions"]["fp32"]["witness"] == "x = 88.75: gradient nan, expected 0"
@@ -239,9 +249,6 @@ def test_an_epsilon_is_the_callers_or_else_any(project, scale, passed, verdict, 
 @pytest.mark.parametrize(("diagonal", "holds"), [(0, True), (-1, False)])
 def test_a_fixed_mask_must_agree_on_benign_inputs(project, diagonal, holds):
     """In fp32, -1e5 added to a whole row leaves its softmax as it was, and `finfo.min` makes it uniform."""
-    body = (
-        f"keep = torch.ones(8, 8).tril({diagonal}).bool()\n"
-        "bias = torch.zeros_like(x)\nreturn (x + bias.masked_fill(~keep, -1e5)).softmax(-1)"
-    )
+    body = f"keep = torch.ones(8, 8).tril({diagonal}).bool()\nreturn (x + y.masked_fill(~keep, -1e5)).softmax(-1)"
     trial = probed(project, function(body), "--precision", "fp16")["precisions"]["fp16"]
     assert (trial["verdict"], trial["fix_holds"]) == ("confirmed", holds)

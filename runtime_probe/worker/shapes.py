@@ -144,6 +144,11 @@ class Shapes:
         return layout
 
     def _run(self, layout: Layout) -> Stuck | None:
+        """Always on the CPU: on CUDA, one index out of range would spoil every later kernel."""
+        with torch.device("cpu"):
+            return self._first_error(layout)
+
+    def _first_error(self, layout: Layout) -> Stuck | None:
         self._peak = max((math.prod(form.shape) for form in layout.values() if form.dtype), default=0)
         if self._peak > MAX_ELEMENTS:
             return _TOO_LARGE

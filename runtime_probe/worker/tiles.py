@@ -42,7 +42,7 @@ def tiled_inputs(
 
 
 def along(axis: int, shape: Sequence[int], values: Sequence[float]) -> torch.Tensor:
-    """The values over and over along one axis, counted from the end; the first of them alone where there is no such axis."""
+    """The values over and over along an axis, counted from the end. Without that axis, the first of them."""
     if len(shape) < -axis:
         return torch.tensor(values[0])
     return _repeated(torch.tensor(values), [shape[axis]]).view(-1, *[1] * (-axis - 1))
