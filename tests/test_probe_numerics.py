@@ -197,11 +197,6 @@ def test_a_uniform_mask_may_be_filled_out_of_sight(project):
     assert probed(project, function(body))["verdict"] == "confirmed"
 
 
-def test_code_that_runs_only_with_its_layout_is_confirmed(project):
-    body = "z = torch.zeros_like(x)\nz[mask] = y[mask]\nreturn (z * 2).log()"
-    assert probed(project, function(body), "--select", "TRN112")["verdict"] == "confirmed"
-
-
 def test_a_discarded_branch_shows_its_gradient(project):
     body = "x = x.float()\nreturn torch.where(x > 20, x, torch.log(1 + x.exp()))"
     assert probed(project, function(body))["precisions"]["fp32"]["witness"] == "x = 88.75: gradient nan, expected 0"

@@ -203,3 +203,19 @@ def test_the_probe_agrees_with_exhaustive_execution(project):
     ]
     assert seen == [[fails_somewhere(each, dtype) for dtype in (torch.float16, torch.bfloat16)] for each in operands]
     assert {tuple(each) for each in seen} == {(True, True), (True, False), (False, False)}
+
+
+def test_a_product_of_bounded_operands_fails_exactly_where_its_extreme_does(project):
+    rng = random.Random(0)
+    forms = (
+        "x.tanh().view(-1, {0}) @ y.tanh().view({0}, -1)",
+        "torch.einsum('ik,jk->ij', x.tanh().reshape(-1, {0}), y.sigmoid())",
+        "(x.tanh().view({0}, -1) * y.tanh()).sum(0)",
+    )
+    cases = [(rng.choice(forms), rng.choice((2, 3, 5, 7)), rng.choice((1, 2, 3))) for _ in range(12 * ROUNDS)]
+    lines = (f"def f(x, y): return ({scale} * ({form.format(size)})).sigmoid().log()\n" for form, size, scale in cases)
+    project.write("a.py", "import torch\n" + "".join(lines))
+    seen = [each["probe"]["verdict"] for each in project.findings("probe", "--device", "cpu", "--precision", "fp16")]
+    fails = [fails_somewhere(f"x.tanh() * {size * scale}", torch.float16) for _, size, scale in cases]
+    assert seen == ["confirmed" if each else "dismissed" for each in fails]
+    assert set(fails) == {True, False}

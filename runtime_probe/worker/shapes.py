@@ -23,6 +23,8 @@ SMALL_OFFSET = 2
 """Below the size of an axis, so that a window or a prefix covers only a part of it."""
 MAX_RANK = 6
 MAX_ELEMENTS = 2**20
+MAX_SIZE = 64
+"""For a guess at a size, which the code may raise to any power in a constructor."""
 MAX_RUNS = 400
 MAX_LARGE_RUNS = 60
 FIRST_GROWTH = 16
@@ -79,6 +81,9 @@ class Shapes:
         start = {each["name"]: _first_guess(each, precision, size) for each in self._sliced.inputs}
         start = {name: form for name, form in start.items() if name not in self._dtypes}
         if size != SMALL and size not in self._found and (small := self._found.get(SMALL)):
+            self._run(small)
+            if size ** math.log(max(self._peak, 1), SMALL) > MAX_ELEMENTS:
+                raise NoFit  # A run would notice only once it had the memory.
             start = {name: _with_rank(form, len(small[name].shape), size) for name, form in start.items()}
         earlier = self._found.get(size, start)
         runs = MAX_RUNS if size == SMALL else MAX_LARGE_RUNS
@@ -240,7 +245,9 @@ def _repairs(layout: Layout, suspects: list[str], stuck: Stuck) -> Iterator[Layo
             yield from (layout | {name: _with_rank(layout[name], rank)} for name in tensors)
     for name in suspects:
         for position, length in reversed(list(enumerate(layout[name].shape))):
-            yield from (_with_length(layout, (name, position), each) for each in _lengths(length, numbers))
+            limit = MAX_ELEMENTS if name in tensors else max(MAX_SIZE, 2 * length)
+            lengths = (each for each in _lengths(length, numbers) if each <= limit)
+            yield from (_with_length(layout, (name, position), each) for each in lengths)
     asked = re.findall(r"\[(-?\d+(?:, -?\d+)*)\]", stuck.message)
     shapes = [tuple(SMALL if "-" in each else int(each) for each in shape.split(",")) for shape in asked]
     for shape in (each for each in [*shapes, *(tuple(each.shape) for each in stuck.operands)] if each and all(each)):

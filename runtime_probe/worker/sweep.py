@@ -32,18 +32,13 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
 
 
 def _in_both_cuts(judge: Judge) -> Trial:
-    if (twin := judge.sliced.shaped) is None:
-        return _flat(judge)
-    try:
-        flat = _flat(judge)
-    except Exception as error:  # Some code runs only with its layout.
-        flat = Trial("inconclusive", None, f"the slice did not run ({first_line(error)})")
+    flat, twin = _flat(judge), judge.sliced.shaped
     # Free inputs cover any layout, unless the slice had to pick an axis or to trust a bound that holds along only one.
     trusts_a_bound = any(
         math.isfinite(each[end]) for each in judge.sliced.with_role("values") for end in ("low", "high")
     )
     is_settled = flat.verdict == "dismissed" and not (trusts_a_bound or judge.sliced.facts["rowwise"])
-    if is_settled or flat.reason == _BANNED:
+    if twin is None or is_settled or flat.reason == _BANNED:
         return flat
     search = ShapedSweep(replace(judge, sliced=twin, is_shaped=True))
     try:
