@@ -67,7 +67,7 @@ class Stalls:
 
 @dataclass(frozen=True)
 class WrongGradient:
-    """A loss term gives `source` no gradient or, with a mask, gives one to its masked rows too."""
+    """The loss gives `source` no gradient or, with a mask, gives one to its masked rows too."""
 
     result: Value
     source: Value

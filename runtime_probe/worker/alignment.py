@@ -43,7 +43,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         else None
     )
     ending = [
-        inspect.getsource(trained_pairs),
+        repro.shortened(inspect.getsource(trained_pairs)),
         f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",
     ]
     ending += [*repro.call(inputs, "fp32", machine.device, ()), "tokens, targets = trained_pairs(out)"]

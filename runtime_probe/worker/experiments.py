@@ -44,7 +44,7 @@ def run_experiment(request: Request, machine: Machine) -> dict[str, Any]:
             for name, (trial, _) in results.items()
         },
         "repro": decisive.repro,
-        "assumptions": sliced.facts["assumptions"],
+        "assumptions": decisive.assumptions or sliced.assumptions,
     }
 
 

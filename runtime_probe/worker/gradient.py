@@ -45,7 +45,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     else:
         reason, check = "the term has no gradient", "gradient_of(out).any()"
     ending = [
-        inspect.getsource(gradient_of).replace("out: dict[str, Any]", "out"),
+        repro.shortened(inspect.getsource(gradient_of)),
         *repro.call(written(inputs), precision, machine.device, shape),
         f"assert {check}, {reason!r}",
     ]

@@ -36,9 +36,9 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     if sliced.shaped:
         with suppress(Exception):
             if (trial := _shaped(sliced.shaped, precision, machine)).verdict != "inconclusive":
-                return sliced.record(trial)
+                return trial
     trial = _search(sliced, partial(_one_shape, sliced), precision, machine, MAX_INPUTS)
-    return sliced.record(trial._replace(assumptions=sliced.assumptions + [NO_FIT] * bool(sliced.shaped)))
+    return trial._replace(assumptions=sliced.assumptions + [NO_FIT] * bool(sliced.shaped))
 
 
 def _shaped(sliced: Slice, precision: str, machine: Machine) -> Trial:

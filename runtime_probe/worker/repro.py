@@ -28,17 +28,17 @@ def script(sliced: Slice, ending: Sequence[str], methods: Container[str] | None 
     code, run = f"{sliced.facts['code']}\n\n", "\n".join(ending) + "\n"
     used: dict[str, str] = {}
     while needed := (_names("\n".join([code, run, *used.values()])) & definitions.keys()) - used.keys():
-        used |= {name: _shortened(definitions[name], methods) for name in needed}
+        used |= {name: shortened(definitions[name], methods) for name in needed}
     body = code + "".join(f"{used[name]}\n\n\n" for name in definitions if name in used) + run
     opening = sorted({imports[name] for name in _names(body) & imports.keys()})
-    return "\n".join(["from __future__ import annotations"] * ("->" in run) + opening) + "\n\n\n" + body
+    return "\n".join(opening) + "\n\n\n" + body
 
 
 def _names(code: str) -> set[str]:
     return {each.id for each in ast.walk(ast.parse(code)) if isinstance(each, ast.Name)}
 
 
-def _shortened(source: str, methods: Container[str] | None) -> str:
+def shortened(source: str, methods: Container[str] | None = None) -> str:
     """Without annotations, which a reader of the script has no use for."""
     (tree,) = ast.parse(source).body
     if isinstance(tree, ast.ClassDef) and methods is not None:

@@ -13,7 +13,6 @@ Request = dict[str, Any]
 SHAPE = (8, 8)
 TAME_LIMIT = 1e4
 NO_FIT = "no shapes were found for the code's own layout, so the slice was cut shorter"
-_BY_WEIGHT = ("confirmed", "inconclusive", "dismissed")
 
 
 class Trial(NamedTuple):
@@ -34,7 +33,6 @@ class Slice:
         self.shaped = Slice(sliced["shaped"]) if "shaped" in sliced else None
         self._code = compile(sliced["code"], "<slice>", "exec")
         self._derived: dict[object, Slice] = {}
-        self._weightiest: str | None = None
         self.assumptions: list[str] = sliced.get("assumptions", [])
         """Those that it was cut with."""
 
@@ -65,20 +63,13 @@ class Slice:
             return facts | inner | {"code": re.sub(r"\bEPSILON\b", repr(epsilon), facts["code"])}
 
         if epsilon not in self._derived:
-            self._derived[epsilon] = Slice(filled(self.facts | {"assumptions": self.assumptions}))
+            self._derived[epsilon] = Slice(filled(self.facts))
         return self._derived[epsilon]
 
     def with_bounds(self, bounds: dict[str, tuple[float, float]]) -> Slice:
         """The same code, with some of its free inputs kept within ranges."""
         inputs = [each | dict(zip(("low", "high"), bounds.get(each["name"], ()), strict=False)) for each in self.inputs]
-        return Slice(self.facts | {"inputs": inputs, "assumptions": self.assumptions})
-
-    def record(self, trial: Trial) -> Trial:
-        """A verdict lists its slice's assumptions, so those become the ones of the trial that decides it."""
-        if self._weightiest is None or _BY_WEIGHT.index(trial.verdict) < _BY_WEIGHT.index(self._weightiest):
-            self._weightiest = trial.verdict
-            self.facts["assumptions"] = trial.assumptions or self.assumptions
-        return trial
+        return Slice(self.facts | {"inputs": inputs})
 
     def for_fixed(self, inputs: dict[str, Any], precision: str) -> dict[str, Any] | None:
         """The same inputs under the names that the fixed slice gives them, if it needs no others."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from types import FrameType
 from typing import Any, NamedTuple
@@ -55,35 +56,39 @@ def _trial(sliced: Slice, machine: Machine) -> Trial:
         with torch.device(device) if device != "cpu" else nullcontext():
             return _take(excerpt.code, sliced.facts, world)
 
-    first = _rehearsed(excerpt, perform)
-    take, blocking = first, None
-    for world in (LONG, SWITCHED_OFF):
-        if not take.fails and world is not first.world:
-            other = perform(world)
-            if other.fails and take.fails is False and world is SWITCHED_OFF:
-                blocking = "it fails or not with settings that are out of sight"
-            elif other.fails or (take.fails is None and other.fails is False and world is LONG):
-                take = other
-    sliced.facts["assumptions"] += [
-        *excerpt.assumptions,
-        *(f"`{callee}` leaves the {name} as it is" for callee, name in take.escapes[:4]),
-    ]
+    take, doubt = _decisive(_rehearsed(excerpt, perform), perform)
+    escapes = (f"`{callee}` leaves the {name} as it is" for callee, name in take.escapes[:4])
+    assumptions = [*sliced.assumptions, *excerpt.assumptions, *escapes]
     if take.fails:
-        ending = [f"torch.set_default_device({device!r})"] * (device != "cpu")
-        ending += [f"fails, what = {sliced.facts['scene']}.observe(sliced, **{take.world})", "assert not fails, what"]
-        methods = None if "in_workers" in take.methods else take.methods  # What runs in a worker is not seen.
-        script = repro.script(Slice(sliced.facts | {"code": excerpt.code}), ending, methods)
-        return Trial("confirmed", None, take.what, repro=script)
-    if take.fails is False and not (blocking or excerpt.is_faithful):
-        blocking = f"{take.what}, but only once the code was changed to run"
-    return Trial("inconclusive" if blocking or take.fails is None else "dismissed", None, blocking or take.what)
+        script = _script(Slice(sliced.facts | {"code": excerpt.code}), take, device)
+        return Trial("confirmed", None, take.what, repro=script, assumptions=assumptions)
+    if take.fails is False and not (doubt or excerpt.is_faithful):
+        doubt = f"{take.what}, but only once the code was changed to run"
+    verdict = "inconclusive" if doubt or take.fails is None else "dismissed"
+    return Trial(verdict, None, doubt or take.what, assumptions=assumptions)
 
 
-def _rehearsed(excerpt: Excerpt, perform: Any) -> Take:
+def _decisive(take: Take, perform: Callable[[World], Take]) -> tuple[Take, str | None]:
+    """A run that shows no failure is repeated: longer, and with every unknown setting off."""
+    if not take.fails and take.world is not LONG and (longer := perform(LONG)).fails is not None:
+        take = longer if longer.fails or take.fails is None else take
+    if not take.fails and (switched_off := perform(SWITCHED_OFF)).fails:
+        return (switched_off, None) if take.fails is None else (take, "it depends on settings that are out of sight")
+    return take, None
+
+
+def _script(sliced: Slice, take: Take, device: str) -> str:
+    world = ", ".join(f"{name}={value}" for name, value in take.world.items())
+    ending = [f"torch.set_default_device({device!r})"] * (device != "cpu")
+    ending += [f"fails, what = {sliced.facts['scene']}.observe(sliced, {world})", "assert not fails, what"]
+    return repro.script(sliced, ending, None if "in_workers" in take.methods else take.methods)  # A worker's go unseen.
+
+
+def _rehearsed(excerpt: Excerpt, perform: Callable[[World], Take]) -> Take:
     """The first take that reaches everything that is watched."""
     world = SHORT
     for _ in range(MAX_REPAIRS):
-        take: Take = perform(world)
+        take = perform(world)
         if take.raised_at is not None:
             if not excerpt.cut(take.raised_at, "(AttributeError" in take.what):
                 raise Unsuitable(take.what)

@@ -28,7 +28,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     first, *others = (_in_both_cuts(Judge(each, request, precision, machine)) for each in ends)
     if any(each.verdict != first.verdict for each in others):
         first = Trial("inconclusive", None, "it depends on an epsilon that is set elsewhere")
-    return sliced.record(first)
+    return first
 
 
 def _in_both_cuts(judge: Judge) -> Trial:

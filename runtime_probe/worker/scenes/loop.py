@@ -47,7 +47,7 @@ class Model(torch.nn.Linear):
         return Free("output")
 
     def __getattr__(self, name: str) -> Any:
-        return super().__getattr__(name) if name in ("weight", "bias") or name[:2] == "__" else Free(f"model.{name}")
+        return super().__getattr__(name) if name in ("weight", "bias") or name[0] == "_" else Free(f"model.{name}")
 
 
 class Loop(Scene):
