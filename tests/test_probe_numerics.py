@@ -247,3 +247,10 @@ def test_a_fixed_mask_must_agree_on_benign_inputs(project, diagonal, holds):
     body = f"keep = torch.ones(8, 8).tril({diagonal}).bool()\nreturn (x + y.masked_fill(~keep, -1e5)).softmax(-1)"
     trial = probed(project, function(body), "--precision", "fp16")["precisions"]["fp16"]
     assert (trial["verdict"], trial["fix_holds"]) == ("confirmed", holds)
+
+
+def test_a_weight_does_not_hide_the_mildest_failure(project):
+    source = "def rms(weight, x):\n    return weight * x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)\n"
+    project.write("a.py", "import torch\n" + source)
+    (finding,) = project.findings("probe", "--precision", "fp16")
+    assert finding["probe"]["precisions"]["fp16"]["witness"] == "x = 256: value 0, expected 1"

@@ -45,7 +45,8 @@ def sweeps(sliced: Slice, precision: str, device: str, ordinary: bool) -> Iterat
         return
     if len(tensors) > 1:
         # A coarser grid first: with several inputs, most failures show there at a fraction of the cost.
-        for still in BYSTANDERS:
+        # Around a reduction the other inputs tend to be weights, and a weight of 0 hides all but the wildest failures.
+        for still in sorted(BYSTANDERS, key=lambda each: sliced.facts["rowwise"] and each != 1):
             for swept in tensors:
                 part = grid if still == 0 and swept is tensors[0] else grid[:: 1 if sliced.facts["rowwise"] else 8]
                 yield inputs([part if each is swept else torch.full_like(part, still) for each in tensors])

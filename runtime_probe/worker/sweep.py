@@ -67,7 +67,7 @@ def _within_reach(judge: Judge, search: ShapedSweep, shaped: Trial) -> Trial:
 
 
 def _flat(judge: Judge, reach: tuple[float, float] | None = None) -> Trial:
-    compared = False
+    compared, incidental = False, None
     for inputs in _candidates(judge, with_long_rows=reach is None):
         try:
             outcome = judge.compare(inputs)
@@ -85,7 +85,12 @@ def _flat(judge: Judge, reach: tuple[float, float] | None = None) -> Trial:
             size = size if judge.request["reference"] in REASONS else size.clamp(min=1e-300).log().abs()
             benign = next(sweeps(judge.sliced, "fp32", judge.machine.device, ordinary=True))
             trial = judge.confirmation(outcome, int(size.where(failing, torch.inf).argmin()), benign)
-            return _with_length(trial, judge.sliced, f"{operand.size(-1)} elements")
+            trial = _with_length(trial, judge.sliced, f"{operand.size(-1)} elements")
+            if (operand != operand[:1]).any():
+                return trial
+            incidental = incidental or trial  # Another input was swept, so the operand's value explains little.
+    if incidental:
+        return incidental
     if not compared:
         return Trial("inconclusive", None, "no input gave the operand a finite value")
     trial = Trial("dismissed", None, "value and gradient are right on every input")
