@@ -107,7 +107,7 @@ PAIRS = {
                 if len(recent) > EDIT:
                     recent.pop(0)
         """,
-        "1",
+        "10",
         "1000",
     ),
     "TRN209 scaled by hand": (
@@ -122,6 +122,42 @@ PAIRS = {
         """,
         "1024",
         "1",
+    ),
+    "TRN503 a gradient argument": (
+        """
+        def train(model, optimizer, batches, accumulation):
+            for step, batch in enumerate(batches):
+                loss = model(batch)
+                loss.backward(torch.tensor(1.0 / EDIT))
+                if (step + 1) % accumulation == 0:
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """,
+        "accumulation",
+        "1",
+    ),
+    "TRN508 a block without gradients": (
+        """
+        def train(model, batches):
+            total = 0
+            for batch in batches:
+                loss = model(batch)
+                loss.backward()
+                with torch.set_grad_enabled(EDIT):
+                    total += loss
+        """,
+        "False",
+        "True",
+    ),
+    "TRN401 seeders in a loop": (
+        """
+        if __name__ == "__main__":
+            for start in (random.seed, EDIT):
+                start(0)
+            list(DataLoader(data, shuffle=True))
+        """,
+        "torch.manual_seed",
+        "numpy.random.seed",
     ),
     "TRN210 unscaled by hand": (
         """
@@ -336,6 +372,55 @@ UNDECIDED = {
         """,
         "`library.chain` is given the layer",
     ),
+    "TRN501 an in-place function that is not run": (
+        """
+        def train(model, optimizer, batches):
+            for batch in batches:
+                model(batch).backward()
+                optimizer.step()
+                torch._foreach_zero_([p.grad for p in model.parameters()])
+        """,
+        "`torch._foreach_zero_` is not run",
+    ),
+    "TRN501 a wrapped optimizer": (
+        """
+        class Warm:
+            def step(self):
+                self.inner.step()
+                self.inner.zero_grad()
+
+        def train(model, batches, name):
+            optimizer = {"warm": Warm()}[name]
+            for batch in batches:
+                model(batch).backward()
+                optimizer.step()
+        """,
+        "wrapped in a class of the project's",
+    ),
+    "TRN504 a switch that may come last": (
+        """
+        def train(model, optimizer, batches, args):
+            model.train()
+            for epoch in range(args.epochs):
+                for batch in batches:
+                    optimizer.zero_grad()
+                    model(batch).backward()
+                    optimizer.step()
+                if epoch >= args.epochs - 1:
+                    model.eval()
+        """,
+        "it depends on when `epoch >= args.epochs - 1` holds",
+    ),
+    "TRN207 only an adapter is trained": (
+        """
+        def build(model):
+            model.half()
+            for name, p in model.named_parameters():
+                p.requires_grad = "lora" in name
+            return torch.optim.AdamW(model.parameters())
+        """,
+        "not among those that are cast",
+    ),
     "TRN402 a range that is not known": (
         """
         if __name__ == "__main__":
@@ -345,7 +430,7 @@ UNDECIDED = {
     ),
 }
 
-# Bugs in loops as people write them, where a careless run would see nothing.
+# Bugs as people write them, where a careless run would see nothing.
 AWKWARD = {
     "TRN503 a long period": """
         def train(model, optimizer, batches):
@@ -395,6 +480,81 @@ AWKWARD = {
                 if scene.free and free:
                     model(counted).backward()
                     optimizer.step()
+        """,
+    "TRN209 several weighted terms": """
+        def train(model, optimizer, batches):
+            for x, y in batches:
+                with torch.autocast("cuda"):
+                    out = model(x)
+                    loss = 100 * F.l1_loss(out, y) + F.mse_loss(out, y)
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+        """,
+    "TRN504 every 500 steps and at the end": """
+        def train(model, optimizer, batches):
+            for epoch in range(3):
+                model.train()
+                for step, batch in enumerate(batches, 1):
+                    optimizer.zero_grad()
+                    model(batch).backward()
+                    optimizer.step()
+                    if step % 500 == 0 or step == len(batches):
+                        print(model.__class__, model.eval())
+        """,
+    "TRN508 now and then into the callers list": """
+        def train(model, batches, history):
+            for step, batch in enumerate(batches):
+                loss = model(batch)
+                loss.backward()
+                if step % 100 == 0:
+                    history.append(loss)
+        """,
+    "TRN405 a draw that depends on the sample": """
+        class Captions(Dataset):
+            def __init__(self, seed):
+                self.rng = numpy.random.RandomState(seed)
+
+            def __getitem__(self, index):
+                return self.rng.choice(self.captions[index], size=self.shape)
+        """,
+    "TRN403 a sample of data that is not known": """
+        if __name__ == "__main__":
+            torch.manual_seed(0)
+            held_out = random.sample(files, 1000)
+        """,
+    "TRN506 whole channels at a low rate": """
+        class Block(nn.Module):
+            def forward(self, x):
+                return F.dropout3d(x, 0.01)
+        """,
+    "TRN507 buffers alone": """
+        class Net(nn.Module):
+            def __init__(self, width):
+                super().__init__()
+                self.norms = [nn.BatchNorm2d(width, affine=False)]
+        """,
+    "TRN507 a width that heads must divide": """
+        class Net(nn.Module):
+            def __init__(self, width, depth):
+                super().__init__()
+                self.blocks = [nn.TransformerEncoderLayer(width, 8) for _ in range(depth)]
+                for block in self.blocks:
+                    nn.init.xavier_uniform_(block.linear1.weight)
+        """,
+    "TRN303 tokens in a tensor": """
+        def build(tokens, prompt):
+            labels = tokens[1:].clone()
+            labels[: len(prompt)] = -100
+            return labels
+        """,
+    "TRN303 a tensor of joined lists": """
+        def build(tokenizer, prompt, answer):
+            prompt_ids = tokenizer.encode(prompt)
+            ids = torch.tensor(prompt_ids + tokenizer.encode(answer) + [tokenizer.eos_token_id])
+            labels = ids[1:].clone()
+            labels[: len(prompt_ids)] = -100
+            return ids[:-1], labels
         """,
     "TRN505 one helper for both passes": """
         def run(model, batch):
@@ -460,7 +620,7 @@ def test_what_cannot_be_told_is_inconclusive(probed, title):
 
 
 @pytest.mark.parametrize("title", AWKWARD)
-def test_awkward_loops_are_confirmed(probed, title):
+def test_awkward_bugs_are_confirmed(probed, title):
     verdict = probed[name_of(title), title[:6]]
     assert verdict["verdict"] == "confirmed", verdict
 

@@ -36,7 +36,7 @@ from trainlint.analysis.effects import TRAINING, Effect
 from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.operations import operation, operation_at
-from trainlint.analysis.origin import called, present
+from trainlint.analysis.origin import called, objects, present
 from trainlint.analysis.values import Call, Opaque, Value, source_of, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
@@ -53,7 +53,12 @@ def check(file: File) -> Iterator[Report]:
             averages = backward.through and not backward.is_scaled and "fabric" not in spelling(backward.through)
             for step in timeline.of("step") if not averages else ():
                 count = _micro_batches(backward, step)
-                if count and constant(count) != 1 and backward.subject and not _is_weighted(backward.subject, count):
+                if (
+                    count
+                    and constant(count) != 1
+                    and backward.subject
+                    and not (_is_weighted(backward.subject, count) or _is_in_the_rate(step, count))
+                ):
                     yield Report(
                         backward.value,
                         f"the gradients of `{source_of(count)}` micro-batches are summed, not averaged; divide the "
@@ -76,9 +81,22 @@ def _micro_batches(backward: Effect, step: Effect) -> Value | None:
     return count if count and names.ACCUMULATION.search(spelling(count)) else None
 
 
+def _is_in_the_rate(step: Effect, count: Value) -> bool:
+    built = (each for each in (objects(step.subject) if step.subject else ()) if isinstance(each, Call))
+    rates = filter(None, (operation(each.argument(1, "lr") or each, "div") for each in built))
+    return any(spelling(rate["other"]) == spelling(count) for rate in rates)
+
+
 def _is_weighted(loss: Value, count: Value) -> bool:
     options = [each for option in present(plain(loss)) for _, each in terms(option)]
     mentions_count = any(spelling(part) == spelling(count) for part in ingredients(loss, limit=12))
     is_sum = any(constant(found.get("reduction")) == "sum" for found in map(operation_at, options) if found)
     is_unseen = any(isinstance(option, Opaque) for option in options)
-    return is_unseen or mentions_count or is_sum or any(operation(option, "div", "mul", "sum") for option in options)
+    is_counted = any("num_items_in_batch" in getattr(part, "keywords", ()) for part in ingredients(loss, limit=12))
+    return (
+        is_unseen
+        or is_counted
+        or mentions_count
+        or is_sum
+        or any(operation(option, "div", "mul", "sum") for option in options)
+    )

@@ -36,12 +36,15 @@ def train(model, optimizer, batches, validate):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import TRAINING, Effect, Timeline
+from trainlint.analysis.algebra import terms
+from trainlint.analysis.effects import TRAINING, Effect, Timeline, modulus
 from trainlint.analysis.file import File
+from trainlint.analysis.guards import conditions
 from trainlint.analysis.modes import between, feeds, forwards, is_trained, mode_matters
 from trainlint.analysis.objects import optimized_models, same_object
-from trainlint.analysis.origin import called, objects
-from trainlint.analysis.values import spelling
+from trainlint.analysis.operations import operation
+from trainlint.analysis.origin import called, objects, origin
+from trainlint.analysis.values import Element, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.rule import Report, rule
 
@@ -60,7 +63,7 @@ def _never_switched_back(timeline: Timeline, backward: Effect) -> Iterator[Repor
     for switch in timeline.of("eval"):
         model = switch.subject
         loop = next((head for head in switch.loops if head in backward.loops), None)
-        if not (loop and model and is_trained(timeline, model)) or switch.excludes(backward):
+        if not (loop and model and is_trained(timeline, model)) or switch.excludes(backward) or _is_on_one_turn(switch):
             continue
         passes = forwards(timeline, model, with_gradients=True)
         forward = next(
@@ -81,6 +84,19 @@ def _never_switched_back(timeline: Timeline, backward: Effect) -> Iterator[Repor
                 related=[(forward.value, "this then runs in eval mode")],
                 claim=LoopDeparts(timeline, (forward, switch, backward), "modes"),
             )
+
+
+def _is_on_one_turn(switch: Effect) -> bool:
+    """`if epoch == epochs - 1`, which is the last as often as not."""
+    tests = (operation(head, "eq") for kind, head in conditions(switch.value) if kind == "if")
+    sides = (
+        term
+        for test in tests
+        if test and not modulus(test.value)
+        for each in test.operands.values()
+        for _, term in terms(each)
+    )
+    return any(isinstance(turn := origin(each), Element) and called(turn.whole) == "builtins.range" for each in sides)
 
 
 def _never_switched(timeline: Timeline, backward: Effect) -> Iterator[Report]:

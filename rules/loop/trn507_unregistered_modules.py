@@ -32,7 +32,7 @@ from collections.abc import Iterator
 from trainlint.analysis.definitions import Class, Function
 from trainlint.analysis.file import File
 from trainlint.analysis.objects import has_weights, is_module_class
-from trainlint.analysis.origin import annotation, called, present, resolve
+from trainlint.analysis.origin import annotation, called, lineage, present, resolve
 from trainlint.analysis.training import receiver_of
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import (
@@ -108,5 +108,7 @@ def _is_new_layer(value: Value) -> bool:
 
 
 def _is_registered(store: AttributeStore, owner: Class) -> bool:
-    wraps = rf"(?:List|Dict|Sequential)\([^=]*self\.{store.name}\b|add_module|register_(?:module|parameter)|setattr\("
-    return re.search(wraps, owner.piece.text) is not None
+    wraps = rf"(?:List|Dict|Sequential)\([^=]*self\.{store.name}\b"
+    by_hand = r"add_module|register_(?:module|parameter)|setattr\(|def (?:named_)?parameters\("
+    heirs = (each for each in owner.module.definitions() if isinstance(each, Class) and owner.name in each.piece.text)
+    return any(re.search(f"{wraps}|{by_hand}", each.piece.text) for each in heirs if owner in lineage(each))

@@ -46,7 +46,7 @@ from trainlint.claims import LoopDeparts
 from trainlint.precision import Precision
 from trainlint.rule import Report, rule
 
-SCALES = re.compile(r"[sS]caler|scale_loss|loss_scale")
+SCALES = re.compile(r"[sS]caler|scale_loss|loss_scale|set_autocast_\w*dtype")
 
 
 @rule("warning")

@@ -36,10 +36,12 @@ def train(model, optimizer, scaler, batches):
 
 from collections.abc import Iterator
 
+from trainlint.analysis.constants import truth
 from trainlint.analysis.effects import TRAINING, Effect, Timeline
 from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
-from trainlint.analysis.values import spelling
+from trainlint.analysis.origin import objects
+from trainlint.analysis.values import Call, Value, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
@@ -50,6 +52,8 @@ def check(file: File) -> Iterator[Report]:
     text = file.module.document.text
     for timeline in file.timelines(TRAINING):
         scaled = [each for each in timeline.of("backward") if each.is_scaled]
+        if any(_is_disabled(each.through) for each in scaled):
+            continue
         for step in timeline.of("step"):
             if step.is_scaled:
                 # Without the backward pass in sight, a caller may have done the rest.
@@ -67,6 +71,11 @@ def check(file: File) -> Iterator[Report]:
                         related=[(backward.value, "the loss is scaled here")],
                         claim=LoopDeparts(timeline, (backward, step), "gradients"),
                     )
+
+
+def _is_disabled(scaler: Value | None) -> bool:
+    switches = [each.keywords.get("enabled") for each in (objects(scaler) if scaler else ()) if isinstance(each, Call)]
+    return bool(switches) and all(each and truth(each, None) is False for each in switches)
 
 
 def _early_clips(timeline: Timeline, step: Effect) -> Iterator[Report]:

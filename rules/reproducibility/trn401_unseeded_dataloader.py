@@ -39,7 +39,8 @@ if __name__ == "__main__":
 from collections.abc import Iterator
 
 from trainlint.analysis.file import File
-from trainlint.analysis.run import Run
+from trainlint.analysis.origin import called
+from trainlint.analysis.run import Run, runs_once
 from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
 from trainlint.analysis.values import given_name
 from trainlint.claims import RunsDiffer
@@ -55,7 +56,7 @@ def check(file: File) -> Iterator[Report]:
     if not run or any("torch" in seed.generators for seed in seeds(run)):
         return
     loaders = [each for each in shuffles(run) if not names.EVALUATION.search(given_name(each))]
-    if loaders and not run.may_hide(SEEDING_WORDS, whatever_the_name=True):
+    if loaders and not (run.may_hide(SEEDING_WORDS, whatever_the_name=True) or _restores_the_state(run)):
         yield Report(
             loaders[0],
             "this loader shuffles and nothing in the run seeds torch, so every run sees another order; "
@@ -64,6 +65,10 @@ def check(file: File) -> Iterator[Report]:
             fix=_fix(run),
             claim=RunsDiffer(run, loaders[0]),
         )
+
+
+def _restores_the_state(run: Run) -> bool:
+    return any(called(call) == "torch.set_rng_state" and runs_once(call) for call in run.calls(SEEDING_WORDS))
 
 
 def _fix(run: Run) -> Fix | None:

@@ -48,7 +48,7 @@ def excerpt(plan: Plan) -> dict[str, Any]:
         "scene": plan.scene,
         "watched": list(plan.watched),
         "inputs": [],
-        "assumptions": list(plan.assumptions),
+        "assumptions": [*plan.assumptions, *["what happens every n turns happens every few"] * ("often" in provided)],
     }
 
 

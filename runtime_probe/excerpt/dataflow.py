@@ -13,7 +13,7 @@ from .transcription import Unit
 
 Key = tuple[str, str]
 """A variable, by the unit that it is local to. Attributes are known by their name alone, under `.`."""
-_CONVERSIONS = ("len", "int", "float", "bool", "min", "max", "round", "abs", "ceil", "floor", "free")
+_CONVERSIONS = ("len", "int", "float", "bool", "min", "max", "round", "abs", "ceil", "floor", "often", "free")
 _RESULTS = ("forward", "batches", "dropout", "scaled_dot_product_attention")
 """What these give is data, and no handle on the scene."""
 

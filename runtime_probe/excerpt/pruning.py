@@ -10,7 +10,7 @@ from .plan import ACTIONS, LIBRARY, SCENE
 from .transcription import Unit
 
 _EXITS = (ast.Return, ast.Break, ast.Continue)
-_PLAIN = (ast.Name, ast.Attribute, ast.Starred)
+_MADE_FROM_THEM = (ast.Call, ast.Subscript, ast.Dict, ast.BinOp)
 
 
 def prune(flow: Dataflow) -> list[Unit]:
@@ -102,7 +102,9 @@ class _Kept:
         if isinstance(call, ast.Call) and root(call) not in flow.units:
             given = (*call.args, *(each.value for each in call.keywords))
             may_change_them = isinstance(step.node, ast.Expr) or flow.is_free(call.func, unit)
-            if may_change_them and any(isinstance(each, _PLAIN) and flow.holds(each, unit) for each in given):
+            if may_change_them and any(
+                not isinstance(each, _MADE_FROM_THEM) and flow.holds(each, unit) for each in given
+            ):
                 return True
         match step.node:
             case ast.Expr(value=ast.Call(func=callee)):

@@ -104,7 +104,7 @@ class Rewriter(cst.CSTTransformer):
             parts = [f"({text_of(each.expression)})" for each in _placeholders(node)]
             return f"{LIBRARY}.free('text')({', '.join(parts)})" if parts else None
         if isinstance(node, cst.Attribute) and (node.attr.value in NOT_RUN or node.attr.value[:2] == "__"):
-            return f"{LIBRARY}.free('object').{node.attr.value.strip('_')}_"
+            return f"{LIBRARY}.free('object').the_{node.attr.value.strip('_')}"
         return self._call(value, node) if isinstance(value, Call) and isinstance(node, cst.Call) else None
 
     def _call(self, call: Call, node: cst.Call) -> str | None:

@@ -14,6 +14,9 @@ def tamed(statement: ast.stmt) -> list[ast.stmt]:
     for clause in ast.walk(statement):
         if isinstance(clause, ast.comprehension):
             _lenient(clause.target)
+        match clause:
+            case ast.Compare(left=ast.BinOp(op=ast.Mod()) as remainder, comparators=[ast.Constant(value=0)]):
+                remainder.right = _helper("often", remainder.right)
     return _statement(statement)
 
 
@@ -52,8 +55,11 @@ def _block(statements: list[ast.stmt]) -> list[ast.stmt]:
 
 
 def _loop(variable: ast.expr, items: ast.expr, body: list[ast.stmt]) -> ast.For:
-    few = ast.Attribute(ast.Name(LIBRARY, ast.Load()), "few", ast.Load())
-    return ast.For(variable, ast.Call(few, [items], []), body, [], lineno=0)
+    return ast.For(variable, _helper("few", items), body, [], lineno=0)
+
+
+def _helper(name: str, argument: ast.expr) -> ast.Call:
+    return ast.Call(ast.Attribute(ast.Name(LIBRARY, ast.Load()), name, ast.Load()), [argument], [])
 
 
 def _lenient(target: ast.expr) -> ast.expr:

@@ -7,7 +7,7 @@ import re
 from trainlint.analysis.batches import loaders_behind
 from trainlint.analysis.constants import UNKNOWN, constant
 from trainlint.analysis.definitions import Function
-from trainlint.analysis.origin import called, class_member, resolve
+from trainlint.analysis.origin import api, called, class_member, resolve
 from trainlint.analysis.seeding import SEEDING_WORDS, seeds
 from trainlint.analysis.training import library_class
 from trainlint.analysis.values import (
@@ -49,6 +49,8 @@ def starts(claim: RunsDiffer) -> Plan:
         elif not (called(draw) or "").startswith(("torch.", "numpy.", "random.")):
             replaced[draw] = f"{LIBRARY}.torch.nn.Linear(2, 2)"
             assumptions.append("a linear layer stands in for the library's new weights")
+        elif called(draw) in randomness.DRAWS:
+            replaced[draw] = "scene.attempt(lambda: {})"
     # Each seed is watched, so that no run leaves one out and blames the code for it.
     watched |= {f"seed {number}": seed.call for number, seed in enumerate(every, 1) if seed is every[-1] or draw}
     sources = [seed.entropy[0] for seed in random if seed.entropy]
@@ -101,6 +103,8 @@ def _dataset(claim: DataRepeats, plan: Plan) -> Plan:
         plan.assumptions += ["a file holds six short lines"] * (spelling(claim.source) == "open")
     else:
         plan.scene, plan.watched = "WorkerDraws()", {"generator": claim.source, "draw": claim.reader}
+        assert isinstance(claim.source, Call)
+        plan.replaced = {claim.source.function: f"scene.generator({LIBRARY}.{called(claim.source)})"}
         index = method.scope.bindings[method.parameters[-1]][0][1]
         plan.stand_in = lambda value: "scene.index" if _reads(value, index) else _stand_in(value)
     constructor = class_member(method.owner, "__init__")
@@ -124,13 +128,19 @@ def _call_of(callee: Value) -> Call | None:
     return next((user for user in callee.users if isinstance(user, Call) and user.function is callee), None)
 
 
+def _seeding(seeder: randomness.Seeder) -> str:
+    return f"scene.seeder({' '.join(sorted(seeder.generators))!r}{', 0' * seeder.fixed_by_default})"
+
+
 def _stand_in(value: Value) -> str | None:
     call = _call_of(value)
     if seeder := randomness.SEEDERS.get(library_class(call or value, randomness.SEEDERS) or ""):
-        seeding = f"scene.seeder({' '.join(sorted(seeder.generators))!r}{', 0' * seeder.fixed_by_default})"
+        seeding = _seeding(seeder)
         if seeder.keywords:
             return seeding if call else None
         return f"{seeding}()" if not call else None  # It picks a seed itself.
+    if isinstance(value, Name | Attribute) and (seeder := randomness.SEEDERS.get(api(value) or "")) and seeder.keywords:
+        return _seeding(seeder)  # It is handed on.
     if not call and _RANK.search(spelling(value)) and not isinstance(resolve(value), Operator | Constant):
         return "scene.rank"
     is_looped_over = any(isinstance(user, Element) and user.index is None for user in value.users)

@@ -12,7 +12,8 @@ from trainlint.claims import HidesTheAnswer, TrainsOnPadding
 from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan
 
-_TORCH = as_they_are({"tensor", "as_tensor", "LongTensor", "cat", "stack", "where", "full_like", "long"}, "torch.")
+_TORCH = as_they_are({"cat", "stack", "where", "full_like", "long"}, "torch.")
+_TORCH |= dict.fromkeys(("torch.tensor", "torch.as_tensor", "torch.LongTensor"), "scene.tensor")
 _IGNORED = re.compile(r"ignore|label_pad|-100", re.IGNORECASE)
 
 

@@ -11,12 +11,13 @@ from trainlint.analysis.guards import ingredients
 from trainlint.analysis.modes import feeds
 from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import api, identity, is_own_method, resolve, returned
-from trainlint.analysis.training import autocast_dtype
-from trainlint.analysis.values import Attribute, Call, Name, Operator, Value, spelling
+from trainlint.analysis.origin import api, callee_class, identity, is_own_method, present, resolve, returned
+from trainlint.analysis.training import autocast_dtype, receiver_of
+from trainlint.analysis.values import Attribute, Call, Items, Name, Operator, Value, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
 
+from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan
 from ..program import CannotSlice
 
@@ -37,6 +38,13 @@ def loop(claim: LoopDeparts) -> Plan:
     step = own.get("step") or next(iter(timeline.of("step")), None)
     if claim.aspect == "gradients" and "step" not in watched and step:
         watched["step"] = step.value
+    built = (
+        (callee_class(each) for each in ingredients(step.subject) if isinstance(each, Call))
+        if step and step.subject
+        else ()
+    )
+    if claim.aspect != "modes" and any(cls and cls.member("step") for cls in built):
+        raise CannotSlice("the optimizer is wrapped in a class of the project's, for which SGD cannot stand in")
     assumptions = ["a tiny model and SGD stand in for the real ones"]
     settings = [repr("unstepped" if claim.aspect == "gradients" and not step else claim.aspect)]
     if not any(effect.loops for effect in claim.effects):
@@ -52,7 +60,9 @@ def loop(claim: LoopDeparts) -> Plan:
         watched,
         replaced,
         _objects(claim, step or own.get("zero")),
-        _CLIPS | {name.replace("utils.", "utils.clip_grad."): code for name, code in _CLIPS.items()},
+        _CLIPS
+        | as_they_are({"torch.tensor"})
+        | {name.replace("utils.", "utils.clip_grad."): code for name, code in _CLIPS.items()},
         also=[each for each in replaced if list(each.call_chain())[-1].scope is timeline.scope],
         words=EFFECT_WORDS,
         follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
@@ -123,6 +133,10 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
         subjects = {"scene.model": claim.effects[0].subject}
     elif claim.aspect == "rate":
         subjects["scene.scheduler"] = claim.effects[0].subject
+
+    elif isinstance(claim.kept, Call) and (store := receiver_of(claim.kept, "append")):
+        if not any(isinstance(each, Items) for each in present(store)):
+            subjects["scene.history"] = store  # A list that is made elsewhere.
 
     def stand_in(value: Value) -> str | None:
         if not isinstance(value, Name | Attribute) or api(value):

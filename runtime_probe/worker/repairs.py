@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ast
+import copy
 import re
 from collections.abc import Iterator
 
+from .machine import Unsuitable
+
 _EXITS = (ast.Return, ast.Break, ast.Continue)
 _COMPUTING = (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)
+_MARKS = ("scene.watch", "scene.keep")
 Branch = ast.If | ast.IfExp
 
 
@@ -32,12 +36,13 @@ class Excerpt:
             if isinstance(node, _COMPUTING) and node.lineno == line and node.value:
                 text = ast.unparse(node.value)
                 is_for_effect = isinstance(node, ast.Expr) and not lacks_a_member
-                if is_for_effect or "scene.watch" in text or text.startswith(("scene.", "free(")):
+                if is_for_effect or text.startswith(("scene.", "free(")):
                     return False
-                label = ast.Call(ast.Name("free"), [ast.Constant(re.sub(r"\s", "", text)[:60])], [])
+                assumption = f"`{readable(node.value)}` is free, as it does not run on the stand-ins"
+                label = ast.Call(ast.Name("free"), [ast.Constant(re.sub(r"\s", "", readable(node.value)))], [])
                 node.value = ast.Call(label, list(_variables(node.value)), [])
                 self.is_faithful = False
-                self._edited(f"`{_short(text)}` is free, as it does not run on the stand-ins")
+                self._edited(assumption)
                 return True
         return False
 
@@ -79,12 +84,28 @@ class Excerpt:
         text = ast.unparse(branch.test)
         if isinstance(branch.test, ast.Constant) or "scene.watch" in text:
             return False
+        shown = readable(branch.test)
+        if self._counts_turns(branch.test):
+            raise Unsuitable(f"it depends on when `{shown}` holds, which no run on the stand-ins showed")
         for node in ast.walk(self._tree):
             if isinstance(node, Branch) and ast.unparse(node.test) == text:
                 node.test = ast.Constant(answer)
         self.is_faithful &= "%" not in text
-        self._edited(f"`{_short(text)}` is {str(answer).lower()}")
+        self._edited(f"`{shown}` is {str(answer).lower()}")
         return True
+
+    def _counts_turns(self, test: ast.expr) -> bool:
+        """Such as `epoch == 49`, which holds once and must not be made to hold always."""
+        changing = (each.target for each in ast.walk(self._tree) if isinstance(each, ast.For | ast.AugAssign))
+        counters = {ast.unparse(part) for each in changing for part in getattr(each, "elts", [each])}
+        parts = list(ast.walk(test))
+        is_a_choice = any(isinstance(each, ast.Mod) or isinstance(getattr(each, "value", None), str) for each in parts)
+        compared = (side for each in parts if isinstance(each, ast.Compare) for side in ast.walk(each))
+        return not is_a_choice and any(ast.unparse(each) in counters for each in compared)
+
+    def statement_at(self, line: int) -> str:
+        found = (each for each in ast.walk(self._tree) if isinstance(each, ast.stmt) and each.lineno == line)
+        return next((f"`{readable(each)}`" for each in found), "the code")
 
     def _edited(self, assumption: str) -> None:
         self.assumptions += [assumption] * (assumption not in self.assumptions)
@@ -92,11 +113,11 @@ class Excerpt:
 
 
 def _variables(node: ast.AST) -> Iterator[ast.expr]:
-    """With the attributes of `self` and of the scene, and without those that a comprehension binds."""
+    """With what is watched and the attributes of `self`, and without those that a comprehension binds."""
     is_a_member = isinstance(node, ast.Attribute) and re.fullmatch(
         r"(?:self|scene(?:\.module)?)\.\w+", ast.unparse(node)
     )
-    if isinstance(node, ast.Name | ast.Attribute) and (is_a_member or isinstance(node, ast.Name)):
+    if isinstance(node, ast.expr) and (is_a_member or isinstance(node, ast.Name) or _is_mark(node)):
         yield node
     elif not isinstance(node, ast.Lambda):
         clauses = getattr(node, "generators", None)
@@ -104,6 +125,18 @@ def _variables(node: ast.AST) -> Iterator[ast.expr]:
             yield from _variables(child)
 
 
-def _short(text: str) -> str:
-    text = text.replace("scene.", "")
+def _is_mark(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) in _MARKS
+
+
+def readable(node: ast.AST) -> str:
+    """As the user wrote it, as far as that can be had back."""
+
+    class Unmarked(ast.NodeTransformer):
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            is_added = _is_mark(node) or ast.unparse(node.func) in ("few", "often", "scene.batches")
+            return self.visit(node.args[-1]) if is_added else self.generic_visit(node)
+
+    text = ast.unparse(Unmarked().visit(copy.deepcopy(node))).partition("\n")[0]
+    text = text.replace("scene.module.", "self.").replace("scene.", "")
     return text if len(text) <= 60 else text[:57] + "..."

@@ -54,7 +54,7 @@ def _trial(sliced: Slice, machine: Machine) -> Trial:
 
     def perform(world: World) -> Take:
         with torch.device(device) if device != "cpu" else nullcontext():
-            return _take(excerpt.code, sliced.facts, world)
+            return _take(excerpt, sliced.facts, world)
 
     take, doubt = _decisive(_rehearsed(excerpt, perform), perform)
     escapes = (f"`{callee}` leaves the {name} as it is" for callee, name in take.escapes[:4])
@@ -70,8 +70,9 @@ def _trial(sliced: Slice, machine: Machine) -> Trial:
 
 def _decisive(take: Take, perform: Callable[[World], Take]) -> tuple[Take, str | None]:
     """A run that shows no failure is repeated: longer, and with every unknown setting off."""
-    if not take.fails and take.world is not LONG and (longer := perform(LONG)).fails is not None:
-        take = longer if longer.fails or take.fails is None else take
+    if not take.fails and take.world is not LONG:
+        longer = perform(LONG)
+        take = take if longer.fails is None and take.fails is None else longer
     if not take.fails and (switched_off := perform(SWITCHED_OFF)).fails:
         return (switched_off, None) if take.fails is None else (take, "it depends on settings that are out of sight")
     return take, None
@@ -103,9 +104,9 @@ def _rehearsed(excerpt: Excerpt, perform: Callable[[World], Take]) -> Take:
     raise Unsuitable(f"no run on the stand-ins reaches the {take.missing[0] if take.missing else 'end'}")
 
 
-def _take(code: str, facts: dict[str, Any], world: World) -> Take:
+def _take(excerpt: Excerpt, facts: dict[str, Any], world: World) -> Take:
     namespace = repro.stand_ins()
-    exec(compile(code, FILE, "exec"), namespace)
+    exec(compile(excerpt.code, FILE, "exec"), namespace)
     torch.manual_seed(0)
     scene: Any = None
     lines: set[int] = set()
@@ -132,11 +133,12 @@ def _take(code: str, facts: dict[str, Any], world: World) -> Take:
                 ],
             ]
         )
-        where = f"`{code.splitlines()[line - 1].strip()[:60]}`" if line else "the code"
+        where = excerpt.statement_at(line)
         return Take(
             world, None, f"{where} does not run on the stand-ins ({first_line(error)})", lines, methods, [], [], line
         )
     finally:
         sys.settrace(None)
     missing = [name for name in facts["watched"] if not scene.seen.get(name)]
+    what = f"a run on the stand-ins did not reach the {missing[0]}" if missing else what
     return Take(world, None if missing else fails, what, lines, methods, missing, scene.escapes())

@@ -13,5 +13,5 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     return (
         Trial("confirmed", None, what, repro=script(sliced, ending))
         if fails
-        else Trial("dismissed", None, f"it is not so that {what}")
+        else Trial("dismissed", None, "the statement has its effect")
     )

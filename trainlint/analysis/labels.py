@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from trainlint.analysis.constants import constant, number
 from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import called, identity, objects, origin, present
+from trainlint.analysis.origin import annotation, called, identity, objects, origin, present
 from trainlint.analysis.tokens import Alignment, Track, input_ids_of, track
-from trainlint.analysis.values import Attribute, Call, Constant, Items, Operator, Value, spelling
+from trainlint.analysis.values import Attribute, Call, Constant, Items, Operator, Parameter, Value, spelling
 from trainlint.knowledge import models, names
 
 
@@ -90,10 +90,12 @@ def _pads(call: Call) -> bool:
     if spelling(call) == "pad_sequence":
         filler = call.argument(2, "padding_value")
         return filler is None or (number(filler) or 0) > 0 or "pad" in spelling(filler).replace("label_pad", "")
-    return "tokenizer" in spelling(call).lower() and constant(call.keywords.get("padding")) in (
-        True,
-        "max_length",
-        "longest",
+    if "tokenizer" not in spelling(call).lower():
+        return False
+    text = origin(call.arguments[0]) if call.arguments else None
+    is_one_text = isinstance(text, Parameter) and annotation(text) == "str"  # The longest of one has no padding.
+    return constant(call.keywords.get("padding")) in (
+        ("max_length",) if is_one_text else (True, "max_length", "longest")
     )
 
 

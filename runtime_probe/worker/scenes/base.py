@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+import torch
 
 from .free import Enough, World
 
@@ -25,7 +28,18 @@ class Scene:
             setattr(World, name, value)
         World.visits.clear()
         self.sliced = sliced
-        return self.play()
+        with torch.enable_grad():
+            fails, what = self.play()
+        doubt = self.doubt() if fails else None
+        return (None, doubt) if doubt else (fails, what)
+
+    def doubt(self) -> str | None:
+        """Why a failure may be the fault of something that was not run."""
+        in_place = (name for name, given in World.handed if name.endswith("_") and isinstance(given, torch.Tensor))
+        return next((f"`{name}` is not run, and may set it right" for name in in_place if "clip" not in name), None)
+
+    def set_grad_enabled(self, mode: Any) -> Any:
+        return torch.set_grad_enabled(bool(mode))
 
     def play(self) -> Observation:
         raise NotImplementedError
@@ -53,4 +67,4 @@ class Scene:
         pairs = (
             (callee, name) for callee, given in World.handed for name, each in self.subjects.items() if given is each
         )
-        return list(dict.fromkeys(pairs))
+        return [each for each in dict.fromkeys(pairs) if not re.search(r"^print$|\.(?:save|info|debug)$", each[0])]

@@ -12,20 +12,23 @@ from typing import Any
 import torch
 
 from .base import Observation
-from .free import described
+from .free import Free, described
 from .process import Process
-
-
-def repeats(first: Any, second: Any, what: str) -> Observation:
-    return (True, what) if first == second else (False, f"it is not so that {what}")
 
 
 class Starts(Process):
     """There are many starts, as a seed may come up twice."""
 
-    def __init__(self, generators: str, doubt: str = "") -> None:
+    def __init__(self, generators: str, unsure: str = "") -> None:
         super().__init__()
-        self.generators, self.doubt = generators.split(), doubt
+        self.generators, self.unsure = generators.split(), unsure
+
+    def attempt(self, draw: Callable[[], Any]) -> Any:
+        """Only the state of its generator is compared, so a draw may find the free values too small."""
+        try:
+            return draw()
+        except (TypeError, ValueError):
+            return Free("drawn")
 
     def noted(self, name: str, value: Any) -> Any:
         return self.draw(self.generators[0]) if name == "draw" else value
@@ -33,7 +36,7 @@ class Starts(Process):
     def play(self) -> Observation:
         seen = []
         for attempt in range(24):
-            time.sleep(1.1 if attempt == 1 and "clock" in self.doubt else 0)
+            time.sleep(1.1 if attempt == 1 and "clock" in self.unsure else 0)
             self.seen.clear()
             self.start()
             if not self.seen:
@@ -43,7 +46,7 @@ class Starts(Process):
             seen.append(now | {f"what `{name}` draws": each for name, each in draws.items()})
             if differing := [what for what in seen[0] if seen[-1].get(what) != seen[0][what]]:
                 return True, f"two starts differ in {differing[0]}"
-        return (None, self.doubt) if self.doubt else (False, "every start gave the same")
+        return (None, self.unsure) if self.unsure else (False, "every start gave the same")
 
 
 class Epochs(Process):
@@ -72,7 +75,8 @@ class Epochs(Process):
         orders = [order for sampler, order in self.orders if sampler in self.seen.get("sampler", ())]
         if len(orders) < 2:
             return None, "the sampler was not read twice"
-        return repeats(orders[1:], orders[:-1], "every epoch has the same order")
+        is_same = orders[1:] == orders[:-1]
+        return is_same, "every epoch has the same order" if is_same else "the order changes between epochs"
 
 
 class Ranks(Process):
@@ -81,7 +85,7 @@ class Ranks(Process):
         for rank in (0, 1):
             self.start(rank)
             orders.append(self.order() if "loader" in self.seen else [])
-        return repeats(orders[0], orders[1], "two ranks read the same batches")
+        return orders[0] == orders[1], f"two ranks read {'the same' if orders[0] == orders[1] else 'different'} batches"
 
 
 class WorkerSeeds(Process):
@@ -145,12 +149,30 @@ class Workers(Process):
 
 
 class WorkerDraws(Workers):
+    def generator(self, kind: Any) -> Callable[..., Any]:
+        """The real one, where every draw takes one number: its state is compared, not what the code makes of it."""
+        drawn: list[float] = []
+        self.drawn = drawn
+
+        class Generator:
+            def __init__(self, *seed: Any, **named: Any) -> None:
+                self.real = kind(*(each if each is None else int(each) for each in (*seed, *named.values())))
+
+            def seed(self, seed: Any = None) -> None:
+                self.real.seed(seed if seed is None else int(seed))
+
+            def draw(self, *_: Any, **__: Any) -> Free:
+                drawn.append(self.real.random())
+                return Free("drawn")
+
+            def __getattr__(self, name: str) -> Any:
+                return self.draw
+
+        return Generator
+
     def _read(self, method: Callable[[], Any]) -> list[str]:
-        worker, draws = torch.utils.data.get_worker_info(), []
-        for self.index in range(worker.id if worker else 0, 64, 2):
-            before = len(self.seen.get("draw", ()))
+        worker, drawn = torch.utils.data.get_worker_info(), getattr(self, "drawn", [])
+        drawn.clear()
+        for self.index in range(worker.id if worker else 0, 32, 2):
             self.run([method])
-            draws += self.seen.get("draw", [])[before:]
-        return (
-            [described(draws[start : start + 16]) for start in (0, 16)] if len(set(map(described, draws))) > 1 else []
-        )
+        return list(map(described, drawn))

@@ -98,10 +98,14 @@ class Free(int):
         return self._rank(other) > 0
 
     def __eq__(self, other: Any) -> bool:
-        return self._rank(other) == 0
+        return (
+            int(self) == int(other)
+            if type(other) is int or (isinstance(other, int) and is_asked_by_torch())
+            else self._rank(other) == 0
+        )
 
     __le__, __ge__ = (lambda self, other: not self > other), (lambda self, other: not self < other)
-    __ne__, __hash__ = (lambda self, other: not self == other), (lambda self: hash(repr(self)))  # noqa: SIM201
+    __ne__, __hash__ = (lambda self, other: not self.__eq__(other)), (lambda self: hash(repr(self)))
 
     def _compute(self, compute: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
         if compute is operator.add and list in (type(left), type(right)):
@@ -122,10 +126,18 @@ class Free(int):
 
     def __mod__(self, period: Any) -> int:
         """A free number that is tested like `step % n` counts the times that its line has run."""
-        if int(period) > 10**4:  # It is a seed that is being cut to size.
-            return int(self)
+        if int(period) > 10**4 or is_asked_by_torch():  # A seed, or the size of a layer
+            return int(self) % int(period)
         World.visits[line := sys._getframe(1).f_lineno] += 1
         return World.visits[line] % int(period)
+
+
+def is_asked_by_torch() -> bool:
+    """Whether a stand-in's method was called by torch's own code, which needs plain answers."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals is globals() and frame.f_code.co_name == "<lambda>":
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith("torch")
 
 
 def is_carried(value: Any) -> bool:
@@ -143,7 +155,11 @@ def described(value: Any) -> str:
         return f"({', '.join(map(described, unpacked(value)))})"
     if isinstance(value, int | float | str | slice):
         return repr(value)
-    return str(value.tolist()) if hasattr(type(value), "tolist") else type(value).__name__
+    return (
+        str(value.tolist())
+        if hasattr(type(value), "tolist") and not getattr(value, "is_meta", False)
+        else type(value).__name__
+    )
 
 
 def free(names: str) -> Any:
@@ -165,8 +181,13 @@ def counted(*bounds: Any, **_: Any) -> range:
     """`range`, which is never empty for lack of knowing its bounds."""
     if len(bounds) > 1 and any(isinstance(each, Free) for each in bounds[:2]):
         start = 0 if isinstance(bounds[0], Free) else bounds[0]
-        return range(start, start + World.length, *bounds[2:])
-    return range(*bounds)
+        return range(start, max(int(bounds[1]), start + 2), *bounds[2:])
+    return range(min(int(bounds[0]), World.length + 1)) if isinstance(bounds[0], Free) else range(*bounds)
+
+
+def often(period: Any) -> Any:
+    """What happens every few hundred steps has to happen within a short run."""
+    return period if int(period) <= World.length // 2 else World.number
 
 
 def keywords(given: Any) -> Any:

@@ -18,6 +18,11 @@ class Labels(Scene):
     def ids(self, tokens: list[Any]) -> Any:
         return torch.tensor(tokens) if self.is_tensor else tokens
 
+    def tensor(self, tokens: Any, *_: Any, **__: Any) -> torch.Tensor:
+        if isinstance(tokens, torch.Tensor):
+            return tokens.clone()
+        return torch.tensor([int(each) if isinstance(each, Free) else each for each in tokens])
+
     def labels(self) -> list[Any] | None:
         try:
             self.run()
@@ -32,24 +37,27 @@ class Labels(Scene):
 
 
 class Prompt(Labels):
-    PROMPT = (10, 11, 12)
+    PROMPT = (110, 111, 112)
 
     def prompt(self) -> Any:
         return self.ids([*self.PROMPT])
 
     def tokens(self) -> Any:
-        return self.ids([*self.PROMPT, 13, 14, 15, 16])
+        return self.ids([*self.PROMPT, 113, 114, 115, 116])
 
     def noted(self, name: str, value: Any) -> Any:
-        return value if name == "labels" else value.tolist() if self.is_tensor else list(value)
+        return value if name != "tokens" else value.tolist() if isinstance(value, torch.Tensor) else list(value)
 
     def play(self) -> Observation:
         labels = self.labels()
         tokens = self.seen.get("tokens", [[]])[0]
         if labels is None or self.PROMPT[-1] not in tokens[:-1]:
             return None, "the labels are not made of the prompt and an answer"
-        is_lost = tokens[tokens.index(self.PROMPT[-1]) + 1] not in labels
-        return is_lost, f"the first token of the answer is {'never ' * is_lost}a target"
+        position = tokens.index(self.PROMPT[-1])  # Shifted labels hold the answer's first token here.
+        label, first = int(labels[position]), int(tokens[position + 1])
+        if label >= 0 and label != first:
+            return None, "the labels do not line up with the tokens"
+        return label < 0, f"the first token of the answer is {'never ' * (label < 0)}a target"
 
 
 class Padding(Labels):

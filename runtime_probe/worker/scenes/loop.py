@@ -74,11 +74,13 @@ class Loop(Scene):
         self.graphs: list[weakref.ref[torch.Tensor]] = []
         self.modes: list[tuple[bool, bool]] = []
         self.most_alive = 0
+        self.history: list[Any] = []
 
     @property
     def size(self) -> float:
-        """Of a gradient. The longer run has large ones, which any limit clips."""
-        return {"underflow": 1e-8, "average": 1e-4}.get(self.aspect, 1.0 if World.length < 10 else 1e4)
+        """Of a gradient. The longer run has extreme ones: no limit spares them, and no weight of a loss saves them."""
+        mild, extreme = {"underflow": (1e-8, 1e-10), "average": (1e-4, 1e-4)}.get(self.aspect, (1.0, 1e4))
+        return mild if World.length < 10 else extreme
 
     def forward(self, learns: bool = True) -> Loss:
         if len(self.graphs) == self.BATCHES:
@@ -153,7 +155,7 @@ class Loop(Scene):
         ratio, count = float(update.applied.double().norm() / true.double().norm()), len(update.passes)
         if self.aspect == "rate":
             skips = update is self.updates[0] and update.rate != self.RATE
-            return f"ran at {update.rate / self.RATE:g} times the initial rate" if skips else None
+            return "already ran at the schedule's second rate" if skips else None
         if self.aspect == "stale":
             return "also applied earlier batches' gradients" if update.applied[true == 0].any() else None
         if self.aspect == "underflow":
@@ -178,8 +180,9 @@ class Loop(Scene):
         return False, f"all {len(self.modes)} passes ran in their right mode"
 
     def _graphs(self) -> Observation:
-        if self.most_alive > 4:
-            return True, f"the graphs of {self.most_alive} batches were alive at once"
-        if len(self.graphs) < 7:
+        """A window of recent losses is no leak, so it takes many graphs, or that none was ever let go."""
+        if World.length < 10 or len(self.graphs) < 7:
             return None, "the loop did not make enough turns to tell"
+        if self.most_alive > 32 or self.most_alive >= max(5, len(self.seen["store"]) - 1):
+            return True, f"the graphs of {self.most_alive} batches were alive at once"
         return False, f"of {len(self.graphs)} batches, at most {self.most_alive} kept a graph alive at once"

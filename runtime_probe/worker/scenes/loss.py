@@ -30,7 +30,7 @@ class Loss:
     __truediv__, __rtruediv__ = arithmetic(operator.truediv)
     div, mul = __truediv__, __mul__
     __call__ = __getitem__ = __neg__ = __pow__ = lambda self, *_, **__: self
-    __lt__ = __le__ = __gt__ = __ge__ = lambda self, _: Free("comparison")
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = lambda self, _: Free("comparison")  # type: ignore[assignment]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name in ("div_", "mul_"):
@@ -48,5 +48,5 @@ class Loss:
     def detach(self) -> Loss:
         return Loss(self._tensor.detach())
 
-    def backward(self, *_: Any, **__: Any) -> None:
-        self._tensor.backward(retain_graph=True)  # type: ignore[no-untyped-call]
+    def backward(self, gradient: Any = None, *_: Any, **__: Any) -> None:
+        self._tensor.backward(gradient, retain_graph=True)  # type: ignore[no-untyped-call]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .base import Observation, Scene
-from .free import Free
+from .free import Free, World, is_asked_by_torch
 
 
 class Owner(torch.nn.Module):
@@ -17,7 +16,7 @@ class Owner(torch.nn.Module):
         try:
             return super().__getattr__(name)
         except AttributeError:
-            if name.startswith("__") or sys._getframe(1).f_globals.get("__name__", "").startswith("torch"):
+            if name.startswith("__") or is_asked_by_torch():
                 raise
             return Free(f"self.{name}")
 
@@ -31,22 +30,29 @@ class Registration(Scene):
         return given if isinstance(given, torch.nn.Module | torch.Tensor) else torch.nn.Linear(2, 2)
 
     def play(self) -> Observation:
+        World.number = 96  # A width that any usual number of heads or groups divides.
         with torch.device("meta"):  # Real sizes then cost nothing.
             self.run()
-        known = set(self.module.parameters())
         for layer in self.seen.get("layer", ()):
-            if not known.issuperset([layer] if isinstance(layer, torch.Tensor) else layer.parameters()):
+            if not self._knows(layer):
                 self.subjects = {"layer": layer, "module": self.module}
-                if escapes := self.escapes():
-                    return None, f"`{escapes[0][0]}` is given the {escapes[0][1]}, and may register the layer"
-                return True, "after the constructor, parameters() does not list the layer"
-        return False, "after the constructor, parameters() lists the layer"
+                return True, "after the constructor, the module's state does not hold the layer's"
+        return False, "after the constructor, the module's state holds the layer's"
+
+    def _knows(self, layer: Any) -> bool:
+        state = [layer] if isinstance(layer, torch.Tensor) else [*layer.parameters(), *layer.buffers()]
+        return {*self.module.parameters(), *self.module.buffers()}.issuperset(state)
+
+    def doubt(self) -> str | None:
+        return next(
+            (f"`{callee}` is given the {name}, and may register the layer" for callee, name in self.escapes()), None
+        )
 
 
 class Dropout(Scene):
     def __init__(self) -> None:
         super().__init__()
-        self.module, self.tensor = Owner(), torch.randn(1, 2, 8, 8)
+        self.module, self.tensor = Owner(), torch.randn(2048, 2, 2)
 
     def rate(self, given: Any) -> Any:
         return 0.5 if isinstance(given, Free) else given
@@ -76,10 +82,15 @@ class HalfStep(Scene):
 
         return build
 
+    def doubt(self) -> str | None:
+        return next((f"`{callee}` is given the model, and may cast it back" for callee, _ in self.escapes()), None)
+
     def play(self) -> Observation:
         self.run()
         for optimizer in self.seen.get("optimizer", ()):
-            weights = [each for group in optimizer.param_groups for each in group["params"]]
+            weights = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
+            if not weights:
+                return None, "the weights that are trained are not among those that are cast"
             for gradient in (0.0, 1e-5):
                 for weight in weights:
                     weight.grad = torch.full_like(weight, gradient)
