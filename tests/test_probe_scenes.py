@@ -136,6 +136,20 @@ PAIRS = {
         "accumulation",
         "1",
     ),
+    "TRN508 a deque": (
+        """
+        from collections import deque
+
+        def train(model, batches):
+            recent = deque(maxlen=EDIT)
+            for batch in batches:
+                loss = model(batch)
+                loss.backward()
+                recent.append(loss)
+        """,
+        "2",
+        "None",
+    ),
     "TRN508 a block without gradients": (
         """
         def train(model, batches):
@@ -517,6 +531,11 @@ AWKWARD = {
 
             def __getitem__(self, index):
                 return self.rng.choice(self.captions[index], size=self.shape)
+        """,
+    "TRN401 a sampler of few indices": """
+        if __name__ == "__main__":
+            indices = list(range(len(data)))
+            list(DataLoader(data, sampler=torch.utils.data.SubsetRandomSampler(indices[-1:] + [10**6])))
         """,
     "TRN403 a sample of data that is not known": """
         if __name__ == "__main__":

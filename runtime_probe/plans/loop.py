@@ -11,9 +11,9 @@ from trainlint.analysis.guards import ingredients
 from trainlint.analysis.modes import feeds
 from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import api, callee_class, identity, is_own_method, present, resolve, returned
+from trainlint.analysis.origin import api, called, callee_class, identity, is_own_method, present, resolve, returned
 from trainlint.analysis.training import autocast_dtype, receiver_of
-from trainlint.analysis.values import Attribute, Call, Items, Name, Operator, Value, spelling
+from trainlint.analysis.values import Attribute, Call, Items, Name, Operator, Value, source_of, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
 
@@ -53,6 +53,8 @@ def loop(claim: LoopDeparts) -> Plan:
     if not backward:
         assumptions.append("a backward pass comes before each call")
         settings.append(f"is_scaled={bool(step and step.is_scaled)}")
+    if store := _store_from_elsewhere(claim):
+        assumptions.append(f"`{source_of(store)}` is a list")
     if claim.aspect in _FOLLOWS_THE_LOSS:
         assumptions.append("a function that is not run keeps the size of the loss")
     return Plan(
@@ -127,6 +129,12 @@ def _kept(claim: LoopDeparts, replaced: dict[Value, str]) -> dict[str, Value]:
     return {}
 
 
+def _store_from_elsewhere(claim: LoopDeparts) -> Value | None:
+    store = receiver_of(claim.kept, "append") if isinstance(claim.kept, Call) else None
+    made = present(store) if store else []
+    return None if any(isinstance(each, Items) or called(each) == "collections.deque" for each in made) else store
+
+
 def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str | None]:
     subjects = {"scene.optimizer": step.subject if step else None}
     if claim.aspect == "modes":
@@ -134,9 +142,8 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
     elif claim.aspect == "rate":
         subjects["scene.scheduler"] = claim.effects[0].subject
 
-    elif isinstance(claim.kept, Call) and (store := receiver_of(claim.kept, "append")):
-        if not any(isinstance(each, Items) for each in present(store)):
-            subjects["scene.history"] = store  # A list that is made elsewhere.
+    elif store := _store_from_elsewhere(claim):
+        subjects["scene.history"] = store
 
     def stand_in(value: Value) -> str | None:
         if not isinstance(value, Name | Attribute) or api(value):

@@ -61,7 +61,8 @@ class Dropout(Scene):
         self.run()  # In train mode, which finds the way to the call.
         self.module.eval()
         before = len(self.seen.get("dropout", ()))
-        self.run(self.sliced(self) * 4)
+        with torch.no_grad():
+            self.run(self.sliced(self) * 4)
         results = self.seen.get("dropout", [])[before:]
         differs = any(not each.equal(results[0]) for each in results)
         return differs, f"passes in eval mode {'differ' if differs else 'are equal'}"

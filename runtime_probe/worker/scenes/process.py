@@ -60,15 +60,10 @@ class Process(Scene):
 
     def sampler(self, kind: Any) -> Callable[..., Any]:
         def build(*arguments: Any, **options: Any) -> Any:
-            stand_ins = {"data_source": range(64), "indices": range(64), "weights": [1] * 64, "num_samples": 64}
+            sizes = {"data_source": range(64), "indices": range(64), "weights": [1] * 64, "num_samples": 64}
             bound = inspect.signature(kind).bind(*arguments, **options).arguments
-            return kind(
-                **{
-                    name: given(each, stand_ins.get(name))
-                    for name, each in bound.items()
-                    if name in stand_ins or not isinstance(each, Free)
-                }
-            )
+            known = {name: each for name, each in bound.items() if not isinstance(each, Free)}
+            return kind(**known | {name: sizes[name] for name in sizes.keys() & bound.keys()})
 
         return build
 
