@@ -1,11 +1,13 @@
 """Excerpts of the user's statements. In each pair the rule fires on both sides, and only running tells them apart."""
 
 import json
+import random
 import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
+import torch
 from conftest import TRAINLINT
 
 PREAMBLE = """\
@@ -688,3 +690,35 @@ def test_no_statement_of_an_excerpt_reaches_the_disk(project):
     found = project.findings("probe", "--select", "TRN501")
     assert [each["probe"]["verdict"] for each in found] == ["confirmed"] * len(effects)
     assert not Path(mark).exists()
+
+
+def test_verdicts_agree_with_running_the_whole_loop(project):
+    """Loops that clear their gradients by hand, wholly, partly or at the wrong time."""
+    chance = random.Random(0)
+    clearings = ["p.grad.mul_({})", "p.grad.data.fill_({})", "p.grad.sub_(p.grad * (1 - {}))", "p.grad[:] = {}"]
+    tests = ["True", "turn % 2 == 0", "turn % 1 == 0", "turn < 2"]
+
+    def final_weights(source):
+        torch.manual_seed(0)
+        model, namespace = torch.nn.Linear(3, 1), {}
+        exec(source, namespace)
+        namespace["train"](model, torch.optim.SGD(model.parameters(), lr=0.1), torch.rand(6, 3))
+        return model.weight
+
+    loop = """
+def train(model, optimizer, batches):
+    for turn, batch in enumerate(batches):
+        model(batch).sum().backward()
+        optimizer.step()
+        if {}:
+            for p in model.parameters():
+                {}
+"""
+    correct, expected = final_weights(loop.format("True", "p.grad = None")), {}
+    for number in range(24):
+        clearing = chance.choice(clearings).format(chance.choice([0, 0, 0.5]))
+        source = loop.format(chance.choice(tests), clearing)
+        project.write(f"a{number}.py", "import torch\n" + source)
+        expected[f"a{number}.py"] = "dismissed" if final_weights(source).equal(correct) else "confirmed"
+    assert set(expected.values()) == {"confirmed", "dismissed"}
+    assert {each["filename"]: each["probe"]["verdict"] for each in project.findings("probe")} == expected

@@ -10,9 +10,10 @@ from itertools import chain, count
 from typing import Any
 
 from ..program import CannotSlice
-from .dataflow import Dataflow, parameters
+from .dataflow import Dataflow
 from .plan import LIBRARY, SCENE, Plan
 from .pruning import prune
+from .steps import parameters
 from .transcription import Transcription, Unit
 
 MAX_LINES = 250

@@ -4,33 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-
-from trainlint.knowledge.operations import CONTAINER_MUTATORS
 
 from .plan import LIBRARY, OBJECTS, SCENE
+from .steps import Key, Step, arguments, assignments, defaults, locals_of, parameters, root, spine, steps_of, stored_by
 from .transcription import Unit
 
-Key = tuple[str, str]
-"""A variable, by the unit that it is local to. Attributes are known by their name alone, under `.`."""
 _CONVERSIONS = ("len", "int", "float", "bool", "min", "max", "round", "abs", "ceil", "floor", "often", "free")
 _RESULTS = ("forward", "batches", "dropout", "scaled_dot_product_attention")
 """What these give is data, and no handle on the scene."""
-
-
-@dataclass(eq=False)
-class Step:
-    """A simple statement, or the head of a block."""
-
-    node: ast.stmt
-    unit: Unit
-    parent: Step | None
-    parts: list[ast.AST] = field(init=False)
-    bindings: list[tuple[Key, ast.expr]] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        heads = (child for child in ast.iter_child_nodes(self.node) if not isinstance(child, ast.stmt))
-        self.parts = [part for head in heads for part in ast.walk(head)]
 
 
 class Dataflow:
@@ -39,8 +20,8 @@ class Dataflow:
     def __init__(self, units: Sequence[Unit], follows_data: bool) -> None:
         self.follows_data = follows_data
         self.units = {unit.tree.name: unit for unit in units}
-        self.steps = [step for unit in units for step in _steps(unit.tree.body, unit, None)]
-        self.locals = {unit: _locals(unit) for unit in units}
+        self.steps = [step for unit in units for step in steps_of(unit.tree.body, unit, None)]
+        self.locals = {unit: locals_of(unit) for unit in units}
         for step in self.steps:
             step.bindings = list(self._bindings(step))
         self._staged: set[Key] = set()
@@ -66,7 +47,7 @@ class Dataflow:
                 self._known.add(key)
         for step in self.steps:
             changed = self.changed(step)
-            for stored in _stored(step.node) if changed in self._known else ():
+            for stored in stored_by(step.node) if changed in self._known else ():
                 self._staged |= {changed} if changed and self.is_staged(stored, step.unit) else set()
                 self._holders |= {changed} if changed and self.holds(stored, step.unit) else set()
         return len(self._staged) + len(self._known) + len(self._holders) > before
@@ -171,7 +152,7 @@ class Dataflow:
 
     def _bindings(self, step: Step) -> Iterator[tuple[Key, ast.expr]]:
         for node in (step.node, *step.parts):
-            for target, value in _assignments(node):
+            for target, value in assignments(node):
                 stored = (each for each in ast.walk(target) if isinstance(getattr(each, "ctx", None), ast.Store))
                 yield from ((key, value) for each in stored if (key := self.key_of(each, step.unit)) and key[1] != "_")
             if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom) and node.value:
@@ -179,77 +160,4 @@ class Dataflow:
         for unit, call in self.calls(step):
             given = dict(arguments(unit, call))
             yield from given.items()
-            yield from ((key, value) for key, value in _defaults(unit) if key not in given)
-
-
-def spine(node: ast.expr) -> Iterator[ast.expr]:
-    """`a.b[c](d)`, `a.b[c]`, `a.b` and `a`."""
-    while True:
-        yield node
-        if not isinstance(node, ast.Attribute | ast.Subscript | ast.Call | ast.Starred):
-            return
-        node = node.func if isinstance(node, ast.Call) else node.value
-
-
-def root(node: ast.expr) -> str:
-    *_, last = spine(node)
-    return last.id if isinstance(last, ast.Name) else ""
-
-
-def parameters(unit: Unit) -> list[str]:
-    given = unit.tree.args
-    return [
-        each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs, given.vararg, given.kwarg) if each
-    ]
-
-
-def arguments(unit: Unit, call: ast.Call) -> Iterator[tuple[Key, ast.expr]]:
-    """With the parameter that each is bound to, where that is plain."""
-    signature, name = unit.tree.args, unit.tree.name
-    for parameter, argument in zip([*signature.posonlyargs, *signature.args], call.args, strict=False):
-        if isinstance(argument, ast.Starred):
-            break
-        yield (name, parameter.arg), argument
-    yield from (((name, each.arg), each.value) for each in call.keywords if each.arg in parameters(unit) and each.arg)
-
-
-def _defaults(unit: Unit) -> Iterator[tuple[Key, ast.expr]]:
-    signature = unit.tree.args
-    named = reversed([*signature.posonlyargs, *signature.args, *signature.kwonlyargs])
-    for parameter, default in zip(named, reversed([*signature.defaults, *signature.kw_defaults]), strict=False):
-        yield from [((unit.tree.name, parameter.arg), default)] if default else []
-
-
-def _steps(body: list[ast.stmt], unit: Unit, parent: Step | None) -> Iterator[Step]:
-    for node in body:
-        yield (step := Step(node, unit, parent))
-        yield from _steps([*getattr(node, "body", ()), *getattr(node, "orelse", ())], unit, step)
-
-
-def _locals(unit: Unit) -> set[str]:
-    """A script's variables are every unit's."""
-    names = (each for each in ast.walk(unit.tree) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
-    return set() if unit.is_module else {*parameters(unit), *(each.id for each in names)}
-
-
-def _assignments(node: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
-    match node:
-        case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)) if len(targets) == len(values):
-            yield from zip(targets, values, strict=True)
-        case ast.Assign():
-            yield from ((target, node.value) for target in node.targets)
-        case ast.AugAssign() | ast.NamedExpr():
-            yield node.target, node.value
-        case ast.For() | ast.comprehension():
-            yield node.target, node.iter
-        case ast.withitem(optional_vars=ast.expr() as target):
-            yield target, node.context_expr
-
-
-def _stored(node: ast.stmt) -> list[ast.expr]:
-    match node:
-        case ast.Expr(value=ast.Call(func=ast.Attribute(attr=method), args=given)):
-            return given if method in CONTAINER_MUTATORS | {"add"} else []
-        case ast.Assign(value=value) | ast.AugAssign(value=value):
-            return [value]
-    return []
+            yield from ((key, value) for key, value in defaults(unit) if key not in given)

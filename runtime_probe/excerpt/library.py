@@ -21,11 +21,8 @@ PYTHON = {
     **as_they_are(BUILTINS, "builtins."),
     **as_they_are(words("ceil floor sqrt log log2 exp cos pi inf"), "math."),
     **as_they_are(words("chain count cycle islice repeat"), "itertools."),
-    **as_they_are(
-        words(
-            "collections.deque functools.partial torch.no_grad torch.is_grad_enabled torch.float16 torch.half torch.bfloat16 torch.float32"
-        )
-    ),
+    **as_they_are(words("no_grad is_grad_enabled float16 half bfloat16 float32"), "torch."),
+    **as_they_are(words("collections.deque functools.partial")),
     "torch.inference_mode": f"{LIBRARY}.torch.no_grad",
     "torch.set_grad_enabled": "scene.set_grad_enabled",
     "builtins.range": f"{LIBRARY}.counted",

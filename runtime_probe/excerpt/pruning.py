@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator
 
-from .dataflow import Dataflow, Key, Step, arguments, root
+from .dataflow import Dataflow
 from .plan import ACTIONS, LIBRARY, SCENE
+from .steps import Key, Step, arguments, root
 from .transcription import Unit
 
 _EXITS = (ast.Return, ast.Break, ast.Continue)

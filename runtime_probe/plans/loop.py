@@ -21,7 +21,13 @@ from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan
 from ..program import CannotSlice
 
-_CLIPS = {f"torch.nn.utils.{name}": f"scene.{name}" for name in ("clip_grad_norm_", "clip_grad_value_")}
+_LIBRARY = as_they_are({"torch.tensor"}) | {
+    f"torch.nn.utils.{module}{name}": f"scene.{name}"
+    for module in ("", "clip_grad.")
+    for name in ("clip_grad_norm_", "clip_grad_value_")
+}
+_NOUNS = {"backward": "backward pass", "step": "step", "zero": "zero_grad", "clip": "clip", "schedule": "schedule"}
+_MODEL_METHODS = ("parameters", "named_parameters", "zero_grad")
 _FOLLOWS_THE_LOSS = ("average", "underflow", "graph")
 """For the other aspects, it does not matter how the loss is computed."""
 
@@ -38,13 +44,24 @@ def loop(claim: LoopDeparts) -> Plan:
     step = own.get("step") or next(iter(timeline.of("step")), None)
     if claim.aspect == "gradients" and "step" not in watched and step:
         watched["step"] = step.value
-    built = (
-        (callee_class(each) for each in ingredients(step.subject) if isinstance(each, Call))
-        if step and step.subject
-        else ()
-    )
-    if claim.aspect != "modes" and any(cls and cls.member("step") for cls in built):
+    if claim.aspect != "modes" and step and step.subject and _is_the_projects_own(step.subject):
         raise CannotSlice("the optimizer is wrapped in a class of the project's, for which SGD cannot stand in")
+    scene, assumptions = _scene(claim, backward, step)
+    return Plan(
+        scene,
+        watched,
+        replaced,
+        _objects(claim, step or own.get("zero")),
+        _LIBRARY,
+        also=[each for each in replaced if list(each.call_chain())[-1].scope is timeline.scope],
+        words=EFFECT_WORDS,
+        follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
+        assumptions=assumptions,
+    )
+
+
+def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> tuple[str, list[str]]:
+    """With what it assumes."""
     assumptions = ["a tiny model and SGD stand in for the real ones"]
     settings = [repr("unstepped" if claim.aspect == "gradients" and not step else claim.aspect)]
     if not any(effect.loops for effect in claim.effects):
@@ -57,22 +74,12 @@ def loop(claim: LoopDeparts) -> Plan:
         assumptions.append(f"`{source_of(store)}` is a list")
     if claim.aspect in _FOLLOWS_THE_LOSS:
         assumptions.append("a function that is not run keeps the size of the loss")
-    return Plan(
-        f"Loop({', '.join(settings)})",
-        watched,
-        replaced,
-        _objects(claim, step or own.get("zero")),
-        _CLIPS
-        | as_they_are({"torch.tensor"})
-        | {name.replace("utils.", "utils.clip_grad."): code for name, code in _CLIPS.items()},
-        also=[each for each in replaced if list(each.call_chain())[-1].scope is timeline.scope],
-        words=EFFECT_WORDS,
-        follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
-        assumptions=assumptions,
-    )
+    return f"Loop({', '.join(settings)})", assumptions
 
 
-_NOUNS = {"backward": "backward pass", "step": "step", "zero": "zero_grad", "clip": "clip", "schedule": "schedule"}
+def _is_the_projects_own(optimizer: Value) -> bool:
+    classes = (callee_class(each) for each in ingredients(optimizer) if isinstance(each, Call))
+    return any(cls and cls.member("step") for cls in classes)
 
 
 def _modes(claim: LoopDeparts, backward: Effect | None) -> tuple[dict[str, Value], dict[Value, str]]:
@@ -160,6 +167,3 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
         return f"scene.model.{value.name}" if is_of_a_model and value.name in _MODEL_METHODS and not is_own else None
 
     return stand_in
-
-
-_MODEL_METHODS = ("parameters", "named_parameters", "zero_grad")
