@@ -16,7 +16,9 @@ from .tiles import written
 MATERIAL = 0.5
 """An error of this share of max(1, |reference|) is no longer rounding."""
 MATERIAL_ON_ORDINARY_INPUTS = 0.1
+ROUNDING = 0.01
 REASONS = {"finite": "it is not finite for finite operands", "float64": "it fails where float64 does not"}
+UNDEFINED = "the operand can reach a value where the correct form is not finite either"
 _GRADIENT = "torch.autograd.grad(out['result'].sum(), {})[0]"
 
 Inputs = dict[str, Any]
@@ -41,6 +43,8 @@ class Outcome(NamedTuple):
     """Where a failure would be the flagged operation's own."""
     cuts: dict[str, Any]
     """Of a shaped slice, the values at which its flat twin was cut."""
+    is_undefined: bool = False
+    """Whether the correct form is not finite either, for some finite operand."""
 
     @property
     def failing(self) -> torch.Tensor:
@@ -56,8 +60,11 @@ class Judge:
     is_shaped: bool = False
     """A flat slice takes a candidate in each row of its inputs, and a shaped one takes one candidate in all."""
 
+    def outputs(self, inputs: Inputs) -> dict[str, Any]:
+        return self._run(self.sliced, inputs, self.precision)
+
     def compare(self, inputs: Inputs) -> Outcome:
-        outputs = self._run(self.sliced, inputs, self.precision)
+        outputs = self.outputs(inputs)
         result, operand = outputs["result"], outputs["operands"][-1]
         candidates = len(self._rows(result))
         finite = [self._rows(each).isfinite().all(-1).expand(candidates) for each in outputs["operands"]]
@@ -68,11 +75,18 @@ class Judge:
             return Outcome(inputs, self._rows(operand), found, usable, cuts)
         x = operand.detach().double().requires_grad_()
         reference = self._stable_form(x, outputs)
+        if self.request["elementwise"] and (is_lost := x.isfinite() & ~reference.isfinite()).any():
+            # A log-probability can round to 0, where the stable form is infinite too although the true result is not.
+            exact = self._in_float64(inputs)[0]["operands"][-1]
+            x = exact.where(is_lost & ((exact - x).abs() < ROUNDING), x).detach().requires_grad_()
+            reference = self._stable_form(x, outputs)
         found = [self._departure("value", result, reference, "out['result']")]
         if differentiates:
             gradients = _gradient(result, operand), _gradient(reference, x)
             found.append(self._departure("gradient", *gradients, _GRADIENT.format("out['operands'][-1]")))
-        return Outcome(inputs, self._rows(operand), found, usable & self._rows(reference).isfinite().all(-1), cuts)
+        has_reference = self._rows(reference).isfinite().all(-1)
+        is_undefined = bool((usable & ~has_reference).any())
+        return Outcome(inputs, self._rows(operand), found, usable & has_reference, cuts, is_undefined)
 
     def _rows(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.reshape(1, -1) if self.is_shaped else tensor[:, None] if tensor.dim() == 1 else tensor
@@ -80,6 +94,12 @@ class Judge:
     def _run(self, sliced: Slice, inputs: Inputs, precision: str) -> dict[str, Any]:
         with self.machine.running(precision):
             return sliced.function(SHAPE=_shape(inputs))(**inputs)
+
+    def _in_float64(self, inputs: Inputs) -> tuple[dict[str, Any], Inputs]:
+        """The outputs, and the inputs that they were computed from."""
+        exact = {name: _widened(each) for name, each in inputs.items()}
+        with torch.device(self.machine.device):
+            return self.sliced.in_float64().function(SHAPE=_shape(inputs))(**exact), exact
 
     def _stable_form(self, x: torch.Tensor, outputs: dict[str, Any]) -> torch.Tensor:
         def apply(x: torch.Tensor) -> torch.Tensor:
@@ -111,12 +131,12 @@ class Judge:
 
     def _non_finite(self, inputs: Inputs, outputs: dict[str, Any], differentiates: bool) -> list[Comparison]:
         """Half precision cancels in many places, so only a total loss is put down to this one."""
-        result, want, exact_inputs = self._rows(outputs["result"]), None, {}
+        result, want = self._rows(outputs["result"]), None
+        exact_inputs: Inputs = {}
         wrong = ~result.isfinite()
         if self.request["reference"] == "float64":
-            exact_inputs = {name: _widened(each) for name, each in inputs.items()}
-            with torch.device(self.machine.device):
-                want = self._rows(self.sliced.in_float64().function(SHAPE=_shape(inputs))(**exact_inputs)["result"])
+            exact_outputs, exact_inputs = self._in_float64(inputs)
+            want = self._rows(exact_outputs["result"])
             is_silently_zero = (result == 0).all(-1, keepdim=True) & (want.abs() > MATERIAL)
             wrong = (wrong | is_silently_zero) & want.isfinite()
         found = [Comparison("value", result, want, wrong, "out['result']")]
@@ -166,7 +186,7 @@ class Judge:
             return None
         result = self._rows(self._run(fixed, inputs, self.precision)["result"])
         # A gradient that is lost before the operand is not the fix's to save.
-        operand = self._run(self.sliced, failing, self.precision)["operands"][-1]
+        operand = self.outputs(failing)["operands"][-1]
         leaves = [inputs[name] for name in _leaves(inputs) if result.requires_grad and operand.requires_grad]
         leaves = [leaf for leaf in leaves if _gradient(operand, leaf).isfinite().all()]
         holds = bool(result.isfinite().all()) and all(_gradient(result, leaf).isfinite().all() for leaf in leaves)

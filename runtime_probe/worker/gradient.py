@@ -49,7 +49,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         *repro.call(written(inputs), precision, machine.device, shape),
         f"assert {check}, {reason!r}",
     ]
-    return Trial("confirmed", None, reason, repro=repro.script(sliced, ending))
+    return sliced.vetted(Trial("confirmed", None, reason, repro=repro.script(sliced, ending)))
 
 
 def _inputs(sliced: Slice, has_rows: bool, precision: str, device: str) -> tuple[dict[str, Any], tuple[int, ...]]:

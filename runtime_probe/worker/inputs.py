@@ -13,7 +13,7 @@ from .slices import Slice, as_role, dtype_of, within_range
 BYSTANDERS = (0.0, 1.0, -1.0, 100.0, -100.0)
 ROW_LENGTH = 8
 LONG_ROW = 4096
-_TENSOR_ROLES = ("values", "mask", "condition", "classes", "probabilities", "additive")
+TENSOR_ROLES = ("values", "mask", "condition", "classes", "probabilities", "additive")
 
 
 @cache
@@ -37,7 +37,7 @@ def _rows() -> torch.Tensor:
 
 def sweeps(sliced: Slice, precision: str, device: str, ordinary: bool) -> Iterator[dict[str, Any]]:
     """Each input in turn takes every value while the others stand still; then all are equal; then all vary."""
-    tensors = sliced.with_role(*_TENSOR_ROLES)
+    tensors = sliced.with_role(*TENSOR_ROLES)
     grid = _rows() if sliced.facts["rowwise"] else _every_half()
     inputs = partial(_inputs, sliced, precision, device)
     if ordinary:
@@ -58,19 +58,20 @@ def long_rows(sliced: Slice, precision: str, device: str) -> Iterator[dict[str, 
     """Constant rows of a real layer's length. A sum of eight bounded terms says nothing about thousands."""
     sizes = 2 ** torch.arange(-24.0, 17, 2)
     grid = torch.cat([sizes, -sizes])[:, None].expand(-1, LONG_ROW)
-    yield _inputs(sliced, precision, device, [grid for _ in sliced.with_role(*_TENSOR_ROLES)])
+    yield _inputs(sliced, precision, device, [grid for _ in sliced.with_role(*TENSOR_ROLES)])
 
 
 def _inputs(sliced: Slice, precision: str, device: str, columns: list[torch.Tensor]) -> dict[str, Any]:
     found: dict[str, Any] = {each["name"]: dtype_of(each, precision) for each in sliced.with_role("dtype")}
-    tensors = zip(sliced.with_role(*_TENSOR_ROLES), columns, strict=True)
+    tensors = zip(sliced.with_role(*TENSOR_ROLES), columns, strict=True)
     return found | {each["name"]: _as_input(column, each, precision, device) for each, column in tensors}
 
 
 def _as_input(column: torch.Tensor, described: dict[str, Any], precision: str, device: str) -> torch.Tensor:
     role = described["role"]
     if role == "classes":
-        return column.argmin(-1).to(device)
+        # Both the likeliest and the least likely class, for rows of nearly the same magnitude.
+        return column.argmin(-1).where(torch.arange(len(column)) % 2 == 0, column.argmax(-1)).to(device)
     values = column.softmax(-1) if role == "probabilities" else column if role == "values" else column > 0
     tensor = within_range(as_role(values, described, precision), described, precision).to(device)
     return tensor.requires_grad_(tensor.is_floating_point() and role in ("values", "probabilities"))

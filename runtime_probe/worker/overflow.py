@@ -28,6 +28,7 @@ _PATTERNS = {
     "additive": ("", "all 0", "all at its minimum"),
 }
 _ADDITIVE = 2
+_NOT_THE_CAUSE = "the result is not finite with a small constant either"
 Picks = dict[str, int]
 """For each input, which of the patterns of its role."""
 
@@ -35,7 +36,7 @@ Picks = dict[str, int]
 def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
     if sliced.shaped:
         with suppress(Exception):
-            if (trial := _shaped(sliced.shaped, precision, machine)).verdict != "inconclusive":
+            if (trial := _shaped(sliced.shaped, precision, machine)).reason != _NOT_THE_CAUSE:
                 return trial
     trial = _search(sliced, partial(_one_shape, sliced), precision, machine, MAX_INPUTS)
     return trial._replace(assumptions=sliced.assumptions + [NO_FIT] * bool(sliced.shaped))
@@ -53,7 +54,7 @@ def _shaped(sliced: Slice, precision: str, machine: Machine) -> Trial:
     trial = at(SMALL, MAX_INPUTS)
     for size in LARGER_SIZES if trial.verdict == "dismissed" else ():
         with suppress(NoFit):
-            if (larger := at(size, MAX_LARGER_INPUTS)).verdict == "confirmed":
+            if (larger := at(size, MAX_LARGER_INPUTS)).verdict != "dismissed" and larger.reason != _NOT_THE_CAUSE:
                 return larger
             return trial._replace(assumptions=[*(trial.assumptions or ()), f"longer axes behave like those of {size}"])
     return trial
@@ -78,11 +79,11 @@ def _search(sliced: Slice, fit: Callable[[str], Layout], precision: str, machine
             reason = "the constant raises" if "Error" in failure else f"the constant gives {failure.split()[-1]}"
             benign = _inputs(sliced, fit("fp32"), dict.fromkeys(picks, 0), "fp32", machine.device)
             holds = _fix_holds(sliced, inputs, benign, precision, machine)
-            return Trial(
-                "confirmed", f"{_unusual(sliced, picks)}: {failure}", reason, holds, repro.script(sliced, ending)
-            )
+            witness = f"{_unusual(sliced, picks)}: {failure}"
+            trial = Trial("confirmed", witness, reason, holds, repro.script(sliced, ending))
+            return trial if "Error" in failure else sliced.vetted(trial)  # It raises whatever the mask holds.
     if not compared:
-        return Trial("inconclusive", None, "the result is not finite with a small constant either")
+        return Trial("inconclusive", None, _NOT_THE_CAUSE)
     return Trial("dismissed", None, "the result is finite, however much is masked")
 
 

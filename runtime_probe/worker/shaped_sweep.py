@@ -7,15 +7,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice, product
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 import torch
 
-from .comparison import Inputs, Judge, Outcome
+from .comparison import UNDEFINED, Inputs, Judge, Outcome
 from .shapes import Layout, described, shapes_of
 from .slices import Trial, as_role
-from .tiles import along, tiled_inputs
+from .steering import steered
+from .tiles import along, repeated, tiled_inputs
 
 LADDERS = ((1, 2, 4, 8, 16, 64, 256, 1024, 8192, 65504), (1, 2**-2, 2**-5, 2**-9, 2**-14, 2**-20, 0))
 """Magnitudes, each leading away from 1."""
@@ -25,8 +26,11 @@ BISECTIONS = 8
 MAX_MASK_CHOICES = 81
 MARGIN = 0.02
 """By which a reach is widened, for what rounding adds on inputs that were not tried."""
+SAFETY = 2
+"""By which a reach is stretched before it may dismiss: a search sees only a part of it."""
 GROWTH = 1.5
-_MASKS = ((1.0, 1, 1, 1), (0.0, 0, 0, 0), (1.0, 1, 0, 0))
+_MASKS = ((1.0, 1, 1, 1), (0.0, 0, 0, 0), None, (1.0, 1, 0, 0))
+"""Along the last axis, or noise along every axis."""
 _CYCLES = {"signs": (1.0, -1), "spike": (0.0, 1, 0, 0)}
 _ONES, _SAME_NOISE, _OWN_NOISE = ("ones", 0), ("noise", 0), ("noise", 1)
 
@@ -43,6 +47,7 @@ class Recipe(NamedTuple):
     masks: tuple[int, ...]
     only: int | None = None
     """The one input that gets the pattern, where the others are uniform."""
+    one_index: bool = False
 
 
 Candidate = tuple[Recipe, float]
@@ -62,6 +67,11 @@ class Reach:
     def widened(self) -> tuple[float, float]:
         return self.low - MARGIN * abs(self.low), self.high + MARGIN * abs(self.high)
 
+    def stretched(self) -> tuple[float, float]:
+        if self.low == self.high:  # No input moves it, as none does a size.
+            return self.low, self.high
+        return min(SAFETY * self.low, 0), max(SAFETY * self.high, 0)
+
 
 class ShapedSweep:
     def __init__(self, judge: Judge) -> None:
@@ -75,6 +85,8 @@ class ShapedSweep:
         """At the small sizes, what was seen of each free input of the flat slice."""
         self._benign: Layout = {}
         """The small shapes, with the dtypes of fp32."""
+        self._steered: list[dict[str, torch.Tensor]] = []
+        self._is_undefined = False
         self.has_only_masks = not self._values and len(_MASKS) ** len(self._masks) <= MAX_MASK_CHOICES
 
     def run(self) -> Trial:
@@ -84,9 +96,11 @@ class ShapedSweep:
         with judge.machine.running(judge.precision):
             layout = shapes.fit(judge.precision)
         plan = list(self._plan(max((len(form.shape) for form in layout.values()), default=0)))
-        for recipe, ladder in plan:
+        for recipe, ladder in chain(plan, self._steered_plan(layout)):
             if found := self._climb(recipe, ladder, layout):
                 return self._confirmation(found, layout)
+        if self._is_undefined:
+            return Trial("inconclusive", None, UNDEFINED)
         if not self._extremes:
             return Trial("inconclusive", None, "no input gave the operand a finite value")
         with judge.machine.running(judge.precision):
@@ -143,6 +157,16 @@ class ShapedSweep:
                 brief += [Recipe((kind, axis), each, masks[0], only) for each in (all_up, against)]
         yield from product(brief, [SHORT_LADDER])
 
+    def _steered_plan(self, layout: Layout) -> Iterator[tuple[Recipe, tuple[float, ...]]]:
+        """No fixed pattern knows which element the code will pick, but its gradient does."""
+        judge, all_up = self._judge, (_UP,) * len(self._values)
+        mask_choices = dict.fromkeys((each,) * len(self._masks) for each in (0, len(_MASKS) - 1))
+        for masks, one_index in product(mask_choices, {False, bool(judge.sliced.with_role("index", "classes"))}):
+            start = Recipe(_OWN_NOISE, all_up, masks, one_index=one_index)
+            for signs in steered(judge, self._inputs(start, 1, layout, judge.precision), self._values):
+                self._steered.append(signs)
+                yield start._replace(pattern=("steered", len(self._steered) - 1)), LADDERS[0]
+
     def _climb(self, recipe: Recipe, ladder: tuple[float, ...], layout: Layout) -> Outcome | None:
         """The first failure on the ladder, narrowed down towards the rung before it."""
         for rung, magnitude in enumerate(ladder):
@@ -173,8 +197,10 @@ class ShapedSweep:
         if not outcome.operand.numel():  # A mask has selected nothing.
             return None
         self.operand.include(outcome.operand)
+        self._is_undefined |= outcome.is_undefined
         for name, value in () if self._is_grown(layout) else outcome.cuts.items():
-            self.cuts[name].include(torch.as_tensor(value))
+            for part in value if isinstance(value, tuple) else [value]:
+                self.cuts[name].include(torch.as_tensor(part))
         if outcome.usable.any():
             operand = outcome.operand.detach()
             ends = {"highest": operand.max(), "lowest": -operand.min(), "smallest": -operand.abs().min()}
@@ -189,15 +215,21 @@ class ShapedSweep:
     def _inputs(self, recipe: Recipe, magnitude: float, layout: Layout, precision: str) -> Inputs:
         def tile(each: dict[str, Any], shape: tuple[int, ...]) -> torch.Tensor:
             if each["name"] in self._masks:
-                flags = along(-1, shape, _MASKS[recipe.masks[self._masks.index(each["name"])]])
+                position = self._masks.index(each["name"])
+                cycle = _MASKS[recipe.masks[position]]
+                flags = along(-1, shape, cycle) if cycle else _pattern(*_OWN_NOISE, position, shape).gt(0).float()
                 return as_role(flags, each, precision)
             position = self._values.index(each["name"])
             factor, constant = recipe.scales[position]
-            pattern = recipe.pattern if recipe.only in (None, position) else _ONES
-            return _pattern(*pattern, position, shape) * (factor * magnitude + constant)
+            kind, setting = recipe.pattern if recipe.only in (None, position) else _ONES
+            if kind == "steered":
+                return repeated(self._steered[setting][each["name"]], shape) * magnitude
+            return _pattern(kind, setting, position, shape) * (factor * magnitude + constant)
 
         device = self._judge.machine.device
-        inputs = tiled_inputs(self._judge.sliced, layout, tile, precision, device, repeats=self._is_grown(layout))
+        inputs = tiled_inputs(
+            self._judge.sliced, layout, tile, precision, device, self._is_grown(layout), recipe.one_index
+        )
         for name in self._values:
             inputs[name].requires_grad_(inputs[name].is_floating_point())
         return inputs

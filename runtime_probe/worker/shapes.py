@@ -194,8 +194,8 @@ def described(sliced: Slice, layout: Layout, precision: str) -> list[str]:
 def _first_guess(described: dict[str, Any], precision: str, size: int) -> Form:
     if described["role"] == "size":
         return Form((size if described["is_extent"] else SMALL_OFFSET,), None)
-    if described["role"] == "index":
-        return Form(() if described["is_scalar"] else (size,), torch.int64)
+    if described["role"] in ("index", "classes"):
+        return Form(() if described.get("is_scalar") else (size,), torch.int64)
     return Form(() if described.get("is_scalar") else (size, size), dtype_of(described, precision))
 
 

@@ -35,6 +35,7 @@ class Slice:
         self._derived: dict[object, Slice] = {}
         self.assumptions: list[str] = sliced.get("assumptions", [])
         """Those that it was cut with."""
+        self.doubts: dict[str, str] = sliced.get("doubts", {})
 
     @staticmethod
     def namespace(**helpers: Any) -> dict[str, Any]:
@@ -68,8 +69,19 @@ class Slice:
 
     def with_bounds(self, bounds: dict[str, tuple[float, float]]) -> Slice:
         """The same code, with some of its free inputs kept within ranges."""
-        inputs = [each | dict(zip(("low", "high"), bounds.get(each["name"], ()), strict=False)) for each in self.inputs]
-        return Slice(self.facts | {"inputs": inputs})
+
+        def bounded(each: dict[str, Any]) -> dict[str, Any]:
+            low, high = bounds[each["name"]]
+            return each | {"low": max(low, each.get("low", low)), "high": min(high, each.get("high", high))}
+
+        return Slice(
+            self.facts | {"inputs": [bounded(each) if each["name"] in bounds else each for each in self.inputs]}
+        )
+
+    def vetted(self, trial: Trial) -> Trial:
+        """Inconclusive, where the slice was cut in a way that cannot bear the verdict out."""
+        reason = self.doubts.get(trial.verdict)
+        return Trial("inconclusive", None, reason, assumptions=trial.assumptions) if reason else trial
 
     def for_fixed(self, inputs: dict[str, Any], precision: str) -> dict[str, Any] | None:
         """The same inputs under the names that the fixed slice gives them, if it needs no others."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -14,15 +15,27 @@ from .slices import Slice, dtype_of, within_range
 LARGEST_TILE = 8192
 ODD_PERIOD = 11
 """It divides few real sizes, so the halves of an axis still differ."""
+_INDICES = ((0.0, 1, 1, 0), (1.0, 0, 1, 0))
+"""Two indices agree in some places and differ in others."""
 Tile = Callable[[dict[str, Any], tuple[int, ...]], torch.Tensor]
 """For an input and the shape of its tile, the values, or something that broadcasts to them."""
 
 
 def tiled_inputs(
-    sliced: Slice, layout: Layout, tile: Tile, precision: str, device: str, repeats: bool = True
+    sliced: Slice,
+    layout: Layout,
+    tile: Tile,
+    precision: str,
+    device: str,
+    repeats: bool = True,
+    one_index: bool = False,
 ) -> dict[str, Any]:
-    """Without `repeats`, a tile is the whole of any input that is not huge, so that its parts can differ."""
+    """Without `repeats`, a tile is the whole of any input that is not huge, so that its parts can differ.
+
+    With `one_index`, every index picks the same element, so that an average of the picks reaches the extremes too.
+    """
     found: dict[str, Any] = {}
+    indices = cycle([(0.0,)] if one_index else _INDICES)
     for each in sliced.inputs:
         if each["role"] == "dtype":
             found[each["name"]] = dtype_of(each, precision)
@@ -32,12 +45,12 @@ def tiled_inputs(
         small = tuple(min(length, period) for length in shape)
         if dtype is None:
             found[each["name"]] = shape[0]
-        elif each["role"] in ("index", "shape"):
-            values = along(-1, small, [0.0, 1, 1, 0]) if each["role"] == "index" else torch.zeros(())
-            found[each["name"]] = _repeated(values.expand(small).to(device, dtype), shape)
+        elif each["role"] in ("index", "classes", "shape"):
+            values = torch.zeros(()) if each["role"] == "shape" else along(-1, small, next(indices))
+            found[each["name"]] = repeated(values.expand(small).to(device, dtype), shape)
         else:
             values = within_range(tile(each, small), each, precision, dtype)
-            found[each["name"]] = _repeated(values.expand(small).to(device), shape)
+            found[each["name"]] = repeated(values.expand(small).to(device), shape)
     return found
 
 
@@ -45,10 +58,10 @@ def along(axis: int, shape: Sequence[int], values: Sequence[float]) -> torch.Ten
     """The values over and over along an axis, counted from the end. Without that axis, the first of them."""
     if len(shape) < -axis:
         return torch.tensor(values[0])
-    return _repeated(torch.tensor(values), [shape[axis]]).view(-1, *[1] * (-axis - 1))
+    return repeated(torch.tensor(values), [shape[axis]]).view(-1, *[1] * (-axis - 1))
 
 
-def _repeated(tile: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
+def repeated(tile: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
     if tuple(tile.shape) == tuple(shape):
         return tile.clone(memory_format=torch.contiguous_format)
     return tile.repeat(_repeats(tile.shape, shape))[tuple(map(slice, shape))].contiguous()
@@ -67,7 +80,7 @@ def _written(tensor: torch.Tensor) -> torch.Tensor | str:
     tile, shape = tensor.detach(), tuple(tensor.shape)
     for axis, length in enumerate(shape):
         parts = (tile.narrow(axis, 0, period) for period in (1, 2, SMALL, ODD_PERIOD) if period < length)
-        tile = next((part for part in parts if _repeated(part, shape).equal(tensor)), tile)
+        tile = next((part for part in parts if repeated(part, shape).equal(tensor)), tile)
     if tile.numel() == tensor.numel():
         return tensor
     if tile.numel() == 1:
