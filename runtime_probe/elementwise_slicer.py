@@ -42,8 +42,10 @@ from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
+from . import patterns
+from .dependence import is_computed_from, is_ranked, sources
 from .epsilons import settled_epsilon
-from .patterns import UNIFORM
+from .patterns import LOGICAL, UNIFORM
 from .program import CannotSlice, Program, literal
 from .spelling import IRRELEVANT, write
 
@@ -96,7 +98,15 @@ class ElementwiseSlicer:
         """At a branch that offers one of these, no other option is tried."""
         self.reduces = False
         """Whether reductions are run, along the last axis. Otherwise their results are free."""
+        self.operand: Hashable = None
+        """The identity of the flagged operand."""
+        self.operand_sources: set[Hashable] = set()
+        """What the flagged operands are computed from. A test of one of these may be a guard, so it is run."""
+        self.has_square_inputs = True
+        """Otherwise each row is a candidate of its own, and a triangle of them means nothing."""
         self.is_rowwise = False
+        self.doubts: dict[str, str] = {}
+        """For a verdict that this slice cannot bear out, the reason."""
         self.forks: list[int] = []
         self.picks: dict[Choice, Value] = {}
         """The option that was taken at each branch."""
@@ -109,6 +119,23 @@ class ElementwiseSlicer:
         self._latest: dict[object, str] = {}
         self._view: tuple[object, ...] = ()
         """The reshapes and selections through which the current value is seen."""
+        self._lining: tuple[Value, ...] = ()
+        """The reshapes since the last reduction that were taken to move nothing."""
+        self._first_lining: dict[object, tuple[Value, ...]] = {}
+        self._holding_values: set[Hashable] = set()
+        self._not_run: list[Value] = []
+
+    def finish(self, outputs: Mapping[str, str]) -> dict[str, Any]:
+        for value in self._not_run:
+            if any(identity(each) in self._holding_values for each in sources(value)[1:]):
+                self._doubt_freedom(value)
+        return self.program.finish(**outputs) | {"doubts": self.doubts}
+
+    def _doubt_freedom(self, value: Value) -> None:
+        reason = (
+            f"it fails if `{source_of(value)}` is free, but that is computed from other values that may rule this out"
+        )
+        self.doubts.setdefault("confirmed", reason)
 
     def variable(self, value: Value) -> str | None:
         """The variable that holds the value, if the slice computes it."""
@@ -122,8 +149,15 @@ class ElementwiseSlicer:
             if source in self._open or len(self._open) > MAX_DEPTH or tensors > MAX_INPUTS:
                 return self._free(value, role)
             self._open.append(source)
+            lining, self._lining = self._lining, () if is_reduction(source) else self._lining
             self._variables[key] = self._compute(value, source, role)
+            self._lining = lining
             self._open.pop()
+        if number(value) is None and not _is_scalar(value):
+            if role == "values":
+                self._holding_values.add(key[0])
+            if self._first_lining.setdefault(key, self._lining) != self._lining:
+                self.doubts["dismissed"] = f"`{source_of(value)}` meets another view of itself, in too many ways to try"
         self._latest[key[0]] = self._variables[key]
         return self._variables[key]
 
@@ -131,12 +165,31 @@ class ElementwiseSlicer:
         """`x[:n]` and `x[n:]` hold different elements, so each gets free inputs of its own."""
         self.program.assume("every tensor has one shape, so reshapes and indexing are left out")
         picked = operation(view, "getitem")
-        outer = self._view
-        if not self._lines_up(view, whole):
-            self._view = (*outer, identity(picked["index"] if picked else view))
+        outer = self._view, self._lining
+        if self._lines_up(view, whole):
+            self._lining = (*self._lining, view)
+        else:
+            self._view = (*self._view, identity(picked["index"] if picked else view))
         code = self.tensor(whole, role)
-        self._view = outer
+        if found := operation(view):
+            code = self._selected(found, code)
+        self._view, self._lining = outer
         return code
+
+    def _selected(self, view: Operation, code: str) -> str:
+        """What a test of the values leaves out becomes NaN, and no failure counts on such an operand."""
+        mask = patterns.selector(view)
+        if mask and self._is_guard(mask) and not is_computed_from(view.input, {self.operand}):
+            return self.program.let("selected", f"{code}.where({self._condition(mask)}, torch.nan)")
+        self._leave_out(view)
+        return code
+
+    def _leave_out(self, view: Operation) -> None:
+        if (index := view.get("index") or view.get("mask")) and self._is_guard(index):
+            self._doubt_freedom(index)
+
+    def _is_guard(self, selector: Value) -> bool:
+        return is_computed_from(selector, self.operand_sources)
 
     def _lines_up(self, view: Value, whole: Value) -> bool:
         """Around a reduction, a reshape or an index only lines the result up with what it came from."""
@@ -169,7 +222,10 @@ class ElementwiseSlicer:
             return special
         if found and self._can_run(found):
             return self.step(found, {}, role)
-        return self._other(value, source, found) or self._free(value, role)
+        if other := self._other(value, source, found):
+            return other
+        self._not_run.append(value)
+        return self._free(value, role)
 
     def _special(self, found: Operation, role: str) -> str | None:
         """For a subclass that runs more than elementwise operations."""
@@ -199,7 +255,7 @@ class ElementwiseSlicer:
         hint = given_name(found.value) or found.name
         is_move = found.name in ("to", "type") and dtype_operand(found) is None
         if found.name in _LEFT_OUT or is_move or found.name in ("buffer", "parameter"):
-            if not given and found.name in known.LAYOUT:
+            if not given and found.name in known.LAYOUT | {"dropout"}:
                 return self._seen_through(found.value, found.input, role)
             code = next(iter(given.values()), None) or self.tensor(found.input, role)
             if found.name not in ("buffer", "parameter"):
@@ -233,7 +289,11 @@ class ElementwiseSlicer:
             return {"dim": "-1", "size": "SHAPE", "diagonal": literal(number(operand) or 0)}[name]
         if name == "condition" and self.reduces and operation(operand, *known.COMPARISONS):
             return self.tensor(operand)
-        if name in _CONDITIONS:
+        if name == "index" and (parts := patterns.listed(operand))[1:] and any(map(patterns.holds_positions, parts)):
+            self.doubts["confirmed"] = (
+                f"it fails if the index of `{source_of(found.input)}` covers enough, which is not known"
+            )
+        if name in _CONDITIONS or (found.name in LOGICAL and self._is_guard(found.value)):
             return self._condition(operand)
         if name in _SETTINGS or names.EPSILON.search(spelling(operand)):
             return self._setting(operand)
@@ -263,17 +323,26 @@ class ElementwiseSlicer:
         return self.reduces
 
     def _condition(self, operand: Value) -> str:
-        """A causal mask is computed, as it never hides a whole row. Any other is free."""
+        """A causal mask is computed, as it never hides a whole row, and so is a guard. Any other is free."""
+        if (test := operation(operand, *known.COMPARISONS, *LOGICAL)) and self._is_guard(operand):
+            return self.step(test, {})
         last = operation_at(
             list(chain(operand, known.SAME_ELEMENTS | known.words("buffer invert logical_not eq ne gt")))[-1]
         )
-        if last and not self.reduces and last.name in ("tril", "triu") and number(last.input) == 1:
+        if last and self.has_square_inputs and last.name in ("tril", "triu") and number(last.input) == 1:
             return f"{self.tensor(operand, 'mask')}.bool()"
-        key = "condition", identity(operand)
+        key = "condition", identity(operand), self._view
         if key not in self._variables:
             self._variables[key] = self.program.input("mask", "condition", source_of(operand))
-            self.program.assume(f"`{source_of(operand)}` can be any pattern")
+            self._assume_any_pattern(operand)
         return self._variables[key]
+
+    def _assume_any_pattern(self, mask: Value) -> None:
+        self.program.assume(f"`{source_of(mask)}` can be any pattern")
+        # Without an operand to guard, the claim is about fully masked rows, and the top k leave none.
+        is_bound = self._is_guard(mask) if self.operand_sources else is_ranked(mask)
+        if is_bound and not operation(mask, "tril", "triu"):
+            self._doubt_freedom(mask)
 
     def _dtype(self, found: Operation, operand: Value) -> str:
         if name := named_dtype(operand):

@@ -11,14 +11,15 @@ from trainlint.analysis.algebra import plain
 from trainlint.analysis.constants import UNKNOWN, constant, number
 from trainlint.analysis.losses import LOSSES
 from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, operation, operation_at
+from trainlint.analysis.operations import Operation, chain, operation, operation_at
 from trainlint.analysis.origin import called, identity, origin
 from trainlint.analysis.values import Items, Value, given_name, source_of, spelling
 from trainlint.knowledge import names
 from trainlint.knowledge import operations as known
 
+from .dependence import sources
 from .numeric_slicer import NumericSlicer
-from .patterns import LOGICAL, flag_operands
+from .patterns import LOGICAL, flag_operands, selector
 from .program import literal
 from .spelling import write
 
@@ -29,13 +30,20 @@ _LABELS = (0, 1, IGNORED)
 
 
 class GradientSlicer(NumericSlicer):
-    def source(self, prediction: Value) -> str:
-        """Makes an input of the prediction, from before a mask is put on it."""
+    def source(self, prediction: Value, mask: Value) -> str:
+        """Makes an input of the prediction, from before a mask is put on it or selects its rows."""
+        for view in _views(prediction):
+            if selector(view):
+                prediction = view.input
         masked = operation(plain(prediction), "mul", "masked_fill")
         sides = [masked.input, masked.get("other") or masked["mask"]] if masked else []
         unmasked = [each for each in sides if not is_mask(each)]
         value = unmasked[0] if len(unmasked) == 1 else prediction
         self.opaque.add(identity(value))
+        of_mask = set(map(identity, sources(mask)))
+        for view in filter(None, (operation(each, *known.LAYOUT) for each in sources(value))):
+            if (index := view.get("index") or view.get("mask")) and of_mask & set(map(identity, sources(index))):
+                self._doubt_freedom(value)
         return self.tensor(value)
 
     def _compute(self, value: Value, source: Value, role: str) -> str:
@@ -72,6 +80,11 @@ class GradientSlicer(NumericSlicer):
     def _condition(self, operand: Value) -> str:
         return f"{self.tensor(operand, 'mask')}.bool()"
 
+    def _seen_through(self, view: Value, whole: Value, role: str) -> str:
+        if (found := operation(view)) and (mask := selector(found)):
+            return self.program.let("selected", f"{self.tensor(whole, role)}[{self._condition(mask)}.flatten()]")
+        return super()._seen_through(view, whole, role)
+
     def _lines_up(self, view: Value, whole: Value) -> bool:
         return not self._picks_elements(view)
 
@@ -80,6 +93,8 @@ class GradientSlicer(NumericSlicer):
         if found.name in LOSSES:
             has_labels = found.name in known.TOKEN_LOSSES
             target = f"{self.tensor(found['target'], 'classes')}.flatten()" if has_labels else None
+            if not has_labels and any(map(selector, _views(found["target"]))):
+                target = self.tensor(found["target"])
             reduction = constant(found.get("reduction"))
             return self._loss(found, hint, "mean" if reduction is UNKNOWN else reduction, target, "values")
         if found.name in _AS_WRITTEN:
@@ -97,3 +112,9 @@ class GradientSlicer(NumericSlicer):
 
     def _list(self, items: Sequence[Value]) -> str:
         return f"[{', '.join(map(self.tensor, items))}]"
+
+
+def _views(value: Value) -> list[Operation]:
+    """The operations that lead to the value and change no element, the last first."""
+    steps = map(operation_at, chain(value, known.SAME_ELEMENTS))
+    return [step for step in steps if step and step.name in known.SAME_ELEMENTS]

@@ -19,6 +19,7 @@ from trainlint.knowledge import operations as known
 from trainlint.knowledge.dtypes import FLOATS
 from trainlint.precision import Precision
 
+from .dependence import sources
 from .fixed import after_fix
 from .gradient_slicer import GradientSlicer
 from .numeric_slicer import NumericSlicer
@@ -38,12 +39,18 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
     )
     selection = _selection(claim.result, operands[-1])
 
-    def build(slicer: NumericSlicer, result: Value) -> Outputs | None:
-        slicer.reduces = not is_elementwise
+    def prepare(slicer: NumericSlicer, result: Value) -> None:
         slicer.path = claim.path if isinstance(claim, Unstable) else ()
         # A numerator is of no interest beyond being finite, and what computes it may not run.
         is_free = isinstance(claim, WrongLoss) or (len(operands) > 1 and operation(claim.result, "div"))
         slicer.opaque = {identity(operands[0])} if is_free else set()
+        slicer.has_square_inputs = False
+        slicer.operand = identity(operands[-1])
+        slicer.operand_sources = {identity(each) for each in sources(result, slicer.opaque, through_selectors=False)}
+
+    def build(slicer: NumericSlicer, result: Value) -> Outputs | None:
+        prepare(slicer, result)
+        slicer.reduces = not is_elementwise
         outputs = {"result": slicer.tensor(result)}
         if selection:
             outputs["taken"] = "~" * (selection.operand == "other") + slicer.tensor(selection.operation["condition"])
@@ -62,7 +69,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         slicer.goes_through_products = True
         if isinstance(claim, Unstable) and result is claim.result:
             # The stable form is applied to the operand, so from there on no element may move.
-            slicer.path = claim.path
+            prepare(slicer, result)
             slicer.tensor(claim.operand)
             slicer.keeps_layout = False
         outputs = build(slicer, result)
@@ -159,7 +166,7 @@ def stalling(claim: Stalls, precisions: Sequence[Precision]) -> Request:
 def gradient(claim: WrongGradient, precisions: Sequence[Precision]) -> Request:
     def build_masked(slicer: GradientSlicer) -> Outputs:
         assert claim.mask
-        source = slicer.source(claim.source)
+        source = slicer.source(claim.source, claim.mask)
         product = operation(claim.result)
         for factor in product.operands.values() if product else ():
             if factor is not claim.mask:  # The loss first: the mask may be read from its labels.

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from trainlint.analysis.algebra import summed
-from trainlint.analysis.constants import number
+from trainlint.analysis.constants import constant, number
 from trainlint.analysis.losses import LOSSES
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.origin import identity
-from trainlint.analysis.values import Attribute, Element, Value, given_name, source_of, spelling
+from trainlint.analysis.values import Attribute, Element, Value, given_name, source_of
 from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
 from .elementwise_slicer import REDUCTIONS, ElementwiseSlicer, is_reduction
+from .patterns import is_pairwise
 from .program import literal
 
 
@@ -32,7 +33,7 @@ class NumericSlicer(ElementwiseSlicer):
         if role == "mask" and found.name in known.COMPARISONS and self.reduces:
             return self._condition(found.value)
         if found.name in LOSSES:
-            return self._loss(found, hint)
+            return self._loss(found, hint) if len(self._open) == 1 or _is_like_its_terms(found) else None
         if self.reduces and found.name in REDUCTIONS and found.library != "numpy":
             if is_pairwise(found):
                 sides = f"{self.tensor(found.input)}, {self.tensor(found['dim'])}"
@@ -41,7 +42,7 @@ class NumericSlicer(ElementwiseSlicer):
             return self._reduction(
                 found.name, self.tensor(found.input, "mask" if is_mask(found.input) else "values"), dtype
             )
-        if self.reduces and found.name in ("tril", "triu"):
+        if not self.has_square_inputs and found.name in ("tril", "triu"):
             return self.program.let(hint, f"{self.tensor(found.input)}.where({self._condition(found.value)}, 0)")
         if self.multiplies and found.name == "arange":
             end = number(found.rest[0]) if len(found.rest) == 1 else None
@@ -66,9 +67,10 @@ class NumericSlicer(ElementwiseSlicer):
         self.is_rowwise |= found.name in roles
         prediction = self.tensor(found.input, "probabilities" if found.name == "kl_div" else "values")
         target = target or self._target(found["target"], roles.get(found.name, role), found.input)
-        return self.program.let(
-            hint, f"torch.nn.functional.{found.name}({prediction}, {target}, reduction={literal(reduction)})"
-        )
+        keywords = f"reduction={literal(reduction)}"
+        if len(self._open) > 1 and (smoothing := number(found.get("label_smoothing"))):
+            keywords += f", label_smoothing={literal(smoothing)}"
+        return self.program.let(hint, f"torch.nn.functional.{found.name}({prediction}, {target}, {keywords})")
 
     def _target(self, target: Value, role: str, prediction: Value) -> str:
         name = self.program.input("target", role, source_of(target), dtypes=self._dtypes(prediction))
@@ -84,7 +86,7 @@ class NumericSlicer(ElementwiseSlicer):
         return None
 
 
-def is_pairwise(found: Operation) -> bool:
-    """`torch.max(a, b)`, as opposed to `torch.max(a, dim)`."""
-    other = found.get("dim") if found.name in ("max", "min") else None
-    return other is not None and number(other) is None and "dim" not in spelling(other)
+def _is_like_its_terms(loss: Operation) -> bool:
+    """Whether the loss has the range of one sample's. A sum or a weight can take it anywhere."""
+    is_summed = "reduction" in loss.operands and constant(loss["reduction"]) not in ("none", "mean")
+    return not is_summed and "weight" not in loss.operands

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import operator
+import re
 
 from trainlint.analysis.constants import UNKNOWN, constant, number
-from trainlint.analysis.dtypes import kind
+from trainlint.analysis.dtypes import dtype, kind
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation, operation, operation_at
 from trainlint.analysis.origin import origin, present
 from trainlint.analysis.values import Attribute, Element, Items, Operator, Parameter, Value, spelling
 from trainlint.knowledge import operations as known
+from trainlint.precision import Precision
 
 MAX_DEPTH = 20
 LOGICAL = known.words("invert logical_not logical_and logical_or")
@@ -20,6 +22,8 @@ CARVE = JOINS | known.words("tril triu setitem pad where masked_fill cumsum")
 _REARRANGE = (known.LAYOUT - known.words("rearrange gather index_select masked_select")) | JOINS | {"tril", "triu"}
 _MAKE_PATTERNS = _REARRANGE | known.ELEMENTWISE | known.COPIES | known.CASTS | known.words("setitem cumsum buffer")
 _TENSOR_OPERANDS = known.words("input other condition mask value data tensors exponent end")
+_POSITIONS = re.compile(r"(?:^|_)(?:ids?|idxs?|index|indices|tokens?)$", re.IGNORECASE)
+_ONE_POSITION = re.compile(r"(?:^|_)(?:id|idx|index|token)$", re.IGNORECASE)
 
 
 def measured(value: Value) -> Value | None:
@@ -31,6 +35,12 @@ def measured(value: Value) -> Value | None:
         return source.base
     size = operation(source, "size")
     return size.input if size else None
+
+
+def is_pairwise(found: Operation) -> bool:
+    """`torch.max(a, b)`, as opposed to `torch.max(a, dim)`."""
+    other = found.get("dim") if found.name in ("max", "min") else None
+    return other is not None and number(other) is None and "dim" not in spelling(other)
 
 
 def is_setting(value: Value) -> bool:
@@ -103,6 +113,33 @@ def is_plain_index(part: Value, writes: bool = False) -> bool:
     if isinstance(source, Operator) and source.name == "slice":
         return not writes or all(constant(bound) is not UNKNOWN for bound in source.operands)
     return constant(part) is None or constant(part) is ... or (type(constant(part)) is int and kind(part) == "python")
+
+
+def is_mask_index(part: Value) -> bool:
+    """`padding` selects by flags, and `pad_id` by position, although both are named like a mask."""
+    return is_mask(part) and kind(part) != "python" and not is_named_for_positions(part)
+
+
+def is_named_for_positions(value: Value) -> bool:
+    return bool(_POSITIONS.search(spelling(value))) and dtype(value, Precision.FP32) != "bool"
+
+
+def holds_positions(part: Value) -> bool:
+    """Whether a part of an index is neither a constant, nor a slice, nor a mask."""
+    return not (is_plain_index(part) or is_mask_index(part))
+
+
+def is_one_position(part: Value) -> bool:
+    is_given = kind(part) is None and isinstance(origin(part), Parameter | Attribute)
+    is_number = kind(part) == "python" and not isinstance(origin(part), Items) and not operation(part, "comprehension")
+    return is_number or (is_given and bool(_ONE_POSITION.search(spelling(part))))
+
+
+def selector(found: Operation) -> Value | None:
+    """The mask of `x[mask]` or of `x.masked_select(mask)`."""
+    if found.name == "getitem":
+        return found["index"] if is_mask_index(found["index"]) else None
+    return found.get("mask") if found.name == "masked_select" else None
 
 
 def index_parts(found: Operation) -> list[Value]:

@@ -12,7 +12,7 @@ from trainlint.analysis.constants import constant, number
 from trainlint.analysis.dtypes import dtype, kind
 from trainlint.analysis.flow import Use
 from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, operation, operation_at
+from trainlint.analysis.operations import Operation, operation, operation_at, strip
 from trainlint.analysis.origin import identity, origin, present
 from trainlint.analysis.values import Attribute, Choice, Element, Items, Value, given_name, source_of, spelling
 from trainlint.knowledge import operations as known
@@ -20,17 +20,18 @@ from trainlint.precision import Precision
 
 from . import patterns
 from .elementwise_slicer import MAX_DEPTH, REDUCTIONS, ROW_OPERATIONS
-from .numeric_slicer import NumericSlicer, is_pairwise
-from .patterns import CARVE, JOINS, LOGICAL, UNIFORM, listed
+from .numeric_slicer import NumericSlicer
+from .patterns import CARVE, JOINS, LOGICAL, UNIFORM, is_pairwise, listed
 from .program import CannotSlice, literal
+from .reorderings import RANKINGS, reordering
 from .sizes import Sizes
 from .spelling import IRRELEVANT, write
 
-_MOVES = known.LAYOUT | JOINS | known.words("tril triu pad setitem arange eye")
+_MOVES = known.LAYOUT | JOINS | known.words("tril triu pad setitem arange eye argmax argmin")
 _PRODUCTS = known.words("matmul bmm mm einsum linear dot outer cosine_similarity cumsum")
 _ALONG_AN_AXIS = REDUCTIONS | ROW_OPERATIONS
-_AXES = known.words("dim dim0 dim1 start_dim end_dim dims")
-_OFFSETS = known.words("diagonal start shifts pad")
+_AXES = known.words("dim dim0 dim1 dim2 start_dim end_dim dims")
+_OFFSETS = known.words("diagonal offset k start shifts pad")
 _GIVE_TUPLES = ("chunk", "split", "unbind", "max", "min")
 
 
@@ -48,6 +49,7 @@ class ShapedSlicer(NumericSlicer):
         self.layout_matters = False
         """Whether this slice does anything that its flat twin does not."""
         self._masks: dict[Hashable, str] = {}
+        self._indices: dict[Hashable, str] = {}
         self._only_measured: dict[Hashable, dict[str, Any]] = {}
 
     def follow(self, use: Use, code: str) -> str:
@@ -61,6 +63,10 @@ class ShapedSlicer(NumericSlicer):
         return super().follow(use, code)
 
     def step(self, found: Operation, given: Mapping[str, str], role: str = "values") -> str:
+        if found.name in RANKINGS or (found.name in known.COMPARISONS and self._is_guard(found.value)):
+            self._doubt_reach(f"`{source_of(found.value)}` selects by value")
+        if found.name == "dropout":
+            self._doubt_reach("dropout is left out")
         if not self._has_layout(found):
             return super().step(found, given, role)
         if found.name == "rearrange":
@@ -83,6 +89,10 @@ class ShapedSlicer(NumericSlicer):
         result = write(self.program, found, operands, rest, given_name(found.value) or found.name)
         self._latest[identity(found.value)] = result
         return result
+
+    def _doubt_reach(self, reason: str) -> None:
+        """The ranges that a search sees may have gaps, or stop short of the real ones."""
+        self.doubts.setdefault("reach", reason)
 
     def _has_layout(self, found: Operation) -> bool:
         if found.library == "numpy" or is_pairwise(found):
@@ -120,10 +130,12 @@ class ShapedSlicer(NumericSlicer):
         if isinstance(source, Attribute) and source.name in ("T", "mT"):
             self.layout_matters = True
             return f"{self.tensor(source.base, role)}.{source.name}"
-        is_values = isinstance(source, Attribute) and source.name == "values"
-        whole = operation(source.inputs[0], *_GIVE_TUPLES) if is_values or isinstance(source, Element) else None
-        index = source.index if isinstance(source, Element) else 0
-        if whole is None or index is None or not self._goes_through(whole):
+        if isinstance(source, Element):
+            index = source.index
+        else:
+            index = {"values": 0, "indices": 1}.get(source.name) if isinstance(source, Attribute) else None
+        whole = None if index is None else operation(source.inputs[0], *_GIVE_TUPLES) or reordering(source.inputs[0])
+        if whole is None or not self._goes_through(whole):
             return None
         return self.program.let(given_name(source) or whole.name, f"{self.tensor(whole.value, role)}[{index}]")
 
@@ -132,8 +144,20 @@ class ShapedSlicer(NumericSlicer):
             return self.step(found, {}, role) if self._goes_through(found) else None
         return super()._special(found, role)
 
+    def _other(self, value: Value, source: Value, found: Operation | None) -> str | None:
+        moved = reordering(source)
+        if not moved or not self.keeps_layout or not self.goes_through_products:
+            return super()._other(value, source, found)
+        self.layout_matters = True
+        if moved.name in RANKINGS:
+            self._doubt_reach(f"`{source_of(source)}` selects by value")
+        codes = {name: self._argument(moved, name, each, "values") for name, each in moved.operands.items()}
+        tensor, keywords = codes.pop("input"), ", ".join(f"{name}={code}" for name, code in codes.items())
+        keywords = codes["dims"] if moved.name == "flip" else keywords  # It takes a lone axis only by position.
+        return self.program.let(given_name(source) or moved.name, f"{tensor}.{moved.name}({keywords})")
+
     def _goes_through(self, found: Operation) -> bool:
-        if found.name in REDUCTIONS | _PRODUCTS:
+        if found.name in REDUCTIONS | _PRODUCTS | RANKINGS:
             return self.goes_through_products and found.complete
         if found.name in JOINS:
             return isinstance(origin(found["tensors"]), Items)
@@ -142,6 +166,8 @@ class ShapedSlicer(NumericSlicer):
         return not self.independent_of(found)
 
     def _seen_through(self, view: Value, whole: Value, role: str) -> str:
+        if found := operation(view):
+            self._leave_out(found)
         return self.tensor(whole, role)
 
     def _reduction(self, name: str, operand: str, keywords: str) -> str:
@@ -152,6 +178,8 @@ class ShapedSlicer(NumericSlicer):
             return self.sizes.axis(operand)
         if name == "index":
             return self._index(found)
+        if name == "indices":
+            return self._positions(operand)
         if name == "tensors":
             return self._tensors(operand, role)
         if (name == "input" and found.name in UNIFORM) or (name == "other" and found.name in known.LAYOUT):
@@ -180,16 +208,39 @@ class ShapedSlicer(NumericSlicer):
                 codes.append(self.sizes.index(part))
             elif operation(part, "slice"):
                 raise CannotSlice(f"`{source_of(part)}` can cover any part")
-            elif is_mask(part) or (writes and len(parts) == 1):
+            elif found.name in ("getitem", "setitem") and patterns.is_mask_index(part):
                 codes.append(self._condition(part))
-            elif writes:
-                raise CannotSlice(f"`{source_of(part)}` can pick any part")
+            elif not writes or (len(parts) > 1 and patterns.is_one_position(part)):
+                codes.append(self._positions(part, is_scalar=writes))
+            elif len(parts) == 1:
+                codes.append(self._condition(part))
             else:
-                self.program.assume(f"`{source_of(part)}` holds small indices")
-                codes.append(
-                    self.program.input(spelling(part), "index", source_of(part), is_scalar=kind(part) == "python")
-                )
+                raise CannotSlice(f"`{source_of(part)}` can pick any part")
         return ", ".join(codes)
+
+    def _positions(self, index: Value, is_scalar: bool = False) -> str:
+        """Computed where sizes or the order of the slice's own values decide them, and otherwise free."""
+        if patterns.is_pattern(index) and kind(index) == "tensor":
+            return self.tensor(index, "pattern")
+        if self._is_guard(index):
+            if self._is_a_rank(index):
+                self._doubt_reach(f"`{source_of(index)}` selects by value")
+                return self.tensor(index)
+            self._doubt_freedom(index)
+        if identity(index) not in self._indices:
+            is_scalar |= kind(index) == "python"
+            self.program.assume(f"`{source_of(index)}` " + ("is one position" if is_scalar else "holds small indices"))
+            self._doubt_reach(f"`{source_of(index)}` can pick other elements")
+            name = self.program.input(spelling(index), "index", source_of(index), is_scalar=is_scalar)
+            self._indices[identity(index)] = name
+        return self._indices[identity(index)]
+
+    @staticmethod
+    def _is_a_rank(index: Value) -> bool:
+        """Whether it is a view of what `argmax`, `max`, `sort` or the like return."""
+        whole = strip(index, known.SAME_ELEMENTS)
+        whole = whole.inputs[0] if isinstance(whole, Attribute | Element) else whole
+        return bool(operation(whole, "argmax", "argmin", "max", "min") or reordering(whole))
 
     def _condition(self, operand: Value) -> str:
         return self._mask(operand, "condition")
@@ -211,10 +262,13 @@ class ShapedSlicer(NumericSlicer):
         if patterns.is_pattern(value, is_carved):
             return self.tensor(value, "pattern") + ".bool()" * is_converted
         parts = patterns.flag_operands(found) if found and depth < MAX_DEPTH else {}
+        if found and not parts and found.name in known.COMPARISONS and self._is_guard(value):
+            return self.step(found, {})
         if not found or not parts or (found.name in JOINS and not self._goes_through(found)):
             if role == "mask":
+                self._not_run.append(value)
                 return self._free(value, role)
-            self.program.assume(f"`{source_of(value)}` can be any pattern")
+            self._assume_any_pattern(value)
             return self._input(value, role)
         is_numeric = found.name in known.COMPARISONS | known.CASTS | {"sub"}
         given = {}

@@ -33,7 +33,7 @@ def variants(
     for tried, decisions in enumerate(paths):
         slicer, fixer = kind(precisions, decisions), kind(precisions, decisions)
         if (outputs := build(slicer)) and slicer.precisions:
-            sliced = slicer.program.finish(**outputs) | _optional("fixed", fixer, build_fixed)
+            sliced = slicer.finish(outputs) | _optional("fixed", fixer, build_fixed)
             sliced |= {"precisions": [each.value for each in slicer.precisions], "rowwise": slicer.is_rowwise}
             sliced["accumulates"] = slicer.accumulates
             if shaped:
@@ -69,7 +69,7 @@ def _optional(key: str, slicer: Slicer, build: Build[Slicer] | None) -> dict[str
     """A slice that the experiment can do without."""
     with suppress(CannotSlice):
         if build and (outputs := build(slicer)):
-            return {key: slicer.program.finish(**outputs)}
+            return {key: slicer.finish(outputs)}
     return {}
 
 

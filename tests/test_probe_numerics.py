@@ -3,6 +3,7 @@
 import runpy
 
 import pytest
+import torch
 from conftest import Project
 from snippets import PREAMBLE
 
@@ -60,6 +61,14 @@ FLIPS = {
         "mask",
         "prompt_mask",
     ),
+    "rows that a mask has selected": (
+        "TRN307",
+        "keep = {}.bool()\nreturn (F.cross_entropy(x[keep], y[keep]) * mask).sum()",
+        "mask",
+        "prompt_mask",
+    ),
+    "selection by value": ("TRN104", "return (1 + x[x < {}].exp()).log()", 11, 11.5),
+    "one column or any": ("TRN201", "x[:, y.{}] = -1e9\nreturn x.softmax(-1)", "pad_id", "padding"),
     "masked prediction": ("TRN307", "return (F.mse_loss(x * {}, y) * mask).sum()", "mask", "2"),
     "detached term": (
         "TRN308",
@@ -105,8 +114,8 @@ FLIPS = {
 }
 
 
-def function(body):
-    return PREAMBLE + "def f(x, y, mask, prompt_mask):\n" + "".join(f"    {line}\n" for line in body.splitlines())
+def function(body, parameters="x, y, mask, prompt_mask"):
+    return PREAMBLE + f"def f({parameters}):\n" + "".join(f"    {line}\n" for line in body.splitlines())
 
 
 def probed(project, source, *options):
@@ -249,8 +258,154 @@ def test_a_fixed_mask_must_agree_on_benign_inputs(project, diagonal, holds):
     assert (trial["verdict"], trial["fix_holds"]) == ("confirmed", holds)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "kept = mask.nonzero().squeeze(1)\nloss = F.cross_entropy(x[kept], y[kept])",
+        "loss = F.mse_loss(x[mask.bool()].tanh(), y[mask.bool()])",
+    ],
+)
+def test_rows_that_the_mask_may_have_selected_are_not_confirmed(project, body):
+    probe = probed(project, function(body + "\nreturn (loss * mask).sum()"), "--select", "TRN307")
+    assert probe["verdict"] == "inconclusive"
+    assert "computed from other values" in probe["reason"]
+
+
+def test_an_operand_that_rounds_to_a_pole_is_confirmed_and_its_fix_is_not(project):
+    probe = probed(project, function("return torch.log(1 - x.log_softmax(1)[:, 0].exp())"), "--precision", "fp32")
+    assert (probe["verdict"], probe["precisions"]["fp32"]["fix_holds"]) == ("confirmed", False)
+
+
+def test_a_slice_along_one_axis_cannot_dismiss_a_layout_that_did_not_run(project):
+    body = f"return ({SQUASHED}).view(2, 3).view(7).exp().mean(0).log()"
+    probe = probed(project, function(body), "--precision", "fp32")
+    assert probe["verdict"] == "inconclusive"
+    assert "layout did not run" in probe["reason"]
+
+
 def test_a_weight_does_not_hide_the_mildest_failure(project):
     source = "def rms(weight, x):\n    return weight * x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)\n"
     project.write("a.py", "import torch\n" + source)
     (finding,) = project.findings("probe", "--precision", "fp16")
     assert finding["probe"]["precisions"]["fp16"]["witness"] == "x = 256: value 0, expected 1"
+
+
+LOG_SIGMOID = "-torch.log(torch.sigmoid(d))"
+SOFTPLUS = "torch.log(1 + d.exp())"
+LOGSUMEXP = "d.exp().sum(1).log()"
+UNLIKELIHOOD = "torch.log(1 - d.exp())"
+SOFTMAX = "d.softmax(-1)"
+
+# Values that depend on each other: what computes `d`, and the flagged expression.
+FAILS = {
+    "upper pairs": ("d = torch.triu(x.unsqueeze(2) - x.unsqueeze(1), diagonal=1)", LOG_SIGMOID),
+    "upper pairs of an expansion": (
+        "m = x.unsqueeze(-1).expand(-1, -1, x.size(1))\nd = (m - m.transpose(1, 2)).triu(1)",
+        LOG_SIGMOID,
+    ),
+    "lower pairs": ("d = (x[:, None] - x[None]).tril(-1)", SOFTPLUS),
+    "pairs times a triangle": ("d = (x - x.T) * torch.ones_like(x).triu(1)", LOG_SIGMOID),
+    "pairs outside a triangle": ("d = (x - x.T).masked_fill(torch.ones(4, 4).tril().bool(), 0)", LOG_SIGMOID),
+    "pairs off the diagonal": ("d = (x - x.t())[~torch.eye(4).bool()]", LOG_SIGMOID),
+    "pairs under a sum": ("d = x[:, :, None] - x[:, None, :]", LOGSUMEXP),
+    "transposed under a sum": ("d = x - x.transpose(0, 1)", LOGSUMEXP),
+    "pairs of totals": ("s = x.sum(-1)\nd = s.unsqueeze(0) - s.unsqueeze(1)", LOGSUMEXP),
+    "totals along two axes": ("d = x.mean(0, keepdim=True) - x.mean(1, keepdim=True)", LOGSUMEXP),
+    "rolled": ("d = x - x.roll(1, 1)", LOGSUMEXP),
+    "flipped": ("d = x - x.flip(1)", LOG_SIGMOID),
+    "minus the diagonal": ("d = x - x.diag().unsqueeze(1)", LOGSUMEXP),
+    "dropped out": ("d = F.dropout(x, 0.5) - x", LOG_SIGMOID),
+    "gathered class": ("d = F.log_softmax(x, -1).gather(-1, y.unsqueeze(-1)).squeeze(-1)", UNLIKELIHOOD),
+    "indexed class": ("d = F.log_softmax(x, -1)[torch.arange(len(y)), y]", UNLIKELIHOOD),
+    "first class": ("d = F.log_softmax(x, 1)[:, 0]", UNLIKELIHOOD),
+    "mean of gathered classes": (
+        "d = x[None].log_softmax(-1).gather(2, y[None].unsqueeze(2)).squeeze(2).mean(-1)",
+        UNLIKELIHOOD,
+    ),
+    "mean of the last class": ("d = x.log_softmax(-1)[:, 3].mean()", UNLIKELIHOOD),
+    "cross entropy": ("d = -F.cross_entropy(x.view(-1, x.size(-1)), y.view(-1), reduction='none')", UNLIKELIHOOD),
+    "top class": ("d = x.log_softmax(-1).topk(2).values", UNLIKELIHOOD),
+    "two gathers": ("d = x.gather(1, y[:, None]) - x.gather(1, (3 - y)[:, None])", LOG_SIGMOID),
+    "minus the target": ("d = x - x.gather(1, y[:, None])", LOGSUMEXP),
+    "minus the argmin": ("d = x - x.gather(1, x.argmin(1, keepdim=True))", LOGSUMEXP),
+    "minus the first of a rising sort": ("s = x.sort(dim=1)[0]\nd = s - s[:, :1]", LOGSUMEXP),
+    "minus the median": ("d = x - x.median(1, keepdim=True).values", LOGSUMEXP),
+    "gap of the top two": ("s, _ = torch.topk(x, 2, dim=1)\nd = s[:, 1] - s[:, 0]", LOG_SIGMOID),
+    "selected above": ("d = x[x > 10]", SOFTPLUS),
+    "selected just too far": ("d = x[x < 11.5]", SOFTPLUS),
+    "selected by another tensor": ("d = x[y < 10]", SOFTPLUS),
+    "selected by another column": ("d = x[x[:, 1] < 10]", SOFTPLUS),
+    "rows filled": ("d = x.clone()\nd[y] = -1e9", SOFTMAX),
+    "pairs of given flags": ("s = torch.where(flags, 50.0, 0.0).to(x.dtype)\nd = s[:, None] - s[None]", LOG_SIGMOID),
+    "summed loss": ("d = -F.cross_entropy(x.repeat(9, 1).tanh(), y.repeat(9), reduction='sum')", LOG_SIGMOID),
+    "two picks of bounded values": ("s = x[0].tanh() * 12\nd = s[y] - s[y.flip(0)]", LOG_SIGMOID),
+}
+FAILS_OUT_OF_REACH = {
+    "selected from a join": ("d = torch.cat([x.tanh(), x])[y + 4]", LOG_SIGMOID),
+}
+HOLDS = {
+    "bounded upper pairs": ("s = x / (1 + x.abs())\nd = (s[:, None] - s[None]).triu(1)", LOG_SIGMOID),
+    "filled below": ("d = x.masked_fill(x < -5, 0) * 2", LOG_SIGMOID),
+    "one column filled": ("d = x.clone()\nd[:, pad_id] = -1e9", SOFTMAX),
+    "ordered pairs": ("s = x[:, None] - x[None]\nd = s[s > 0]", LOG_SIGMOID),
+    "selected below": ("x = x.view(-1)\nd = x[x < 10]", SOFTPLUS),
+    "selected between": ("keep = (x > -5) & (x < 5)\nd = x[keep]", LOG_SIGMOID),
+    "selected by negation": ("d = x[~(x.abs() > 5)]", LOG_SIGMOID),
+    "smoothed loss": ("d = -F.cross_entropy(x.clamp(-99, 99), y, reduction='none', label_smoothing=0.1)", UNLIKELIHOOD),
+}
+HOLDS_WITHOUT_PROOF = {
+    "minus the argmax": ("d = x - x.gather(1, x.argmax(1, keepdim=True))", LOGSUMEXP),
+    "minus the indexed argmax": ("d = x - x[torch.arange(x.size(0)), x.argmax(1)][:, None]", LOGSUMEXP),
+    "minus the index of max": ("_, best = x.max(1, keepdim=True)\nd = x - x.gather(1, best)", LOGSUMEXP),
+    "minus the top one": ("d = x - x.topk(1, dim=1).values", LOGSUMEXP),
+    "minus a taken argmax": ("d = x - torch.take_along_dim(x, x.argmax(1, keepdim=True), 1)", LOGSUMEXP),
+    "minus a quantile": ("d = x - torch.quantile(x.float(), 1.0, dim=1, keepdim=True).to(x.dtype)", LOGSUMEXP),
+    "minus the first of a falling sort": ("s = x.sort(dim=1, descending=True)[0]\nd = s - s[:, :1]", LOGSUMEXP),
+    "ordered by argsort": ("s = x.gather(1, x.argsort(1, descending=True))\nd = s - s[:, :1]", LOGSUMEXP),
+    "gaps of a sort": ("s = torch.sort(x, 1).values\nd = s[:, 1:] - s[:, :-1]", LOG_SIGMOID),
+    "lead of the top two": ("s, _ = torch.topk(x, 2, dim=1)\nd = s[:, 0] - s[:, 1]", LOG_SIGMOID),
+    "selected through nonzero": ("s = x.flatten()\nd = s[(s < 10).nonzero()]", SOFTPLUS),
+    "selected through where": ("d = x[torch.where(x < 10)]", SOFTPLUS),
+    "some columns filled": ("d = x.clone()\nd[:, y[:1]] = -1e9", SOFTMAX),
+    "all but the top filled": (
+        "keep = torch.zeros_like(x).scatter(1, x.topk(2).indices, 1).bool()\nd = torch.where(keep, x, -1e9)",
+        SOFTMAX,
+    ),
+    "second class": ("d = x.clamp(-99, 99).log_softmax(-1).topk(2).values[:, 1]", UNLIKELIHOOD),
+    "all but the largest filled": ("d = torch.where(x.abs() >= x.abs().amax(-1, True), x, -1e9)", SOFTMAX),
+    "diagonal filled": ("d, i = x.clone(), torch.arange(x.size(0))\nd[i, i] = -1e9", SOFTMAX),
+}
+DEPENDENT = FAILS | FAILS_OUT_OF_REACH | HOLDS | HOLDS_WITHOUT_PROOF
+
+
+def dependent_source(name):
+    return function("{}\nreturn {}".format(*DEPENDENT[name]), "x, y, flags, pad_id")
+
+
+@pytest.fixture(scope="module")
+def dependent_verdicts(tmp_path_factory):
+    root = tmp_path_factory.mktemp("dependent")
+    project = Project(root, None)
+    for name in DEPENDENT:
+        project.write(f"{name}.py", dependent_source(name))
+    found = project.spawn("probe", "--precision", "fp16", "--output-format", "json", cwd=root).findings
+    return {each["filename"].removesuffix(".py"): each["probe"] for each in found}
+
+
+def fails_in_torch(name):
+    """Runs the whole function in fp16, on noise and on a confident classifier's logits."""
+    namespace = {}
+    exec(dependent_source(name), namespace)
+    torch.manual_seed(0)
+    labels = torch.tensor([0, 3, 1, 2])
+    noise = [scale * torch.randn(4, 4) for scale in (1, 10, 50) for _ in range(50)]
+    confident = [20 * torch.eye(4)[classes] for classes in (labels, [3] * 4)]
+    results = (namespace["f"](x.half(), labels, labels > 1, 0) for x in noise + confident)
+    return not all(result.isfinite().all() for result in results)
+
+
+@pytest.mark.parametrize("name", DEPENDENT)
+def test_dependent_values_get_a_verdict_that_torch_bears_out(dependent_verdicts, name):
+    assert fails_in_torch(name) == (name in FAILS | FAILS_OUT_OF_REACH)
+    verdict = "confirmed" if name in FAILS else "dismissed" if name in HOLDS else "inconclusive"
+    assert dependent_verdicts[name]["verdict"] == verdict, dependent_verdicts[name]
