@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice, product
 from typing import Any, NamedTuple
@@ -27,7 +27,9 @@ MAX_MASK_CHOICES = 81
 MARGIN = 0.02
 """By which a reach is widened, for what rounding adds on inputs that were not tried."""
 SAFETY = 2
-"""By which a reach is stretched before it may dismiss: a search sees only a part of it."""
+"""By which an end of a reach is stretched before it may dismiss, unless it has levelled off."""
+PLATEAU = 3
+"""At this many magnitudes, the same end has levelled off."""
 GROWTH = 1.5
 _MASKS = ((1.0, 1, 1, 1), (0.0, 0, 0, 0), None, (1.0, 1, 0, 0))
 """Along the last axis, or noise along every axis."""
@@ -59,10 +61,15 @@ class Reach:
 
     low: float = math.inf
     high: float = -math.inf
+    _magnitudes: dict[float, set[float]] = field(default_factory=lambda: defaultdict(set))
+    """For each value that was an end of one run's range, the magnitudes of those runs."""
 
-    def include(self, values: torch.Tensor) -> None:
+    def include(self, values: torch.Tensor, magnitude: float) -> None:
         if len(values := values.detach()[values == values]):
-            self.low, self.high = min(self.low, values.min().item()), max(self.high, values.max().item())
+            low, high = values.min().item(), values.max().item()
+            self.low, self.high = min(self.low, low), max(self.high, high)
+            self._magnitudes[low].add(magnitude)
+            self._magnitudes[high].add(magnitude)
 
     def widened(self) -> tuple[float, float]:
         return self.low - MARGIN * abs(self.low), self.high + MARGIN * abs(self.high)
@@ -70,7 +77,10 @@ class Reach:
     def stretched(self) -> tuple[float, float]:
         if self.low == self.high:  # No input moves it, as none does a size.
             return self.low, self.high
-        return min(SAFETY * self.low, 0), max(SAFETY * self.high, 0)
+        low, high = (
+            end * (1 + MARGIN if len(self._magnitudes[end]) >= PLATEAU else SAFETY) for end in (self.low, self.high)
+        )
+        return min(low, 0), max(high, 0)
 
 
 class ShapedSweep:
@@ -196,11 +206,11 @@ class ShapedSweep:
         outcome = self._judge.compare(self._inputs(recipe, magnitude, layout, self._judge.precision))
         if not outcome.operand.numel():  # A mask has selected nothing.
             return None
-        self.operand.include(outcome.operand)
+        self.operand.include(outcome.operand, magnitude)
         self._is_undefined |= outcome.is_undefined
         for name, value in () if self._is_grown(layout) else outcome.cuts.items():
             for part in value if isinstance(value, tuple) else [value]:
-                self.cuts[name].include(torch.as_tensor(part))
+                self.cuts[name].include(torch.as_tensor(part), magnitude)
         if outcome.usable.any():
             operand = outcome.operand.detach()
             ends = {"highest": operand.max(), "lowest": -operand.min(), "smallest": -operand.abs().min()}

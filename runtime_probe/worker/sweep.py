@@ -51,7 +51,7 @@ def _in_both_cuts(judge: Judge) -> Trial:
         if vetted.verdict == "dismissed":
             vetted = Trial("inconclusive", None, "it is right along one axis, but the code's own layout did not run")
         return vetted._replace(assumptions=[*(flat.assumptions or judge.sliced.assumptions), NO_FIT])
-    if shaped.verdict == "confirmed" or (shaped.verdict == "dismissed" and search.has_only_masks):
+    if shaped.verdict == "confirmed":
         return twin.vetted(shaped)
     if flat.verdict != "confirmed":
         return shaped if vetted.verdict == "dismissed" else vetted
@@ -59,6 +59,9 @@ def _in_both_cuts(judge: Judge) -> Trial:
         return flat  # It has freed nothing that the code computes.
     if doubt := twin.doubts.get("reach"):
         return Trial("inconclusive", None, f"{_ONLY_WHEN_FREE}, where {doubt}", assumptions=shaped.assumptions)
+    # All set and all clear are among the masks that were tried, so a count of them has shown both its ends.
+    if search.has_only_masks and _flat(judge, search.operand.widened()).verdict != "confirmed":
+        return shaped
     return _within_reach(judge, search, shaped)
 
 
