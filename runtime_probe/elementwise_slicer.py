@@ -23,7 +23,7 @@ from trainlint.analysis.dtypes import (
 )
 from trainlint.analysis.flow import Use
 from trainlint.analysis.intervals import ANY, interval
-from trainlint.analysis.masks import is_mask, lowest_fill
+from trainlint.analysis.masks import lowest_fill
 from trainlint.analysis.operations import Operation, chain, operation, operation_at
 from trainlint.analysis.origin import api, identity, origin, present
 from trainlint.analysis.values import (
@@ -297,7 +297,9 @@ class ElementwiseSlicer:
             return self._condition(operand)
         if name in _SETTINGS or names.EPSILON.search(spelling(operand)):
             return self._setting(operand)
-        holds_mask = found.name in ("mul", "sub") and (is_mask(operand) or (role == "mask" and found.name == "sub"))
+        holds_mask = found.name in ("mul", "sub") and (
+            patterns.holds_flags(operand) or (role == "mask" and found.name == "sub")
+        )
         keeps_role = found.name in known.CASTS | known.BOOLEAN_RESULTS and name == "input"
         return self.tensor(
             operand, "mask" if holds_mask and not _holds_a_fill(operand) else role if keeps_role else "values"

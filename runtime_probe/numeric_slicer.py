@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from trainlint.analysis.algebra import summed
 from trainlint.analysis.constants import constant, number
 from trainlint.analysis.losses import LOSSES
-from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.origin import identity
 from trainlint.analysis.values import Attribute, Element, Value, given_name, source_of
@@ -15,7 +14,7 @@ from trainlint.knowledge import operations as known
 from trainlint.precision import Precision
 
 from .elementwise_slicer import REDUCTIONS, ElementwiseSlicer, is_reduction
-from .patterns import is_pairwise
+from .patterns import holds_flags, is_pairwise
 from .program import literal
 
 
@@ -40,7 +39,7 @@ class NumericSlicer(ElementwiseSlicer):
                 return self.program.let(hint, f"torch.{found.name}imum({sides})")
             dtype = f", dtype={self._dtype(found, found['dtype'])}" if "dtype" in found.operands else ""
             return self._reduction(
-                found.name, self.tensor(found.input, "mask" if is_mask(found.input) else "values"), dtype
+                found.name, self.tensor(found.input, "mask" if holds_flags(found.input) else "values"), dtype
             )
         if not self.has_square_inputs and found.name in ("tril", "triu"):
             return self.program.let(hint, f"{self.tensor(found.input)}.where({self._condition(found.value)}, 0)")

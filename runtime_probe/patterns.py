@@ -8,7 +8,7 @@ import re
 from trainlint.analysis.constants import UNKNOWN, constant, number
 from trainlint.analysis.dtypes import dtype, kind
 from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, operation, operation_at
+from trainlint.analysis.operations import Operation, operation, operation_at, strip
 from trainlint.analysis.origin import origin, present
 from trainlint.analysis.values import Attribute, Element, Items, Operator, Parameter, Value, spelling
 from trainlint.knowledge import operations as known
@@ -23,6 +23,7 @@ _REARRANGE = (known.LAYOUT - known.words("rearrange gather index_select masked_s
 _MAKE_PATTERNS = _REARRANGE | known.ELEMENTWISE | known.COPIES | known.CASTS | known.words("setitem cumsum buffer")
 _TENSOR_OPERANDS = known.words("input other condition mask value data tensors exponent end")
 _POSITIONS = re.compile(r"(?:^|_)(?:ids?|idxs?|index|indices|tokens?)$", re.IGNORECASE)
+_MASKED_VALUES = re.compile(r"^(?!.*mask$).*(?:masked|padded|logit|score)", re.IGNORECASE)
 _ONE_POSITION = re.compile(r"(?:^|_)(?:id|idx|index|token)$", re.IGNORECASE)
 
 
@@ -87,6 +88,22 @@ def flag_operands(found: Operation) -> dict[str, Value]:
     else:
         keeps_flags = found.name in _REARRANGE | LOGICAL | known.COPIES | known.CASTS
     return masks if keeps_flags and found.library != "numpy" and _has_plain_index(found) else {}
+
+
+def holds_flags(value: Value, depth: int = 0) -> bool:
+    """Stricter than `is_mask`, which `scores.triu()`, `1 - p` and `masked_logits` pass as well."""
+    if is_pattern(value, is_carved=True):
+        return depth > 0 or is_mask(value)
+    source = strip(value, known.SAME_ELEMENTS)
+    if not is_mask(value) or depth > MAX_DEPTH:
+        return False
+    last = operation_at(source)
+    if last is None:
+        return not _MASKED_VALUES.search(spelling(source))
+    if last.name in known.BOOLEAN_RESULTS | LOGICAL | {"one_hot"}:
+        return True
+    parts = [each for operand in flag_operands(last).values() for each in listed(operand)]
+    return bool(parts) and all(holds_flags(each, depth + 1) for each in parts)
 
 
 def tells_flags_apart(comparison: Operation) -> bool:

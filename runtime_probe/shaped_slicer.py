@@ -11,7 +11,6 @@ from typing import Any
 from trainlint.analysis.constants import constant, number
 from trainlint.analysis.dtypes import dtype, kind
 from trainlint.analysis.flow import Use
-from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation, operation, operation_at, strip
 from trainlint.analysis.origin import identity, origin, present
 from trainlint.analysis.values import Attribute, Choice, Element, Items, Value, given_name, source_of, spelling
@@ -185,7 +184,7 @@ class ShapedSlicer(NumericSlicer):
         if (name == "input" and found.name in UNIFORM) or (name == "other" and found.name in known.LAYOUT):
             return self._shaped_like(operand)
         if name == "input":
-            holds_mask = found.name in REDUCTIONS and is_mask(operand)
+            holds_mask = found.name in REDUCTIONS and patterns.holds_flags(operand)
             return self.tensor(operand, "mask" if holds_mask else "values" if found.name in _PRODUCTS else role)
         if name in ("other", "weight", "bias", "value", "mask", "dtype", "eps", "p"):
             return self._operand(found, name, operand, role)
