@@ -4,6 +4,8 @@
 rounds to 1 from 3.5 in bf16 and from 9.1 in fp32, which a squashed Gaussian policy reaches. Write
 `log(-expm1(x))` and `2 * (log(2) - x - softplus(-2 * x))`. A form with an epsilon is not reported.
 
+A log-probability can itself round to exactly 0, where `expm1` is no help. Clamp it below 0 as well.
+
 ## Bad
 
 ```python
