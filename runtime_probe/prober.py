@@ -45,7 +45,7 @@ class Prober:
             claims = checker.lint(path).claims
             precisions = checker.configuration.for_file(path).precisions
             for finding in group:
-                if finding.code in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION):
+                if finding.code in registry.OWN_CODES:
                     yield finding
                 else:
                     yield replace(

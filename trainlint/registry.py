@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 PACKAGE = "trainlint.rules"
 UNREADABLE, UNUSED_SUPPRESSION = "TRN001", "TRN002"
+OWN_CODES = (UNREADABLE, UNUSED_SUPPRESSION)
+"""The engine reports these itself. They are about the file, and say nothing of what its code does."""
 
 
 @dataclass(frozen=True)

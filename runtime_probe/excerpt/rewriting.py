@@ -27,6 +27,7 @@ from trainlint.analysis.values import (
     Parameter,
     Value,
     spelling,
+    text_of,
 )
 from trainlint.knowledge.libraries import PREPARING_METHODS
 
@@ -178,7 +179,3 @@ def _expressions(scope: Scope) -> Iterator[Value]:
         )
         if isinstance(value.node, cst.BaseExpression) and not (is_target or is_merge or is_a_part):
             yield value
-
-
-def text_of(node: cst.CSTNode) -> str:
-    return cst.Module([]).code_for_node(node)

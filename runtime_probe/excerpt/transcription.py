@@ -18,11 +18,13 @@ from trainlint.analysis.values import (
     Defined,
     Name,
     Value,
+    call_of,
+    text_of,
 )
 
 from ..program import CannotSlice
 from .plan import LIBRARY, Plan
-from .rewriting import Rewriter, is_at, text_of
+from .rewriting import Rewriter, is_at
 from .taming import tamed
 
 MAX_HELPERS = 40
@@ -94,10 +96,9 @@ class Transcription:
         """A function that is handed on, such as a `worker_init_fn`."""
         passed = resolve(value)
         function = passed.definition if isinstance(passed, Defined) else None
-        is_called = any(isinstance(user, Call) and user.function is value for user in value.users)
         if (
             isinstance(function, Function)
-            and not is_called
+            and not call_of(value)
             and depth < MAX_HELPER_DEPTH
             and len(self.units) < MAX_HELPERS
         ):

@@ -20,6 +20,7 @@ from trainlint.analysis.values import (
     Operator,
     Parameter,
     Value,
+    call_of,
     spelling,
 )
 from trainlint.claims import DataRepeats, RunsDiffer
@@ -121,11 +122,7 @@ def _as_a_loader(loader: Value | None) -> dict[Value, str]:
 
 
 def _names_a_loader(value: Value) -> bool:
-    return isinstance(value, Name | Attribute) and value.name.endswith("DataLoader") and _call_of(value) is not None
-
-
-def _call_of(callee: Value) -> Call | None:
-    return next((user for user in callee.users if isinstance(user, Call) and user.function is callee), None)
+    return isinstance(value, Name | Attribute) and value.name.endswith("DataLoader") and call_of(value) is not None
 
 
 def _seeding(seeder: randomness.Seeder) -> str:
@@ -133,7 +130,7 @@ def _seeding(seeder: randomness.Seeder) -> str:
 
 
 def _stand_in(value: Value) -> str | None:
-    call = _call_of(value)
+    call = call_of(value)
     if seeder := randomness.SEEDERS.get(library_class(call or value, randomness.SEEDERS) or ""):
         seeding = _seeding(seeder)
         if seeder.keywords:

@@ -8,13 +8,14 @@ from trainlint.analysis.guards import ingredients
 from trainlint.analysis.origin import identity, origin
 from trainlint.analysis.values import Attribute, Call, Element, Name, Operator, Parameter, Value, source_of, spelling
 from trainlint.claims import HidesTheAnswer, TrainsOnPadding
+from trainlint.knowledge import names
 
 from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan
 
 _TORCH = as_they_are({"cat", "stack", "where", "full_like", "long"}, "torch.")
 _TORCH |= dict.fromkeys(("torch.tensor", "torch.as_tensor", "torch.LongTensor"), "scene.tensor")
-_IGNORED = re.compile(r"ignore|label_pad|-100", re.IGNORECASE)
+_IGNORES = re.compile(f"{names.IGNORED_LABEL.pattern}|-100", re.IGNORECASE)
 
 
 def prompt(claim: HidesTheAnswer) -> Plan:
@@ -53,7 +54,7 @@ def padding(claim: TrainsOnPadding) -> Plan:
         stand_in=stand_in,
         library=_TORCH,
         follows_data=True,
-        words=_IGNORED,
+        words=_IGNORES,
         assumptions=[f"`{source_of(source)}` ends in padding", "the loss ignores the label -100 and no other"],
     )
 
@@ -69,4 +70,4 @@ def _as_written(source: Value, result: Value) -> Value:
 
 
 def _ignored(value: Value) -> str | None:
-    return "-100" if isinstance(value, Name | Attribute) and _IGNORED.search(value.name) else None
+    return "-100" if isinstance(value, Name | Attribute) and names.IGNORED_LABEL.search(value.name) else None

@@ -13,7 +13,7 @@ from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.operations import operation_at
 from trainlint.analysis.origin import api, called, callee_class, identity, is_own_method, present, resolve, returned
 from trainlint.analysis.training import autocast_dtype, receiver_of
-from trainlint.analysis.values import Attribute, Call, Items, Name, Operator, Value, source_of, spelling
+from trainlint.analysis.values import Attribute, Call, Items, Name, Operator, Value, call_of, source_of, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
 
@@ -163,7 +163,7 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
         if names.SCALER.search(value.name) and any(same_object(value, each.through) for each in claim.timeline.effects):
             return "scene.scaler"
         is_of_a_model = isinstance(value, Attribute) and role(value.base) is None
-        is_own = any(isinstance(user, Call) and is_own_method(user) and user.function is value for user in value.users)
+        is_own = (call := call_of(value)) is not None and is_own_method(call)
         return f"scene.model.{value.name}" if is_of_a_model and value.name in _MODEL_METHODS and not is_own else None
 
     return stand_in

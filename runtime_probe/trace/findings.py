@@ -42,7 +42,7 @@ def judged_findings(words: Sequence[str], evidence: Evidence, checker: Checker, 
         result = checker.lint(path)
         errors += result.errors
         for finding in result.findings:
-            if finding.code in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION):
+            if finding.code in registry.OWN_CODES:
                 continue
             outcome, reason, gauges = judge(finding, result.claims.get((finding.code, finding.span)), evidence)
             if outcome == "confirmed" or (path in own and not finding.guarded):

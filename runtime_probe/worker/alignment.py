@@ -37,11 +37,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     what = "each position is trained towards " + {0: "its own token", 1: "the next token"}.get(distance, further)
     if distance == 1:
         return Trial("dismissed", witness, what)
-    holds = (
-        {"dismissed": True, "confirmed": False}.get(run(sliced.fixed, request, precision, machine).verdict)
-        if sliced.fixed
-        else None
-    )
+    holds = run(sliced.fixed, request, precision, machine).holds if sliced.fixed else None
     ending = [
         repro.shortened(inspect.getsource(trained_pairs)),
         f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",

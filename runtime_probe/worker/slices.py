@@ -24,6 +24,11 @@ class Trial(NamedTuple):
     assumptions: list[str] | None = None
     """Where they are other than the slice's own, such as the shapes that were found."""
 
+    @property
+    def holds(self) -> bool | None:
+        """Whether the code that was tried is right, if that could be told."""
+        return {"dismissed": True, "confirmed": False}.get(self.verdict)
+
 
 class Slice:
     def __init__(self, sliced: dict[str, Any]) -> None:

@@ -42,8 +42,7 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     trial = _trial(sliced, machine)
     with suppress(Unsuitable):
         if trial.verdict == "confirmed" and sliced.fixed:
-            holds = {"dismissed": True, "confirmed": False}.get(_trial(sliced.fixed, machine).verdict)
-            return trial._replace(fix_holds=holds)
+            return trial._replace(fix_holds=_trial(sliced.fixed, machine).holds)
     return trial
 
 

@@ -28,6 +28,7 @@ from trainlint.analysis.values import (
     Region,
     Value,
     spelling,
+    text_of,
 )
 from trainlint.knowledge import libraries
 
@@ -390,7 +391,7 @@ def _result_of(scope: Scope, site: Value) -> Value | None:
 
 def annotation(parameter: Parameter) -> str:
     written = cst.ensure_type(parameter.node, cst.Param).annotation
-    return cst.Module([]).code_for_node(written.annotation) if written else ""
+    return text_of(written.annotation) if written else ""
 
 
 def identity(value: Value, depth: int = 0) -> Hashable:

@@ -16,6 +16,7 @@ from cachetools import LRUCache, cached
 from trainlint import syntax
 from trainlint.analysis.nesting import TOO_DEEP, is_too_deep
 from trainlint.analysis.positions import Positions
+from trainlint.analysis.values import text_of
 from trainlint.errors import Unreadable
 from trainlint.findings import Position
 
@@ -148,7 +149,7 @@ def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
     if isinstance(node, cst.ClassDef):
         body = node.body.body if isinstance(node.body, cst.IndentedBlock) else ()
         return Piece("class", parsed.text, source, (node.name.value,), [piece_of(item, parsed) for item in body])
-    text = cst.Module([]).code_for_node(node.with_changes(leading_lines=()))
+    text = text_of(node.with_changes(leading_lines=()))
     match node:
         case cst.SimpleStatementLine(body=[cst.Import() | cst.ImportFrom()]):
             return Piece("import", text, source)

@@ -6,14 +6,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import libcst as cst
-
 from trainlint.analysis.constants import UNKNOWN, constant, constants, feasible
 from trainlint.analysis.origin import called, origin, present
 from trainlint.analysis.project import query
 from trainlint.analysis.run import Run
 from trainlint.analysis.training import library_class
-from trainlint.analysis.values import Attribute, Call, Constant, Opaque, Operator, Value, spelling
+from trainlint.analysis.values import Attribute, Call, Constant, Opaque, Operator, Value, spelling, text_of
 from trainlint.knowledge import randomness as known
 
 _SEEDS = re.compile(r"[sS]eed|Trainer\b|LightningCLI|full_determinism")
@@ -119,5 +117,5 @@ def _given(argument: Value | None) -> bool:
 
 def shapes_the_run(draw: Call) -> bool:
     """False for a draw that only names a port, a folder or a log entry."""
-    statement = cst.Module([]).code_for_node(draw.place.statement)
+    statement = text_of(draw.place.statement)
     return not re.search(r"port|name|dir|_id\b|print|log|sleep|color|seed", statement, re.IGNORECASE)

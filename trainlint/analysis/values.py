@@ -218,6 +218,15 @@ def spelling(value: Value) -> str:
     return ""
 
 
+def text_of(node: cst.CSTNode) -> str:
+    return cst.Module([]).code_for_node(node)
+
+
+def call_of(callee: Value) -> Call | None:
+    """The call that the value is the function of."""
+    return next((user for user in callee.users if isinstance(user, Call) and user.function is callee), None)
+
+
 def source_of(value: Value) -> str:
     """The expression on one line, for a message."""
     if isinstance(value, Parameter):
@@ -225,7 +234,7 @@ def source_of(value: Value) -> str:
     node = value.node
     if isinstance(node, cst.BaseExpression) and node.lpar and not isinstance(node, cst.Tuple | cst.GeneratorExp):
         node = node.with_changes(lpar=(), rpar=())
-    text = " ".join(cst.Module([]).code_for_node(node).split())
+    text = " ".join(text_of(node).split())
     return text if len(text) <= 60 else text[:57] + "..."
 
 

@@ -47,8 +47,7 @@ def ignores(findings: Sequence[Finding], checker: Checker, errors: list[str]) ->
     wanted = (
         finding
         for finding in findings
-        if finding.code not in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION)
-        and (not finding.probe or (finding.dismissed and not finding.guarded))
+        if finding.code not in registry.OWN_CODES and (not finding.probe or (finding.dismissed and not finding.guarded))
     )
     changes = []
     for path, found in _distinct_files(wanted).items():

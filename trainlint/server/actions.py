@@ -57,7 +57,7 @@ def _quick_fixes(
         yield editing(f"{finding.code}: {fix.message}{'' if fix.safe else ' (unsafe)'}", fix.edits, fix.safe)
     if edits := suppressions.edits_to_ignore([(finding, "")]):
         yield editing(f"{finding.code}: ignore here", edits)
-    if finding.code not in (registry.UNREADABLE, registry.UNUSED_SUPPRESSION):
+    if finding.code not in registry.OWN_CODES:
         command = probe_command(finding, places)
         yield types.CodeAction(command.title, QUICK_FIX, shown, command=command)
 
