@@ -40,7 +40,8 @@ class _Twins:
                 self._effects = (timeline := Timeline(self._scope(old.scope))).effects
                 return timeline
             case Effect():
-                return _one([each for each in self._effects if each.value is self._value(old.value)])
+                twin = self._value(old.value)
+                return _one([each for each in self._effects if each.value is twin])
             case Run():
                 return Run(self._module(old.module))
             case tuple():

@@ -89,10 +89,11 @@ def _is_in_the_rate(step: Effect, count: Value) -> bool:
 
 def _is_weighted(loss: Value, count: Value) -> bool:
     options = [each for option in present(plain(loss)) for _, each in terms(option)]
-    mentions_count = any(spelling(part) == spelling(count) for part in ingredients(loss, limit=12))
+    parts = list(ingredients(loss, limit=12))
+    mentions_count = any(spelling(part) == spelling(count) for part in parts)
     is_sum = any(constant(found.get("reduction")) == "sum" for found in map(operation_at, options) if found)
     is_unseen = any(isinstance(option, Opaque) for option in options)
-    is_counted = any("num_items_in_batch" in getattr(part, "keywords", ()) for part in ingredients(loss, limit=12))
+    is_counted = any("num_items_in_batch" in getattr(part, "keywords", ()) for part in parts)
     return (
         is_unseen
         or is_counted

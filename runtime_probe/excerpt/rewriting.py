@@ -46,7 +46,8 @@ class Rewriter(cst.CSTTransformer):
         self._transcription, self._plan, self._depth = transcription, transcription.plan, depth
         self._values = {value.node: value for value in _expressions(scope)}
         self._stand_ins: dict[cst.CSTNode, str | None] = {}
-        self._patched = {each.base.node for each in self._values.values() if isinstance(each, AttributeStore)}
+        stores = [each for each in self._values.values() if isinstance(each, AttributeStore)]
+        self._patched, self._stored = {each.base.node for each in stores}, {each.name for each in stores}
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         if value := self._values.get(node):
@@ -92,10 +93,6 @@ class Rewriter(cst.CSTTransformer):
         if value.target is None and type(exact := constant(value)) in (bool, int, float):
             return None if isinstance(value, Attribute) and value.name in self._stored else literal(exact)
         return self._transcription.callback(value, self._depth) if isinstance(value, Name) else None
-
-    @property
-    def _stored(self) -> set[str]:
-        return {each.name for each in self._values.values() if isinstance(each, AttributeStore)}
 
     def _is_replaced(self, read: Attribute) -> bool:
         return spelling(read.base) != "self" and self._stand_in(read.base) is not None
