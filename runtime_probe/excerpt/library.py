@@ -38,7 +38,7 @@ DATA = {
     **{name: f"scene.sampler({LIBRARY}.{name})" for name in randomness.RANDOM_SAMPLERS},
     "torch.utils.data.DistributedSampler": "scene.DistributedSampler",
 }
-LAYERS = as_they_are(words("tensor zeros ones empty full eye rand randn Tensor FloatTensor"), "torch.")
+_TENSORS = words("tensor zeros ones empty full eye rand randn Tensor FloatTensor")
 
 NOT_RUN = words(
     "tofile dump ctypes cffi storage untyped_storage _typed_storage compile gi_frame state_dict load_state_dict"
@@ -46,6 +46,8 @@ NOT_RUN = words(
 """Members of real arrays, tensors, modules and generators that lead to the disk or into the interpreter."""
 
 
-def layer(name: str) -> str | None:
+def constructor(name: str) -> str | None:
+    """Code for the name, if it builds a layer or a tensor."""
     package, _, last = name.rpartition(".")
-    return f"{LIBRARY}.{name}" if package == "torch.nn" and last[:1].isupper() and "Parallel" not in last else None
+    is_layer = package == "torch.nn" and last[:1].isupper() and "Parallel" not in last
+    return f"{LIBRARY}.{name}" if is_layer or (package == "torch" and last in _TENSORS) else None

@@ -29,6 +29,8 @@ class Plan:
     """The same for any other expression."""
     library: Mapping[str, str] = field(default_factory=dict)
     """Code for the library names that may run, beyond plain Python."""
+    builds_layers: bool = False
+    """Whether the constructors of `torch.nn`, and of tensors, may run too."""
     also: Sequence[Value] = ()
     """Further values whose functions are copied, with the calls that lead there."""
     before: Sequence[Scope] = ()

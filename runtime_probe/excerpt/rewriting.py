@@ -32,7 +32,7 @@ from trainlint.analysis.values import (
 from trainlint.knowledge.libraries import PREPARING_METHODS
 
 from ..program import literal
-from .library import NOT_RUN, PYTHON, layer
+from .library import NOT_RUN, PYTHON, constructor
 from .plan import LIBRARY, SCENE
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class Rewriter(cst.CSTTransformer):
             return None
         if name := api(value):
             known = self._plan.library.get(name) or PYTHON.get(name)
-            known = known or (layer(name) if "torch.Tensor" in self._plan.library else None)
+            known = known or (constructor(name) if self._plan.builds_layers else None)
             return None if value.node in self._patched else known  # A library's own objects are not to be changed.
         if value.target is None and type(exact := constant(value)) in (bool, int, float):
             return None if isinstance(value, Attribute) and value.name in self._stored else literal(exact)

@@ -53,7 +53,7 @@ class Transcription:
         self._callees = {site.scope.caller: site.scope for site in sites if site.scope.caller}
         self._copied: set[Function | Module] = set()
         starts = {_owner(each): each for each in (*plan.before, *(list(v.call_chain())[-1].scope for v in values))}
-        # A caller tends to be named after what it calls, which then needs no entry of its own.
+        # Plans list a function before its caller. Copied in reverse, it is reached as a helper and needs no entry.
         order = [*(each for each in starts if isinstance(each, Module)), *reversed(starts)]
         names = {owner: self._unit(owner.scope, 0) for owner in order if owner not in self._copied}
         self.entries = [names[owner] for owner in starts if owner in names]
@@ -81,11 +81,11 @@ class Transcription:
         callee = call.function
         is_near = isinstance(callee, Name) or (isinstance(callee, Attribute) and isinstance(callee.base, Name | Call))
         found = target(call) if is_near and len(self.units) < MAX_HELPERS else None
-        if found and self._is_worth_copying(found.function, call, depth) and (scope := follow(call)):
+        if found and self._is_worth_copying(found.function, call) and (scope := follow(call)):
             return self._unit(scope, depth + 1), scope
         return None
 
-    def _is_worth_copying(self, function: Function, call: Call, depth: int) -> bool:
+    def _is_worth_copying(self, function: Function, call: Call) -> bool:
         if function in self._wanted:
             return True
         if function.name == "forward" or callee_class(call) or call.scope.depth >= MAX_HELPER_DEPTH:

@@ -18,7 +18,6 @@ from trainlint.analysis.values import (
     Items,
     Name,
     Operator,
-    Parameter,
     Value,
     call_of,
     spelling,
@@ -26,7 +25,7 @@ from trainlint.analysis.values import (
 from trainlint.claims import DataRepeats, RunsDiffer
 from trainlint.knowledge import randomness
 
-from ..excerpt.library import DATA, LAYERS, RANDOMNESS
+from ..excerpt.library import DATA, RANDOMNESS
 from ..excerpt.plan import LIBRARY, Plan
 from ..program import CannotSlice
 
@@ -52,7 +51,7 @@ def starts(claim: RunsDiffer) -> Plan:
             assumptions.append("a linear layer stands in for the library's new weights")
         elif called(draw) in randomness.DRAWS:
             replaced[draw] = "scene.attempt(lambda: {})"
-    # Each seed is watched, so that no run leaves one out and blames the code for it.
+    # The last seed must run, or the code would be blamed for a branch that was not taken. Around a draw, all must.
     watched |= {f"seed {number}": seed.call for number, seed in enumerate(every, 1) if seed is every[-1] or draw}
     sources = [seed.entropy[0] for seed in random if seed.entropy]
     doubt = ""
@@ -67,7 +66,8 @@ def starts(claim: RunsDiffer) -> Plan:
         watched,
         replaced | _as_a_loader(claim.loader),
         _stand_in,
-        RANDOMNESS | DATA | (LAYERS if draw else {}),
+        RANDOMNESS | DATA,
+        builds_layers=draw is not None,
         also=[seed.call for seed in every],
         words=SEEDING_WORDS,
         assumptions=assumptions,
@@ -114,7 +114,7 @@ def _dataset(claim: DataRepeats, plan: Plan) -> Plan:
 
 
 def _reads(value: Value, parameter: Value) -> bool:
-    return isinstance(value, Name) and isinstance(value.target, Parameter) and value.target is parameter
+    return isinstance(value, Name) and value.target is parameter
 
 
 def _as_a_loader(loader: Value | None) -> dict[Value, str]:

@@ -11,7 +11,6 @@ from trainlint.analysis.origin import called, class_member, resolve
 from trainlint.analysis.values import Attribute, Name, Parameter, Value, source_of, spelling
 from trainlint.claims import DropsInEval, HalfStepFails, Unregistered
 
-from ..excerpt.library import LAYERS
 from ..excerpt.plan import LIBRARY, Plan
 from ..program import CannotSlice
 
@@ -24,7 +23,7 @@ def registration(claim: Unregistered) -> Plan:
         {"layer": layer, "container": claim.container},
         {} if is_torch else {layer: "scene.layer()"},
         _on_a_module,
-        LAYERS,
+        builds_layers=True,
         words=re.compile(r"nn\.|add_module|register_|setattr"),
         assumptions=[] if is_torch else [f"a linear layer stands in for `{source_of(layer)}`"],
     )

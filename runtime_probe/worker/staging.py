@@ -107,7 +107,6 @@ def _take(excerpt: Excerpt, facts: dict[str, Any], world: World) -> Take:
     namespace = repro.stand_ins()
     exec(compile(excerpt.code, FILE, "exec"), namespace)
     torch.manual_seed(0)
-    scene: Any = None
     lines: set[int] = set()
     methods = {"__getattr__", "__repr__"}
 
@@ -124,14 +123,8 @@ def _take(excerpt: Excerpt, facts: dict[str, Any], world: World) -> Take:
         scene = eval(facts["scene"], namespace)
         fails, what = scene.observe(namespace["sliced"], **world)
     except Exception as error:
-        line = max(
-            [
-                0,
-                *[row for frame, row in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILE][
-                    -1:
-                ],
-            ]
-        )
+        frames = traceback.walk_tb(error.__traceback__)
+        *_, line = 0, *(row for frame, row in frames if frame.f_code.co_filename == FILE)
         where = excerpt.statement_at(line)
         return Take(
             world, None, f"{where} does not run on the stand-ins ({first_line(error)})", lines, methods, [], [], line

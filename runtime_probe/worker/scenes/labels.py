@@ -64,11 +64,9 @@ class Padding(Labels):
     PAD = 1
 
     def padded(self) -> Any:
-        return (
-            self.ids([10, 11, 12, 13, self.PAD, self.PAD])
-            if not self.is_tensor
-            else torch.tensor([[10, 11, 12, 13], [14, 15, self.PAD, self.PAD]])
-        )
+        if self.is_tensor:
+            return torch.tensor([[10, 11, 12, 13], [14, 15, self.PAD, self.PAD]])
+        return [10, 11, 12, 13, self.PAD, self.PAD]
 
     def encoded(self) -> Any:
         batch: Any = Free("batch")

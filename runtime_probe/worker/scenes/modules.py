@@ -26,8 +26,8 @@ class Registration(Scene):
         super().__init__()
         self.module = Owner()
 
-    def layer(self, given: Any = None) -> Any:
-        return given if isinstance(given, torch.nn.Module | torch.Tensor) else torch.nn.Linear(2, 2)
+    def layer(self) -> torch.nn.Module:
+        return torch.nn.Linear(2, 2)
 
     def play(self) -> Observation:
         World.number = 96  # A width that any usual number of heads or groups divides.
