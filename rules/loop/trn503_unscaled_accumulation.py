@@ -4,6 +4,8 @@ The gradient grows with the number of micro-batches, which changes the effective
 SGD, and what clipping does under any optimizer. Divide each loss by that number. accelerate and
 DeepSpeed do so in their `backward`, and a loss that is weighted in any way is not reported.
 
+If you tuned the learning rate or the clipping limit on the summed gradients, tune it again.
+
 ## Bad
 
 ```python

@@ -3,6 +3,8 @@
 A validation in the middle of training calls `eval()`, and nothing calls `train()` before the next step.
 Or a model from `from_pretrained`, which comes in eval mode, is optimised and never switched.
 
+`train()` switches every submodule, so call `eval()` again on any part that you keep frozen in eval mode.
+
 ## Bad
 
 ```python

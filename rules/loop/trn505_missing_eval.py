@@ -89,7 +89,7 @@ def _evaluations(timeline: Timeline, training: Effect, model: Value, backward: E
             yield Report(
                 forward.value,
                 "this evaluates the model in train mode, with dropout on and batch statistics changing; call eval() "
-                "first",
+                "first, and train() afterwards",
                 related=[(training.value, "the same model is trained here")],
                 claim=LoopDeparts(timeline, (training, backward, forward), "modes"),
             )

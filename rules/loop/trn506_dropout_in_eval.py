@@ -80,13 +80,14 @@ def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Repo
     if constant(rate) == 0 or depends_on_mode(rate or call.function) or not records_gradients(call):
         return
     rewrite = Rewrite(call)
+    rewrite.require("classmethod" not in function.decorators)
     if rate and is_attention:
-        rewrite.wrap(rate, rate, "", f" if {function.receiver}.training else 0.0", atom=True)
+        rewrite.wrap(rate, "", f" if {function.receiver}.training else 0.0", atom=True)
     else:
         rewrite.add_keyword(call, "training", f"{function.receiver}.training")
     yield Report(
         call,
         "this dropout ignores self.training, so it stays on during evaluation; make it depend on the mode",
-        fix=rewrite.fix("switch it off in eval mode", safe=False),
+        fix=rewrite.fix("switch it off in eval mode"),
         claim=DropsInEval(call),
     )

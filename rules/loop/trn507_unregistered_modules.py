@@ -3,6 +3,8 @@
 They are missing from `parameters()` and `state_dict()`: never trained, saved or moved to the device.
 Use `nn.ModuleList`, `nn.ModuleDict` or `nn.ParameterList`.
 
+That adds keys to the state dict. An older checkpoint lacks those weights, and loads only with `strict=False`.
+
 ## Bad
 
 ```python

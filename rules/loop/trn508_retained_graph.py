@@ -44,7 +44,9 @@ from trainlint.analysis.operations import strip
 from trainlint.analysis.training import receiver_of
 from trainlint.analysis.values import Call, Name, Operator, Value
 from trainlint.claims import LoopDeparts
+from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import may_not_be_a_tensor
 from trainlint.rule import Report, rule
 
 
@@ -54,13 +56,11 @@ def check(file: File) -> Iterator[Report]:
         for backward in timeline.of("backward"):
             for holder in _scaled_copies(backward.subject) if backward.subject and backward.loops else ():
                 for user in (each for each in holder.users if _keeps(each, holder, backward)):
-                    rewrite = Rewrite(user)
-                    rewrite.wrap(holder, holder, "", ".detach()", atom=True)
                     yield Report(
                         user,
                         "this keeps the graph of every batch alive, so memory grows through the epoch; use .detach() "
                         "or .item()",
-                        fix=rewrite.fix("detach the loss", safe=False),
+                        fix=_fix(user, holder, backward),
                         claim=LoopDeparts(timeline, (backward,), "graph", kept=user),
                     )
 
@@ -85,3 +85,12 @@ def _keeps(user: Value, loss: Value, backward: Effect) -> bool:
     inside = [value for value in values if any(region.head is loop for region in value.regions())]
     grows = len(inside) == 1 and len(values) > 1 and (inside[0] is user or user in inside[0].inputs)
     return grows and user not in ingredients(backward.subject or user)
+
+
+def _fix(user: Value, loss: Value, backward: Effect) -> Fix | None:
+    rewrite = Rewrite(user)
+    rewrite.wrap(loss, "", ".detach()", atom=True)
+    # With a graph that is retained on purpose, the total may be differentiated later.
+    frees_its_graph = len(backward.value.inputs) == 1 + (backward.subject in backward.value.inputs)
+    rewrite.require(frees_its_graph and not may_not_be_a_tensor(loss))
+    return rewrite.fix("detach the loss")

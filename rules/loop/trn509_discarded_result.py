@@ -4,6 +4,9 @@
 the result, or use the in-place form that ends in `_`. A module's `to` does work in place, so `to` and
 the casts are reported only where the object is known to be a tensor.
 
+Change a parameter in place, under `torch.no_grad()`: the optimizer would not know a new tensor. The fix is
+only for a local tensor that nothing else holds, and for methods that keep its shape, dtype and device.
+
 ## Bad
 
 ```python
@@ -29,20 +32,25 @@ import libcst as cst
 from trainlint.analysis.algebra import is_torch
 from trainlint.analysis.dtypes import kind
 from trainlint.analysis.file import File
+from trainlint.analysis.mutation import viewed_by
 from trainlint.analysis.operations import Operation, operation_at, strip
 from trainlint.analysis.origin import called, present
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Element, Name, Value, spelling
+from trainlint.analysis.values import Attribute, Call, Choice, Element, Name, Value, call_of, spelling
+from trainlint.analysis.variables import reads_of
 from trainlint.claims import Misbehaves
 from trainlint.findings import Fix
-from trainlint.knowledge.operations import CASTS, COPIES, words
+from trainlint.knowledge.operations import CASTS, CLAMPS, COPIES, DESCRIBE_A_TENSOR, words
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import may_be_trained
 from trainlint.rule import Report, rule
 
 ONLY_TENSORS = words(
     "masked_fill clamp clamp_min clamp_max unsqueeze squeeze permute contiguous nan_to_num sigmoid softmax"
 )
 SHARED = words("to cuda cpu float half long bfloat16 detach view reshape transpose sub mul div")
+KEEP_THE_KIND = CLAMPS | words("masked_fill contiguous nan_to_num sigmoid softmax")
+"""Their result has the shape, dtype and device that the code after them was written for."""
 _METHODS = "|".join(sorted(ONLY_TENSORS | SHARED))
 # A line that starts with such a call, and does not continue the line above.
 STATEMENTS = Trigger(
@@ -69,7 +77,8 @@ def check(file: File) -> Iterator[Report]:
         if is_tensor and isinstance(found.value, Call) and not (is_shown or is_tried):
             yield Report(
                 found.value,
-                f"{found.name} returns a new tensor, which is thrown away here; assign the result",
+                f"{found.name} returns a new tensor, which is thrown away here; "
+                + ("use the in-place form under no_grad" if may_be_trained(found.input) else "assign the result"),
                 fix=_fix(found),
                 claim=Misbehaves(found.value),
             )
@@ -83,8 +92,22 @@ def _is_surely_a_tensor(value: Value) -> bool:
 
 
 def _fix(found: Operation) -> Fix | None:
-    if not isinstance(found.input, Name):
+    """Only where the name is all that leads to the tensor, and the code that follows reads it and takes the result."""
+    variable, call = found.input, found.value
+    if not (isinstance(variable, Name) and variable.target and found.name in KEEP_THE_KIND) or call.scope.caller:
         return None
-    rewrite = Rewrite(found.value)
-    rewrite.wrap(found.value, found.value, f"{found.input.name} = ", "")
-    return rewrite.fix("assign the result", safe=False)
+    source, reads = variable.target, reads_of(variable.name, variable.target)
+    if reads is None or isinstance(source, Element | Choice | Name | Attribute) or may_be_trained(source):
+        return None
+    rewrite = Rewrite(call)
+    rewrite.wrap(call, f"{variable.name} = ", "")
+    rewrite.require(not cst.ensure_type(call.node, cst.Call).lpar and any(read.order > call.order for read in reads))
+    rewrite.require(all(region.kind in ("if", "else") for region in set(call.regions()) - set(source.regions())))
+    earlier = (user for read in reads if read.order < variable.order for user in read.users or [read])
+    rewrite.require(not viewed_by(source) and all(map(_keeps_no_reference, earlier)))
+    return rewrite.fix("assign the result")
+
+
+def _keeps_no_reference(user: Value) -> bool:
+    step = call_of(user) or user
+    return spelling(step) in DESCRIBE_A_TENSOR or (operation_at(step) is not None and not viewed_by(step))

@@ -3,6 +3,8 @@
 `p.require_grad = False` adds a new attribute and leaves the parameter training. A mistyped flag of
 `torch.backends.cudnn` does nothing either.
 
+On a module, `requires_grad = False` does nothing either. Call `module.requires_grad_(False)`.
+
 ## Bad
 
 ```python
@@ -24,18 +26,22 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-import libcst as cst
-
+from trainlint.analysis.constants import constant
 from trainlint.analysis.file import File
+from trainlint.analysis.objects import is_a_parameter
 from trainlint.analysis.origin import api
+from trainlint.analysis.survey import survey
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import AttributeStore, spelling
 from trainlint.claims import Misbehaves
+from trainlint.findings import Fix
 from trainlint.knowledge.operations import words
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import is_literal
 from trainlint.rule import Report, rule
 
 CUDNN_FLAGS = words("enabled benchmark benchmark_limit deterministic allow_tf32 fp32_precision")
+TRAINS = words("backward manual_backward fit Trainer training_step")
 NOT_REQUIRES_GRAD = re.compile(r"(?!requires_grad$)requir(?:e|es|ed)_?grad(?:s|ient|_)?")
 STORES = Trigger(r"\.requir(?!es_grad\b)\w+ ?= ?[TF]", rf"cudnn\.(?!(?:{'|'.join(sorted(CUDNN_FLAGS))})\b)\w+ ?=")
 
@@ -44,12 +50,12 @@ STORES = Trigger(r"\.requir(?!es_grad\b)\w+ ?= ?[TF]", rf"cudnn\.(?!(?:{'|'.join
 def check(file: File) -> Iterator[Report]:
     for store in file.values_near(STORES):
         if isinstance(store, AttributeStore) and (meant := _meant(store)):
-            rewrite = Rewrite(store)
-            rewrite.replace(store, meant, cst.ensure_type(store.node, cst.Attribute).attr)
+            may_be_a_module = meant == "requires_grad" and not is_a_parameter(store.base)
             yield Report(
                 store,
-                f"`{store.name}` is not an attribute that torch reads, so this does nothing; write `{meant}`",
-                fix=rewrite.fix(f"write {meant}", safe=False),
+                f"`{store.name}` is not an attribute that torch reads, so this does nothing; write `{meant}`"
+                + ", or call requires_grad_() on a module" * may_be_a_module,
+                fix=_fix(store, meant),
                 claim=Misbehaves(store),
             )
 
@@ -59,3 +65,15 @@ def _meant(store: AttributeStore) -> str | None:
         return next(iter(get_close_matches(store.name, sorted(CUDNN_FLAGS), n=1)), None)
     is_own_state = spelling(store.base) in ("self", "ctx", "config", "args")
     return "requires_grad" if NOT_REQUIRES_GRAD.fullmatch(store.name) and not is_own_state else None
+
+
+def _fix(store: AttributeStore, meant: str) -> Fix | None:
+    rewrite, names = Rewrite(store), survey(store.scope.module)
+    rewrite.rename(store, meant)
+    rewrite.require(is_literal(store.value) and isinstance(constant(store.value), bool))
+    rewrite.require(store.name not in names.attributes_read and meant not in ("benchmark_limit", "fp32_precision"))
+    if meant == "requires_grad":
+        # The flag means nothing on a module, and a backward pass raises once every parameter is frozen.
+        may_freeze_all = not constant(store.value) and names.words & TRAINS
+        rewrite.require(is_a_parameter(store.base) and not may_freeze_all)
+    return rewrite.fix(f"write {meant}")

@@ -38,11 +38,10 @@ from trainlint.analysis.dtypes import dtype
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import records_gradients
 from trainlint.analysis.intervals import interval
-from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
+from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
-from trainlint.findings import Fix
 from trainlint.precision import Precision
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import Formula, logarithm_formulas, substitute
 from trainlint.rule import Report, rule
 
 MESSAGES = {
@@ -55,6 +54,11 @@ SAFE_UP_TO = {
     False: {"float16": 11, "bfloat16": 87, "float32": 87, "float64": 700},
     True: {"float16": 7, "bfloat16": 5, "float32": 15, "float64": 35},
 }
+FORMULAS = [
+    *logarithm_formulas("sigmoid(x)", "torch.nn.functional.logsigmoid(x)"),
+    *logarithm_formulas("1 - sigmoid(x)", "torch.nn.functional.logsigmoid(-x)"),
+    Formula("log1p(-sigmoid(x))", "torch.nn.functional.logsigmoid(-x)"),
+]
 
 
 @rule("warning")
@@ -75,18 +79,7 @@ def check(file: File) -> Iterator[Report]:
                 found.site,
                 message,
                 related=[(found.inner.value, "the sigmoid"), (log.value, "the logarithm")],
-                fix=_fix(found),
+                fix=substitute(found.site, FORMULAS),
                 claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)", path=found.path),
                 guarded=reach <= limit and found.epsilon < math.exp(-max(reach, 0)) / 10,
             )
-
-
-def _fix(found: Logarithm) -> Fix | None:
-    if not found.is_plain:
-        return None
-    rewrite = Rewrite(found.site)
-    function = rewrite.name("torch.nn.functional.logsigmoid")
-    sign = "-" * found.complement
-    rewrite.wrap(found.site, found.inner.input, f"{function}({sign}", ")", atom=found.complement)
-    rewrite.drop_if_unread(found.inner.value)
-    return rewrite.fix(f"use {function}({sign}x)", safe=not found.epsilon)

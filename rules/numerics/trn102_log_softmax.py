@@ -35,9 +35,14 @@ from trainlint.analysis.flow import uses
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
 from trainlint.claims import Unstable
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import logarithm_formulas, substitute
 from trainlint.rule import Report, rule
+
+FORMULAS = [
+    *logarithm_formulas("softmax(x, axis)", "torch.log_softmax(x, dim=axis)"),
+    # Only this one takes `dim=None`.
+    *logarithm_formulas("softmax(x, dim)", "torch.nn.functional.log_softmax(x, dim=dim)"),
+]
 
 
 @rule("warning")
@@ -53,7 +58,7 @@ def check(file: File) -> Iterator[Report]:
                 found.site,
                 f"log(softmax(x)) {harm} a logit far below the largest (17.3 in fp16); write log_softmax(x)",
                 related=[(found.inner.value, "the softmax"), (log.value, "the logarithm")],
-                fix=_fix(found),
+                fix=substitute(found.site, FORMULAS),
                 claim=Unstable(log.value, found.inner.input, "x.log_softmax(-1)", path=found.path),
             )
 
@@ -61,15 +66,3 @@ def check(file: File) -> Iterator[Report]:
 def _is_entropy(found: Logarithm) -> bool:
     products = (product for product, _, _ in uses(found.log.value) if product.name == "mul")
     return any(same_tensor(factor, found.inner.value) for product in products for factor in factors(product.value))
-
-
-def _fix(found: Logarithm) -> Fix | None:
-    softmax = found.inner
-    if not found.is_plain or set(softmax.operands) != {"input", "dim"}:
-        return None
-    rewrite = Rewrite(found.site)
-    rewrite.wrap(
-        found.site, softmax.input, f"{rewrite.name('torch.log_softmax')}(", f", dim={rewrite.text(softmax['dim'])})"
-    )
-    rewrite.drop_if_unread(softmax.value)
-    return rewrite.fix("use log_softmax", safe=not found.epsilon)

@@ -3,6 +3,8 @@
 `exp(x)` is infinite above 11.1 in fp16 and above 88.7 in fp32, and the sum is 0 where every term is
 very negative. Code that subtracts the maximum first, or whose exponent is bounded, is not reported.
 
+For a mean of `n` terms, subtract `log(n)` from the result.
+
 ## Bad
 
 ```python
@@ -25,14 +27,17 @@ def partition(scores):
 from collections.abc import Iterator
 
 from trainlint.analysis.algebra import exponentials_in, is_torch, log_operand, summed
-from trainlint.analysis.constants import constant
 from trainlint.analysis.file import File
-from trainlint.analysis.operations import Operation, operation
+from trainlint.analysis.operations import operation
 from trainlint.analysis.origin import origin, present
 from trainlint.claims import LosesPrecision, Unstable
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
+
+FORMULAS = [
+    Formula("log(sum(exp(x), axes))", "torch.logsumexp(x, dim=axes)"),
+    Formula("log(sum(exp(x), axes, flag))", "torch.logsumexp(x, dim=axes, keepdim=flag)"),
+]
 
 
 @rule("warning")
@@ -50,25 +55,10 @@ def check(file: File) -> Iterator[Report]:
             yield Report(
                 log.value,
                 "exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, and so is this logarithm of its sum; "
-                "write logsumexp(x)",
+                f"write logsumexp(x){' - log(n)' * bool(mean)}",
                 related=[(exp.value, "nothing shifts this exponent")],
-                fix=_fix(log, total, exp) if total and is_exact and not mean else None,
+                fix=substitute(log.value, FORMULAS),
                 claim=Unstable(log.value, exp.input, f"x.logsumexp(-1, True){mean}")
                 if is_exact
                 else LosesPrecision(log.value, exp.input),
             )
-
-
-def _fix(log: Operation, total: Operation, exp: Operation) -> Fix | None:
-    if (
-        "dim" not in total.operands
-        or constant(total["dim"]) is None
-        or "dtype" in total.operands
-        or log.in_place
-        or exp.in_place
-    ):
-        return None
-    rewrite = Rewrite(log.value)
-    options = "".join(f", {name}={rewrite.text(total[name])}" for name in ("dim", "keepdim") if name in total.operands)
-    rewrite.wrap(log.value, exp.input, f"{rewrite.name('torch.logsumexp')}(", f"{options})")
-    return rewrite.fix("use logsumexp", safe=True)

@@ -3,6 +3,8 @@
 `exp(x)` is infinite above 11.1 in fp16 and above 88.7 in fp32, although the result is just `x` there.
 In the untaken branch of a `where`, it still turns the gradient NaN.
 
+Above 20, `softplus` returns `x` itself. Only fp64 can tell, so there is no fix for a tensor that is known to be fp64.
+
 ## Bad
 
 ```python
@@ -25,14 +27,17 @@ def triplet_loss(margin):
 from collections.abc import Iterator
 
 from trainlint.analysis.algebra import is_torch, log_operand, unbounded_exp
-from trainlint.analysis.dtypes import may_be_integer
+from trainlint.analysis.dtypes import dtype
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.guards import in_where_branch, is_selected
 from trainlint.analysis.logarithms import LOGS
 from trainlint.claims import Unstable
-from trainlint.rewrite import Rewrite
+from trainlint.precision import Precision
+from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
+
+FORMULAS = [Formula(old, "torch.nn.functional.softplus(x)") for old in ("log(1 + exp(x))", "log1p(exp(x))")]
 
 
 @rule("warning")
@@ -45,15 +50,13 @@ def check(file: File) -> Iterator[Report]:
             and not is_selected(exp.input)
             and (is_differentiated(log.value) or not in_where_branch(log.value, exp.input))
         ):
-            rewrite = Rewrite(log.value)
-            rewrite.wrap(log.value, exp.input, f"{rewrite.name('torch.nn.functional.softplus')}(", ")")
-            rewrite.drop_if_unread(exp.value)
-            is_plain = rest[0][1] is exp.value and not (log.in_place or exp.in_place or may_be_integer(exp.input))
+            # Above 20, softplus leaves out a term of 2e-9, which only fp64 can tell.
+            is_double = dtype(exp.input, Precision.FP32) == "float64"
             yield Report(
                 log.value,
                 "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32, with a NaN gradient even "
                 "under a where; write softplus(x)",
                 related=[(exp.value, "the exponential")],
-                fix=rewrite.fix("use softplus", safe=True) if is_plain else None,
+                fix=None if is_double else substitute(log.value, FORMULAS),
                 claim=Unstable(log.value, exp.input, "torch.nn.functional.softplus(x)"),
             )

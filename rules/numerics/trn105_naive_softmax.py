@@ -3,6 +3,9 @@
 `exp(x)` is infinite above 11.1 in fp16 and above 88.7 in fp32. Then `exp(x) / exp(x).sum()` is NaN, and
 so is the gradient of `1 / (1 + exp(-x))`. The library functions shift the exponent for you.
 
+Where a mask multiplies the exponentials, fill the hidden scores with `torch.finfo(dtype).min` before the
+softmax. Where they are summed by group, subtract each group's maximum first.
+
 ## Bad
 
 ```python
@@ -26,23 +29,25 @@ def weights(scores):
 from collections.abc import Iterator
 
 from trainlint.analysis.algebra import constant_and_rest, exponentials_in, summed, unbounded_exp
-from trainlint.analysis.constants import constant, number
-from trainlint.analysis.dtypes import may_be_integer
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import is_differentiated
 from trainlint.analysis.guards import ingredients, is_selected
-from trainlint.analysis.operations import Operation, operation, operation_at
-from trainlint.analysis.origin import origin
+from trainlint.analysis.operations import Operation
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Attribute, spelling
 from trainlint.claims import LosesPrecision
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
 
 EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
     r"/=?\s*\(", r"/=?\s*[\w.]*(?:exp|sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
 )
+FORMULAS = [
+    Formula("exp(x) / sum(exp(x), axis, True)", "torch.softmax(x, dim=axis)"),
+    Formula("1 / (1 + exp(-x))", "torch.sigmoid(x)"),
+    Formula("1 / (1 + exp(x))", "torch.sigmoid(-x)"),
+    Formula("exp(x) / (1 + exp(x))", "torch.sigmoid(x)"),
+]
 
 
 @rule("warning")
@@ -59,42 +64,17 @@ def check(file: File) -> Iterator[Report]:
             continue
         if offset == 1 and len(rest) == 1 and unbounded_exp(rest[0][1]):
             if above or is_differentiated(division.value):
-                yield _report(division, below, "sigmoid", _sigmoid_fix(division, below))
+                yield _report(division, below, "sigmoid")
         elif above and (len(rest) > 1 or summed(rest[0][1])):
-            yield _report(division, above, "softmax", _softmax_fix(division, above))
+            yield _report(division, above, "softmax")
 
 
-def _report(division: Operation, exp: Operation, function: str, fix: Fix | None) -> Report:
+def _report(division: Operation, exp: Operation, function: str) -> Report:
     return Report(
         division.value,
         f"exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, and 0 far below 0, where this {function} "
         f"or its gradient is NaN; write torch.{function}",
         related=[(exp.value, "nothing shifts this exponent")],
-        fix=fix,
+        fix=substitute(division.value, FORMULAS),
         claim=LosesPrecision(division.value, exp.input),
     )
-
-
-def _sigmoid_fix(division: Operation, exp: Operation) -> Fix | None:
-    negated = operation_at(exp.input)
-    if number(division.input) != 1 or not negated or negated.name != "neg" or division.in_place or exp.in_place:
-        return None
-    rewrite = Rewrite(division.value)
-    rewrite.wrap(division.value, negated.input, f"{rewrite.name('torch.sigmoid')}(", ")")
-    return rewrite.fix("use sigmoid", safe=True)
-
-
-def _softmax_fix(division: Operation, exp: Operation) -> Fix | None:
-    total = operation(division["other"], "sum")
-    if not total or "dim" not in total.operands or constant(total.get("keepdim")) is not True or division.in_place:
-        return None
-    if (
-        not (origin(division.input) is exp.value is origin(total.input))
-        or exp.in_place
-        or number(total["dim"]) is None
-        or may_be_integer(exp.input)
-    ):
-        return None
-    rewrite = Rewrite(division.value)
-    rewrite.wrap(division.value, exp.input, f"{rewrite.name('torch.softmax')}(", f", dim={rewrite.text(total['dim'])})")
-    return rewrite.fix("use softmax", safe=True)

@@ -4,7 +4,9 @@
 rounds to 1 from 3.5 in bf16 and from 9.1 in fp32, which a squashed Gaussian policy reaches. Write
 `log(-expm1(x))` and `2 * (log(2) - x - softplus(-2 * x))`. A form with an epsilon is not reported.
 
-A log-probability can itself round to exactly 0, where `expm1` is no help. Clamp it below 0 as well.
+`log(-expm1(x))` rounds to 0 for a very negative `x`, where `log1p(-exp(x))` is exact. The example's form is
+exact at both ends. A log-probability can itself round to exactly 0, where `expm1` is no help, so clamp it
+below 0 as well.
 
 ## Bad
 
@@ -19,9 +21,10 @@ def log_odds(logp):
 
 ```python
 import torch
+import torch.nn.functional as F
 
 def log_odds(logp):
-    return logp - torch.log(-torch.expm1(logp))
+    return logp - F.logsigmoid(torch.log(-torch.expm1(logp)) - logp)
 ```
 """
 
@@ -34,10 +37,15 @@ from trainlint.analysis.intervals import interval
 from trainlint.analysis.logarithms import LOGS
 from trainlint.analysis.operations import operation
 from trainlint.claims import Unstable
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
 
 TANH_FORM = "2 * (math.log(2) - x - torch.nn.functional.softplus(-2 * x))"
+FORMULAS = [
+    Formula("log(1 - exp(x))", "torch.log(-torch.expm1(x))"),
+    # This spelling is exact for very negative x, where the one above rounds to 0.
+    Formula("log1p(-exp(x))", "torch.nn.functional.logsigmoid(torch.log(-torch.expm1(x)) - x)"),
+]
 
 
 @rule("warning")
@@ -49,12 +57,10 @@ def check(file: File) -> Iterator[Report]:
         term = rest[0][1]
         exp, tanh = operation(term, "exp"), operation(squared(term) or term, "tanh")
         if exp and interval(exp.input).high > -0.01 and not is_selected(exp.input):
-            rewrite = Rewrite(log.value)
-            rewrite.wrap(log.value, exp.input, f"{rewrite.name('torch.log')}(-{rewrite.name('torch.expm1')}(", "))")
             yield Report(
                 log.value,
                 "exp(x) rounds to 1 near x = 0, so log(1 - exp(x)) is -inf there; write log(-expm1(x))",
-                fix=None if log.in_place or exp.in_place else rewrite.fix("use expm1", safe=True),
+                fix=substitute(log.value, FORMULAS),
                 claim=Unstable(log.value, exp.input, "torch.log(-torch.expm1(x))"),
             )
         elif tanh and squared(term) and not interval(tanh.input).within(-3, 3):

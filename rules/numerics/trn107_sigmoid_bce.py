@@ -3,6 +3,8 @@
 Once the sigmoid rounds to 1, from 6.3 in bf16 and from 16.7 in fp32, a confidently wrong sample gets no
 gradient. Give the logits to `binary_cross_entropy_with_logits` instead.
 
+If you take the sigmoid out of the model for this, apply it wherever the outputs are read as probabilities.
+
 ## Bad
 
 ```python
@@ -28,14 +30,14 @@ from trainlint.analysis.file import File
 from trainlint.analysis.gradients import records_gradients
 from trainlint.analysis.losses import activation_of
 from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import called, origin
-from trainlint.analysis.values import Call
 from trainlint.claims import Unstable
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
 
 STABLE_FORM = "torch.nn.functional.binary_cross_entropy_with_logits(x, y, reduction='none')"
+FORMULA = Formula(
+    "binary_cross_entropy(sigmoid(x), ...)", "torch.nn.functional.binary_cross_entropy_with_logits(x, ...)"
+)
 
 
 @rule("warning")
@@ -52,22 +54,6 @@ def _judge(loss: Operation) -> Report | None:
         "a sigmoid into BCE gives no gradient above x = 6.3 in bf16 or 16.7 in fp32, and raises under CUDA autocast; "
         "give the logits to binary_cross_entropy_with_logits",
         related=[(sigmoid.value, "the sigmoid")],
-        fix=_fix(loss, sigmoid),
+        fix=substitute(loss.value, [FORMULA]),
         claim=Unstable(loss.value, sigmoid.input, STABLE_FORM, loss["target"]),
     )
-
-
-def _fix(loss: Operation, sigmoid: Operation) -> Fix | None:
-    call = loss.value
-    if (
-        not (isinstance(call, Call) and called(call))
-        or origin(loss.input) is not sigmoid.value
-        or sigmoid.in_place
-        or call.scope.caller
-    ):
-        return None
-    rewrite = Rewrite(call)
-    rewrite.replace(call.function, rewrite.name("torch.nn.functional.binary_cross_entropy_with_logits"))
-    rewrite.wrap(loss.input, sigmoid.input, "", "")
-    rewrite.drop_if_unread(sigmoid.value)
-    return rewrite.fix("use binary_cross_entropy_with_logits", safe=True)

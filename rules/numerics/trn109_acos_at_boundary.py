@@ -50,7 +50,7 @@ def check(file: File) -> Iterator[Report]:
             cause = "its margin is rounded away in half precision" if margin > 0 else "the operand can reach 1"
             yield Report(
                 found.value,
-                f"the gradient of {found.name} is infinite at ±1, and {cause}; upcast, and clamp to 1 - 1e-6",
+                f"the gradient of {found.name} is infinite at ±1, and {cause}; upcast, and clamp to ±(1 - 1e-6)",
                 claim=Singular(found.value, (operand,)),
             )
 

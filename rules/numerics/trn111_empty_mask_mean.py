@@ -1,8 +1,9 @@
 """A masked mean divides by a count that can be 0, so one empty sample makes the loss NaN.
 
 A completion that is truncated away, a node without edges or a speaker who is silent has an empty mask,
-and `0 / 0` poisons every weight. Clamp the count. An attention mask is not reported, as every sequence
-has a token, and neither is a count that a branch or an assertion tests.
+and `0 / 0` poisons every weight. Clamp the count to 1 or, for weights that can sum to less, to a small
+number. An attention mask is not reported, as every sequence has a token, and neither is a count that a
+branch or an assertion tests.
 
 The rule is opt-in: many pipelines filter empty samples out, far from the loss.
 
@@ -35,6 +36,7 @@ from trainlint.analysis.values import Value, given_name, source_of, spelling
 from trainlint.claims import Singular
 from trainlint.knowledge import names
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import may_not_be_a_tensor
 from trainlint.rule import Report, rule
 
 DIVISION_BY_SUM = Trigger(r"sum\(") & Trigger(
@@ -61,12 +63,13 @@ def check(file: File) -> Iterator[Report]:
         if names.STATISTIC.search(given_name(division.value)):
             continue
         rewrite = Rewrite(division.value)
-        rewrite.wrap(division["other"], division["other"], "", ".clamp(min=1)", atom=True)
+        rewrite.wrap(division["other"], "", ".clamp(min=1)", atom=True)
+        rewrite.require(is_mask(count.input) and not may_not_be_a_tensor(count.input))
         yield Report(
             division.value,
             f"this is 0 / 0 where `{source_of(count.input)}` is empty, and the NaN reaches every weight; clamp the "
             "count",
-            fix=rewrite.fix("clamp the count to 1", safe=False) if is_mask(count.input) else None,
+            fix=rewrite.fix("clamp the count to 1"),
             claim=Singular(division.value, (division.input, division["other"])),
         )
 

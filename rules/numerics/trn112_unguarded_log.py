@@ -4,6 +4,8 @@ At 0 the value is `-inf` and the gradient infinite, and `p * log(p)` is NaN. The
 positive for reasons that the code does not show, which is why this rule is opt-in. Forms with a rule
 of their own are left to that rule.
 
+Clamp the operand to a number that its dtype can hold. `torch.xlogy` repairs the value at 0, but not the gradient.
+
 ## Bad
 
 ```python
@@ -19,7 +21,8 @@ def divergence(p, q):
 import torch
 
 def divergence(p, q):
-    return (torch.xlogy(p, p) - torch.xlogy(p, q)).sum()
+    floor = torch.finfo(p.dtype).tiny
+    return (p * (p.clamp(min=floor).log() - q.clamp(min=floor).log())).sum()
 ```
 """
 

@@ -37,13 +37,18 @@ from trainlint.analysis.causality import feeds_a_causal_model, is_causal_head, s
 from trainlint.analysis.constants import constant
 from trainlint.analysis.file import File
 from trainlint.analysis.flow import in_callers
+from trainlint.analysis.layout import layout_steps
+from trainlint.analysis.losses import is_reduced
 from trainlint.analysis.operations import Operation, operation_at
+from trainlint.analysis.survey import survey
 from trainlint.analysis.tokens import Alignment, alignment, fed_into
 from trainlint.analysis.values import Parameter
 from trainlint.claims import Misaligned
 from trainlint.findings import Fix
-from trainlint.knowledge.operations import TOKEN_LOSSES
+from trainlint.knowledge.libraries import TIME_FIRST_LAYERS
+from trainlint.knowledge.operations import RESHAPES, TOKEN_LOSSES, TRANSPOSES
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import in_every_call
 from trainlint.rule import Report, rule
 
 CURE = "score logits[..., :-1, :] against labels[..., 1:]"
@@ -69,7 +74,7 @@ def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iter
                 loss.value,
                 f"the labels are the input tokens, unshifted, so the model learns to copy its input; {CURE}",
                 related=[(context.value.scope.caller or aligned.layers[-1], "the same tokens go in here")],
-                fix=None if any(other.inputs and other.shift for _, other in shifts) else _fix(loss),
+                fix=_fix(loss) if all(other.inputs and not other.shift for _, other in shifts) else None,
                 claim=Misaligned(context, aligned),
             )
             return
@@ -105,5 +110,9 @@ def _fix(loss: Operation) -> Fix | None:
     rewrite = Rewrite(loss.value)
     for flattened, index in ((logits, "[..., :-1, :]"), (labels, "[..., 1:]")):
         suffix = index + ".contiguous()" * (flattened.name == "view")
-        rewrite.wrap(flattened.input, flattened.input, "", suffix, atom=True)
-    return rewrite.fix("shift the labels by one, for batch-first tensors", safe=False)
+        rewrite.wrap(flattened.input, "", suffix, atom=True)
+        steps = (step for each in in_every_call(flattened.input) for step in layout_steps(each))
+        rewrite.require(not any(step.name in RESHAPES or step.name in TRANSPOSES for step in steps))
+    words = survey(loss.value.scope.module).words
+    rewrite.require(is_reduced(loss) and ("batch_first" in words or not words & TIME_FIRST_LAYERS))
+    return rewrite.fix("shift the labels by one, for batch-first tensors")

@@ -1,8 +1,9 @@
 """Labels are shifted twice, so the model is trained to predict the token after the next.
 
 The causal models of transformers shift the `labels` that they are given, and so does their
-`loss_function`. Pass labels that line up with `input_ids`, or pass shifted ones as `shift_labels=`. The
-loss stays high and generation skips words, with no error.
+`loss_function`. Pass labels that line up with `input_ids`, or add shifted ones as `shift_labels=`. Keep
+`labels=` beside those, as many models compute no loss without it. With a double shift, the loss stays high
+and generation skips words, with no error.
 
 ## Bad
 
@@ -88,7 +89,7 @@ def _loss_function(call: Call) -> Iterator[Report]:
         first: Sequence[Value] = decoder_inputs or [step for step in labels.steps if slices_ahead(step)]
         yield Report(
             call,
-            f"the labels are shifted already and loss_function shifts them again, {HARM}; pass shift_labels=",
+            f"the labels are shifted already and loss_function shifts them again, {HARM}; add shift_labels=",
             related=[(step, "the first shift") for step in first],
             claim=Miscounts(labels, None, shift=2 if decoder_inputs else 1),
         )

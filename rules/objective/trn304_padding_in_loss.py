@@ -3,6 +3,9 @@
 In a batch of uneven lengths most of the loss can come from padding: it looks low, and the model learns
 to stop early. Set those labels to -100, which the loss ignores.
 
+Find the padding by the attention mask, not by `pad_token_id`. Many tokenizers pad with their end-of-sequence
+token, and a model that is never trained on that token never learns to stop.
+
 ## Bad
 
 ```python
@@ -15,8 +18,8 @@ def collate(tokenizer, texts):
 
 ```python
 def collate(tokenizer, texts):
-    ids = tokenizer(texts, padding=True, return_tensors="pt")["input_ids"]
-    return {"input_ids": ids, "labels": ids.masked_fill(ids == tokenizer.pad_token_id, -100)}
+    batch = tokenizer(texts, padding=True, return_tensors="pt")
+    return {**batch, "labels": batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)}
 ```
 """
 
@@ -35,7 +38,10 @@ from trainlint.rule import Report, rule
 
 PADS = Trigger(r"pad_sequence\(", r"padding\s*=\s*(?:True|.max_length|.longest)")
 HANDOVERS = Trigger(r"""labels(?:["'](?::|\]\s*=)|=)""") & Trigger(r"input_ids") & Trigger(r"\A(?![\s\S]*-100)")
-MESSAGE = "these labels hold padding that nothing marks as ignored, so the model learns to predict it; set it to -100"
+MESSAGE = (
+    "these labels hold padding that nothing marks as ignored, so the model learns to predict it; "
+    "set them to -100 where the attention mask is 0"
+)
 
 
 @rule("warning")

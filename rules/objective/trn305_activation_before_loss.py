@@ -4,6 +4,8 @@
 twice, the loss cannot approach 0 and the gradients shrink. `nll_loss` applies none, so on raw logits it
 falls without bound. `log_softmax` before `cross_entropy` is harmless, and is not reported.
 
+If you take the activation out of the model for this, apply it wherever the outputs are read as probabilities.
+
 ## Bad
 
 ```python
@@ -29,14 +31,13 @@ from trainlint.analysis.algebra import plain
 from trainlint.analysis.file import File
 from trainlint.analysis.losses import activation_of, is_raw_output
 from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import origin
 from trainlint.claims import WrongLoss
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
 
 APPLIED_TWICE = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid", "nll_loss": "softmax"}
 CORRECT = "torch.nn.functional.{}(x, y, reduction='none')"
+FORMULAS = [Formula(old, "x", safe=False) for old in ("softmax(x, dim)", "softmax(x)", "sigmoid(x)")]
 
 
 @rule("error")
@@ -62,15 +63,6 @@ def _judge(loss: Operation) -> Report | None:
         f"{loss.name} applies {activation.name} itself, so it is applied twice and the loss cannot approach 0; pass "
         "the logits",
         related=[(activation.value, f"the first {activation.name}")],
-        fix=_fix(loss, activation),
+        fix=substitute(loss.input, FORMULAS, "pass the logits"),
         claim=WrongLoss(loss.value, activation.input, correct, loss["target"]),
     )
-
-
-def _fix(loss: Operation, activation: Operation) -> Fix | None:
-    if origin(loss.input) is not activation.value or loss.value.scope.caller or activation.in_place:
-        return None
-    rewrite = Rewrite(loss.value)
-    rewrite.wrap(loss.input, activation.input, "", "")
-    rewrite.drop_if_unread(activation.value)
-    return rewrite.fix("pass the logits", safe=False)

@@ -49,7 +49,8 @@ def _judge(loss: Operation) -> Report | None:
         return None
     return Report(
         loss.value,
-        "kl_div expects log-probabilities as its input, and gives a wrong loss for probabilities; take the logarithm",
+        "kl_div expects log-probabilities as its input, and gives a wrong loss for probabilities; "
+        "compute them with log_softmax or logsigmoid",
         related=[(source, "probabilities")],
         claim=WrongLoss(loss.value, loss.input, CORRECT, loss["target"]),
         severity="error" if is_seen else "warning",

@@ -3,6 +3,8 @@
 With the default reduction the loss is the mean over every position, padding included. Multiplying that
 by a mask and dividing by the mask's sum gives the same number back. Pass `reduction="none"`.
 
+The losses then have the shape of the labels, so flatten or cut the mask as you do the labels.
+
 ## Bad
 
 ```python
@@ -27,17 +29,20 @@ def loss(logits, labels, mask):
 from collections.abc import Iterator
 
 from trainlint.analysis.algebra import plain
+from trainlint.analysis.constants import UNKNOWN, constant
+from trainlint.analysis.consumers import consumers, is_returned
 from trainlint.analysis.file import File
-from trainlint.analysis.flow import downstream, uses
+from trainlint.analysis.flow import carriers, downstream, uses
+from trainlint.analysis.layout import shaped_alike
 from trainlint.analysis.losses import LOSSES, is_reduced
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import Operation, operation
-from trainlint.analysis.origin import called
-from trainlint.analysis.values import Call, outermost
+from trainlint.analysis.values import Call, Value, outermost
 from trainlint.claims import WrongGradient
 from trainlint.findings import Fix
-from trainlint.knowledge.operations import CASTS, RESHAPES
+from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import in_every_call, written_operation
 from trainlint.rule import Report, rule
 
 
@@ -61,18 +66,22 @@ def check(file: File) -> Iterator[Report]:
                     outermost(product.value),
                     'the loss is already one number here, so this mask hides nothing; pass reduction="none"',
                     related=[(loss.value, "it is reduced here")],
-                    fix=_fix(loss) if loss.value.scope is product.value.scope else None,
+                    fix=_fix(loss, product, mask),
                     claim=WrongGradient(product.value, loss.input, mask),
                 )
 
 
-def _fix(loss: Operation) -> Fix | None:
-    if (
-        not (isinstance(loss.value, Call) and called(loss.value))
-        or len(uses(loss.value)) > 1
-        or len(loss.value.arguments) > 2
-    ):
+def _fix(loss: Operation, product: Operation, mask: Value) -> Fix | None:
+    """The losses get the target's shape, so the mask must have it, and nothing else may read them."""
+    call, readers = loss.value, consumers(loss.value)
+    if not (isinstance(call, Call) and written_operation(call) and readers and product.value.scope is call.scope):
         return None
-    rewrite = Rewrite(loss.value)
-    rewrite.add_keyword(loss.value, "reduction", '"none"')
-    return rewrite.fix('pass reduction="none"', safe=False)
+    rewrite = Rewrite(call)
+    rewrite.add_keyword(call, "reduction", '"none"')
+    rewrite.require([each.value for each in readers] == [product.value] and not product.in_place)
+    rewrite.require(not any(map(is_returned, carriers(call))) and "size_average" not in loss.operands)
+    rewrite.require(len(call.arguments) <= 2 and constant(loss.get("reduction")) in (UNKNOWN, "mean"))
+    is_per_label = loss.name in TOKEN_LOSSES
+    pairs = zip(in_every_call(loss["target"]), in_every_call(mask), strict=True)
+    rewrite.require(all(shaped_alike(*pair, by_custom=is_per_label) for pair in pairs))
+    return rewrite.fix('pass reduction="none"')

@@ -4,9 +4,13 @@ fp16 ends at 65504. Depending on the spelling, a larger constant raises (`masked
 or silently becomes `-inf` (`where`, `x[mask] =`, a cast), and then softmax gives NaN for a row that
 is masked entirely, as padding makes them. fp32's own minimum does not fit bf16 either.
 
-Use the minimum of the dtype that will hold the value. An upcast of the tensor, or a branch on its
-dtype, makes a large constant safe, and such code is not reported. The fix is unsafe because it also
-changes the constant in fp32.
+Use the minimum of the dtype that will hold the value. That overflows if it is scaled or added to another
+mask, so combine masks as booleans and fill once, after scaling. TorchScript has no `finfo`: use `-1e4`
+there. An upcast of the tensor, or a branch on its dtype, makes a large constant safe, and such code is
+not reported.
+
+The fix is unsafe because it also changes the constant in fp32. It replaces only a literal, and only where
+nothing is seen to compare, scale or sum the filled values, and the project scripts no module.
 
 ## Bad
 
@@ -29,26 +33,20 @@ from collections.abc import Iterator
 from itertools import chain
 
 from trainlint.analysis.constants import literal_behind, number
-from trainlint.analysis.dtypes import dtype_operand
 from trainlint.analysis.file import File
-from trainlint.analysis.flow import Use
 from trainlint.analysis.masks import (
     FILL_OPERANDS,
-    Fill,
     can_lose_a_row,
-    can_take_the_limit,
     fill_of,
     is_upcast,
     overflow_path,
     path_to_softmax,
 )
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, Constant, Operator, Value, outermost, spelling
+from trainlint.analysis.values import Constant, Operator, Value, outermost
 from trainlint.claims import Overflows
-from trainlint.findings import Fix
 from trainlint.knowledge.dtypes import FLOATS, SHORT_NAMES
-from trainlint.knowledge.operations import FIXED_CASTS
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite.limits import limit_fix
 from trainlint.rule import Report, number_text, rule
 
 TOO_LARGE = FLOATS["float16"].max + 1
@@ -86,14 +84,15 @@ def check(file: File) -> Iterator[Report]:
         if failing and not raises and not can_lose_a_row(fill, path):
             continue
         outcome = "raises" if raises else "becomes infinite, so a fully masked row gives NaN"
+        amount = max(fill.amounts(), key=abs)
         dtypes = " or ".join(SHORT_NAMES[name] for name in failing) or "fp16"
         yield Report(
             outermost(fill.operation.value),
-            f"{number_text(max(fill.amounts(), key=abs))} does not fit {dtypes}, where it {outcome}; "
-            "use torch.finfo(dtype).min of the tensor that holds it",
+            f"{number_text(amount)} does not fit {dtypes}, where it {outcome}; "
+            f"use torch.finfo(dtype).{'min' if amount < 0 else 'max'} of the tensor that holds it",
             related=[(literal_behind(fill.constant), "the constant"), (fill.operation.value, "the fill")]
             + [(use.operation.value, "it is narrowed here") for use in path[-1:]],
-            fix=_fix(fill, path),
+            fix=limit_fix(fill, path),
             claim=Overflows(fill, path_to_softmax(fill, path)),
             guarded=not failing,
         )
@@ -101,24 +100,3 @@ def check(file: File) -> Iterator[Report]:
 
 def _is_large_literal(value: Value) -> bool:
     return isinstance(value, Constant | Operator) and abs(number(value) or 0) >= TOO_LARGE
-
-
-def _fix(fill: Fill, path: list[Use]) -> Fix | None:
-    """The limit comes from the dtype at the end of the path, where that can be named at the fill."""
-    last = path[-1].operation if path else fill.operation
-    amount, at = number(fill.constant), fill.operation.value
-    if amount is None or at.scope.caller or not can_take_the_limit(fill):
-        return None
-    rewrite = Rewrite(at)
-    if last.name in FIXED_CASTS:
-        dtype = rewrite.name(f"torch.{FIXED_CASTS[last.name]}")
-    elif holder := dtype_operand(last) or (last.get("input") if path else fill.filled()):
-        is_dtype = "type" in spelling(holder) or (isinstance(holder, Attribute) and "float" in holder.name)
-        if not is_dtype and last.name == "mul":
-            return None  # A mask may be boolean or integer, and `finfo` takes neither.
-        dtype = rewrite.text(holder) if is_dtype else rewrite.text(holder, atom=True) + ".dtype"
-    else:
-        return None
-    limit = f"{rewrite.name('torch.finfo')}({dtype}).{'min' if amount < 0 else 'max'}"
-    rewrite.replace(fill.constant, limit)
-    return rewrite.fix(f"use {limit}", safe=False)

@@ -19,7 +19,8 @@ def combine(future, padding, dtype):
 import torch
 
 def combine(future, padding, dtype):
-    return torch.where(future | padding, torch.finfo(dtype).min, 0.0).to(dtype)
+    hidden = future | padding
+    return torch.zeros_like(hidden, dtype=dtype).masked_fill(hidden, torch.finfo(dtype).min)
 ```
 """
 

@@ -1,8 +1,9 @@
 """Padding is masked with `-inf`, so softmax gives NaN for a row that is all padding.
 
 One empty sequence, or left padding under a causal mask, is enough, in every precision. Fill with
-`torch.finfo(scores.dtype).min`, or pass a boolean mask to `scaled_dot_product_attention`. A causal
-mask alone always leaves a position, and is not reported.
+`torch.finfo(scores.dtype).min`. Such a row then attends evenly to every position, so keep it out of the
+loss. From torch 2.5, `scaled_dot_product_attention` gives zeros for it; in its boolean mask, `True` means
+*keep*. A causal mask alone always leaves a position, and is not reported.
 
 Multiplying a mask by `-inf` is worse: `0 * -inf` is NaN at every position that was to be kept.
 
@@ -29,12 +30,10 @@ from collections.abc import Iterator
 
 from trainlint.analysis.file import File
 from trainlint.analysis.guards import is_repaired
-from trainlint.analysis.masks import Fill, can_take_the_limit, hides_padding, infinite_fill, is_mask, path_to_softmax
+from trainlint.analysis.masks import hides_padding, infinite_fill, is_mask, path_to_softmax
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value
 from trainlint.claims import Overflows
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
+from trainlint.rewrite.limits import limit_fix
 from trainlint.rule import Report, rule
 
 INFINITY = Trigger(r"inf\b(?<=[-.\"']inf)", r"Inf\b(?<=[-.\"']Inf)") & Trigger(
@@ -60,13 +59,6 @@ def check(file: File) -> Iterator[Report]:
                 found.value,
                 "softmax gives NaN for a row in which this -inf hides every position; fill with torch.finfo(dtype).min",
                 related=[(path[-1].operation.value, "the softmax")],
-                fix=_fix(fill, filled) if filled and can_take_the_limit(fill) else None,
+                fix=limit_fix(fill),
                 claim=Overflows(fill, path),
             )
-
-
-def _fix(fill: Fill, filled: Value) -> Fix | None:
-    rewrite = Rewrite(fill.operation.value)
-    limit = f"{rewrite.name('torch.finfo')}({rewrite.text(filled, atom=True)}.dtype).min"
-    rewrite.replace(fill.constant, limit)
-    return rewrite.fix(f"use {limit}", safe=False)

@@ -1,8 +1,9 @@
 """An epsilon that guards a division, a root or a logarithm is 0 in fp16.
 
-fp16 rounds anything below `3e-8` to 0, so `1e-8` and `1e-12` guard nothing there. Upcast the operand,
-or take the epsilon from `torch.finfo(x.dtype)`. bf16 keeps such epsilons, and `nn.LayerNorm` adds its
-own in fp32. Only model and loss code is reported.
+fp16 rounds anything below `3e-8` to 0, so `1e-8` and `1e-12` guard nothing there. Clamp to `1e-4` or more.
+An upcast repairs only the value: at 0, the gradient is one over the epsilon, which overflows on its way
+back into fp16. bf16 keeps such epsilons, and `nn.LayerNorm` adds its own in fp32. Only model and loss
+code is reported.
 
 The rule is opt-in: too many such operands are fp32 for reasons that lie elsewhere.
 
@@ -17,7 +18,7 @@ def unit(x):
 
 ```python
 def unit(x):
-    return (x.float() / (x.float().norm(dim=-1, keepdim=True) + 1e-8)).to(x.dtype)
+    return x / x.norm(dim=-1, keepdim=True).clamp(min=1e-4)
 ```
 """
 
@@ -53,7 +54,7 @@ def check(file: File) -> Iterator[Report]:
                     guard.value,
                     f"{number_text(number(epsilon.constant) or 0)} is 0 in fp16, so it does not guard the "
                     f"{consumer.name} "
-                    "there; upcast, or use torch.finfo(dtype).tiny",
+                    "there; use at least 1e-4",
                     related=[(literal_behind(epsilon.constant), "the epsilon")],
                     claim=LosesPrecision(consumer.value, epsilon.guarded),
                 )

@@ -19,7 +19,8 @@ def rms_norm(x):
 import torch
 
 def rms_norm(x):
-    return x * torch.rsqrt(x.float().pow(2).mean(-1, keepdim=True) + 1e-6).to(x.dtype)
+    wide = x.float()
+    return (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype)
 ```
 """
 

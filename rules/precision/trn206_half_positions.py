@@ -4,6 +4,8 @@ bf16 cannot tell 257 from 256, nor fp16 2049 from 2048, so a long context gets e
 different positions. It happens where `arange` takes the model's dtype, and where autocast lowers the
 matrix product of positions and frequencies. Compute the angles in fp32, and cast the sines.
 
+Keep the frequencies in fp32 as well: a buffer that was cast with the model has lost its digits already.
+
 ## Bad
 
 ```python

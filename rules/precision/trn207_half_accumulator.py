@@ -4,6 +4,8 @@ With a decay of 0.999, a bf16 average of weights never moves at all. Adam on fp1
 an epsilon that is 0, and gives NaN at once. Keep such state in fp32, and use autocast for speed. The
 rule needs to see the cast: it does not assume that a model is in half.
 
+Make the average a copy: `.float()` returns an fp32 weight itself, and the update would then overwrite it.
+
 ## Bad
 
 ```python
@@ -24,10 +26,10 @@ import torch
 
 class Average:
     def __init__(self, weight):
-        self.mean = weight.detach().float()
+        self.mean = weight.detach().to(torch.float32, copy=True)
 
     def update(self, weight):
-        self.mean.mul_(0.999).add_(weight, alpha=0.001)
+        self.mean.mul_(0.999).add_(weight.detach(), alpha=0.001)
 ```
 """
 

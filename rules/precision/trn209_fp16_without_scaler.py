@@ -1,8 +1,8 @@
 """A model is trained under fp16 autocast without loss scaling, so small gradients become 0.
 
 fp16 flushes gradients below `3e-8` to 0, and training slows or stalls without any error. `autocast`
-without a dtype means fp16 on CUDA. Use a `GradScaler`, or bf16, which needs none. accelerate, Fabric
-and DeepSpeed scale for you when their `backward` is called.
+without a dtype means fp16 on CUDA. Use a `GradScaler`, or bf16, which needs none but takes an
+Ampere GPU or later. accelerate, Fabric and DeepSpeed scale for you when their `backward` is called.
 
 ## Bad
 

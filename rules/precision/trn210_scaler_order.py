@@ -4,6 +4,8 @@ The order is: scaled backward, `unscale_`, clip, `scaler.step`, `scaler.update`.
 gradients that are 65536 times too large, so the step all but vanishes. `optimizer.step()` applies them
 at that size. Both are silent.
 
+When you accumulate gradients, call `unscale_` once for each step, after the last backward pass.
+
 ## Bad
 
 ```python
@@ -41,9 +43,12 @@ from trainlint.analysis.effects import TRAINING, Effect, Timeline
 from trainlint.analysis.file import File
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.origin import objects
+from trainlint.analysis.survey import survey
 from trainlint.analysis.values import Call, Value, spelling
 from trainlint.claims import LoopDeparts
+from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import is_never_skipped
 from trainlint.rule import Report, rule
 
 
@@ -84,22 +89,30 @@ def _early_clips(timeline: Timeline, step: Effect) -> Iterator[Report]:
         if clip.through or clip.index > step.index or clip.excludes(step) or (timeline.of("backward") and not passes):
             continue
         if not any(each.index < clip.index for each in timeline.of("unscale")) and not _scales_its_limit(clip):
-            rewrite = Rewrite(clip.value)
-            if step.through and step.subject and step.implied_by(clip):
-                rewrite.insert_before(
-                    clip.value, f"{rewrite.text(step.through)}.unscale_({rewrite.text(step.subject)})"
-                )
             yield Report(
                 clip.value,
                 "this clips gradients that are still scaled, so the step all but vanishes; call "
                 "scaler.unscale_(optimizer) first",
                 related=[(step.value, "they are unscaled only here")],
-                fix=rewrite.fix("unscale before clipping", safe=False)
-                if clip.period() == step.period() and step.implied_by(clip)
-                else None,
+                fix=_fix(timeline, clip, step),
                 claim=LoopDeparts(timeline, (clip, step), "gradients"),
             )
             return  # One `unscale_` serves every clip after it.
+
+
+def _fix(timeline: Timeline, clip: Effect, step: Effect) -> Fix | None:
+    """A second `unscale_` raises, and so the new one must run exactly once between backward and step."""
+    passes = timeline.of("backward")
+    if not (step.through and step.subject and passes) or timeline.of("step", "unscale") != [step]:
+        return None
+    rewrite = Rewrite(clip.value)
+    rewrite.insert_before(clip.value, f"{rewrite.text(step.through)}.unscale_({rewrite.text(step.subject)})")
+    rewrite.require(step.implied_by(clip) and clip.loops == step.loops and is_never_skipped(step.value, clip.value))
+    rewrite.require(all(each.is_scaled and each.index < clip.index for each in passes))
+    unseen = (timeline.escapes(each) for each in (step.through, step.subject))
+    rewrite.require(not any(unseen) and not survey(clip.value.scope.module).words & {"get_scale", "_scale"})
+    rewrite.require(not timeline.reads_gradients(after=clip, before=step))
+    return rewrite.fix("unscale before clipping")
 
 
 def _scales_its_limit(clip: Effect) -> bool:

@@ -7,6 +7,10 @@ The rule follows a script from its entry point through the project's own functio
 in the run counts, as do a `generator=` and the transformers Trainer, which seeds by itself. Library
 code without an entry point is not reported.
 
+With several processes and no `DistributedSampler`, add the rank to the seed, or every rank draws the same
+batches. Split the data before that, with a generator that is seeded alike on every rank. There is no fix for
+a script that may run as several processes.
+
 ## Bad
 
 ```python
@@ -40,6 +44,7 @@ from collections.abc import Iterator
 
 from trainlint.analysis.file import File
 from trainlint.analysis.origin import called
+from trainlint.analysis.processes import may_have_several_processes
 from trainlint.analysis.run import Run, runs_once
 from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
 from trainlint.analysis.values import given_name
@@ -57,12 +62,13 @@ def check(file: File) -> Iterator[Report]:
         return
     loaders = [each for each in shuffles(run) if not names.EVALUATION.search(given_name(each))]
     if loaders and not (run.may_hide(SEEDING_WORDS, whatever_the_name=True) or _restores_the_state(run)):
+        has_ranks = may_have_several_processes(run.module)
         yield Report(
             loaders[0],
             "this loader shuffles and nothing in the run seeds torch, so every run sees another order; "
-            "call torch.manual_seed at the start",
+            "call torch.manual_seed at the start" + ", with another seed on each rank" * has_ranks,
             related=[(other, "this one too") for other in loaders[1:]],
-            fix=_fix(run),
+            fix=None if has_ranks else _fix(run),
             claim=RunsDiffer(run, loaders[0]),
         )
 
@@ -77,4 +83,4 @@ def _fix(run: Run) -> Fix | None:
         return None
     rewrite = Rewrite(start)
     rewrite.insert_before(start, f"{rewrite.name('torch.manual_seed')}(0)")
-    return rewrite.fix("seed torch at the start of the run", safe=False)
+    return rewrite.fix("seed torch at the start of the run")

@@ -6,6 +6,8 @@ repeated. Take the seed from an option. A random default behind such an option i
 The rule knows the seeding calls of torch, NumPy, `random` and MXNet, and the helpers of transformers,
 accelerate and Lightning.
 
+Where each rank relied on a random seed of its own, add the rank to the fixed one.
+
 ## Bad
 
 ```python

@@ -3,6 +3,8 @@
 torch, NumPy and `random` each have a global generator, and seeding one does nothing for the others.
 Draws in a DataLoader's workers are not reported, as torch seeds all three there.
 
+Where the ranks of a run should draw different samples from that generator, add the rank to its seed.
+
 ## Bad
 
 ```python

@@ -86,7 +86,7 @@ def _generators_on_datasets(file: File) -> Iterator[Report]:
             if called(built) in OWN_GENERATORS and built.scope is not method.scope and built is not call:
                 message = (
                     "every worker gets a copy of this generator and draws the same numbers, in every epoch; use the "
-                    "global one, or build it in the worker"
+                    "global one, or seed one in the worker from torch.initial_seed()"
                 )
                 yield Report(built, message, [(call, "a worker draws here")], claim=DataRepeats(built, "workers", call))
 
@@ -101,7 +101,7 @@ def _constant_worker_seeds(loader: Call) -> Iterator[Report]:
         if seed and all(isinstance(term, Parameter) or number(term) is not None for _, term in terms(seed)):
             message = (
                 "workers start anew in each epoch, and this seeds them the same each time; seed from "
-                "torch.initial_seed()"
+                "torch.initial_seed() % 2**32"
             )
             yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "worker epochs", loader))
             return

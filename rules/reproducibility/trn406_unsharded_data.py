@@ -1,7 +1,9 @@
 """Every worker or every rank reads the same samples, so each is trained on several times an epoch.
 
 Each worker of a DataLoader runs the whole `__iter__` of an `IterableDataset`, unless that splits the
-work by `get_worker_info()`. Under DistributedDataParallel, each rank needs a `DistributedSampler`.
+work by `get_worker_info()`. Under DistributedDataParallel, each rank needs a `DistributedSampler`,
+which takes the place of `shuffle=True` and has to be told each epoch with `set_epoch`. An iterable dataset
+takes no sampler, and must split by rank itself.
 
 ## Bad
 
@@ -23,8 +25,9 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 class Lines(IterableDataset):
     def __iter__(self):
-        worker = get_worker_info()
-        yield from islice(open("data.txt"), worker.id, None, worker.num_workers)
+        worker = get_worker_info()  # None without workers
+        start, step = (worker.id, worker.num_workers) if worker else (0, 1)
+        yield from islice(open("data.txt"), start, None, step)
 
 loader = DataLoader(Lines(), num_workers=4)
 ```
@@ -95,7 +98,7 @@ def _ranks(run: Run) -> Iterator[Report]:
     if not (by_rank or is_shuffled_apart or (owner and re.search(r"rank|rand", owner.of.piece.text))):
         message = (
             "without a DistributedSampler every rank reads the same batches, so more ranks add nothing; give the "
-            "loader one"
+            "loader one in the place of shuffle=, and call its set_epoch"
         )
         claim = DataRepeats(built[0], "loader ranks", built[0], tuple(seed.call for seed in every))
         yield Report(built[0], message, [(wrapper, "the run has several ranks")], claim=claim)

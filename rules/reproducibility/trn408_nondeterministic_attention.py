@@ -4,9 +4,10 @@ On CUDA, the fused kernels behind `scaled_dot_product_attention` add gradients i
 varies. `cudnn.deterministic` covers convolutions only, and `warn_only=True` warns and carries on.
 transformers picks SDPA by default for nearly every model, so nothing in the script shows it.
 
-Turn on strict mode, or load the model with `attn_implementation="eager"`. The `flash_attn` package
-ignores strict mode: it takes `deterministic=True`, which transformers passes when
-`FLASH_ATTENTION_DETERMINISTIC=1` is set.
+Turn on strict mode, which has [limits of its own](nondeterministic-kernel.md), or load the model with
+`attn_implementation="eager"`. Eager attention needs memory for the square of the length, and may not keep
+packed samples apart. The `flash_attn` package ignores strict mode: it takes `deterministic=True`, which
+transformers passes when `FLASH_ATTENTION_DETERMINISTIC=1` is set.
 
 ## Bad
 
@@ -23,9 +24,11 @@ Trainer(model).train()
 ## Good
 
 ```python
+import os
 import torch
 from transformers import AutoModelForCausalLM, Trainer
 
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
 torch.manual_seed(0)
 torch.use_deterministic_algorithms(True)
 model = AutoModelForCausalLM.from_pretrained("Qwen/Qwen2.5-0.5B", dtype=torch.bfloat16)
@@ -35,19 +38,16 @@ Trainer(model).train()
 
 from collections.abc import Iterator
 
-from trainlint.analysis.determinism import Kernel, determinism, unrepeatable_kernels
+from trainlint.analysis.determinism import Kernel, cure, determinism, unrepeatable_kernels
 from trainlint.analysis.file import File
+from trainlint.analysis.survey import survey
 from trainlint.analysis.training import first_training_step
 from trainlint.analysis.values import Call
 from trainlint.claims import KernelDiffers
 from trainlint.findings import Fix
+from trainlint.knowledge.libraries import SIGNS_OF_PACKING
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
-
-CURES = {
-    "sdpa": "call torch.use_deterministic_algorithms(True) without warn_only, or use eager attention",
-    "flash": "pass deterministic=True to flash_attn, or set FLASH_ATTENTION_DETERMINISTIC=1 for transformers",
-}
 
 
 @rule("warning")
@@ -64,7 +64,7 @@ def check(file: File) -> Iterator[Report]:
         yield Report(
             kernel.value,
             f"the run asks for determinism but trains through {name}, whose backward pass differs from run to run "
-            f"on CUDA; {CURES[kernel.name]}",
+            f"on CUDA; {cure(kernel, run)}",
             related=[(request, "this does not cover attention") for request in asked.partial],
             fix=_fix(kernel, file),
             claim=KernelDiffers(run, kernel, asked),
@@ -77,4 +77,5 @@ def _fix(kernel: Kernel, file: File) -> Fix | None:
         return None
     rewrite = Rewrite(call)
     rewrite.add_keyword(call, "attn_implementation", '"eager"')
-    return rewrite.fix("load the model with eager attention", safe=False)
+    rewrite.require("_attn_implementation" not in call.keywords and not survey(file.module).words & SIGNS_OF_PACKING)
+    return rewrite.fix("load the model with eager attention")

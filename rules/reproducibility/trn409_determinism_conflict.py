@@ -53,14 +53,13 @@ def check(file: File) -> Iterator[Report]:
             if benchmarks and constant((last := benchmarks[-1]).value) is True and _is_always_on(last, request):
                 rewrite = Rewrite(last)
                 rewrite.replace(last.value, "False")
+                rewrite.require(conditions(request) == conditions(last))
                 yield Report(
                     last,
                     "benchmarking picks algorithms by their timing, which undoes the determinism that the run asks "
                     "for; turn it off",
                     related=[(request, "determinism is asked for here")],
-                    fix=rewrite.fix("turn benchmarking off", safe=False)
-                    if conditions(request) == conditions(last)
-                    else None,
+                    fix=rewrite.fix("turn benchmarking off"),
                 )
 
 

@@ -4,6 +4,8 @@
 differently in every process. The same seed then gives another split, and a checkpoint no longer fits
 its labels. Sort them.
 
+Sorting changes the ids and the split. For a checkpoint that you already have, keep the order that it was trained with.
+
 ## Bad
 
 ```python
@@ -25,12 +27,14 @@ def label_map(root):
 
 from collections.abc import Iterator
 
+from trainlint.analysis.consumers import consumers
 from trainlint.analysis.file import File
 from trainlint.analysis.ordering import order_matters, unordered
 from trainlint.analysis.origin import called
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import spelling
+from trainlint.analysis.values import Call, Name, spelling
 from trainlint.claims import OrderVaries
+from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
@@ -43,6 +47,7 @@ SOURCES = Trigger(
     r"enumerate\(\s*set\(",
     r"set\(\w*(?:text|word|char)",
 )
+TAKE_ANY_ITERABLE = ("builtins.list", "builtins.tuple", "builtins.enumerate")
 VARIES = {"listing": "between machines", "set": "between runs"}
 
 
@@ -51,13 +56,25 @@ def check(file: File) -> Iterator[Report]:
     for call in SOURCES.calls(file.module, any_callee=True):
         if (source := unordered(call)) and (dependence := order_matters(call)):
             place, what = dependence
-            rewrite = Rewrite(call)
-            rewrite.wrap(call, call, "sorted(", ")")
-            is_a_list = spelling(call) != "scandir" if source == "listing" else any(map(called, call.users))
             yield Report(
                 call,
                 f"the order of this {source} differs {VARIES[source]}, and with it {what}; sort it",
                 related=[(place, "this depends on the order")],
-                fix=rewrite.fix("sort it", safe=False) if is_a_list else None,
+                fix=_fix(call, source),
                 claim=OrderVaries(call, place),
             )
+
+
+def _fix(call: Call, source: str) -> Fix | None:
+    """`sorted` gives a list, and needs items that compare."""
+    rewrite = Rewrite(call)
+    rewrite.wrap(call, f"{rewrite.name('builtins.sorted')}(", ")")
+    if source == "set":
+        rewrite.require(call.users and all(called(user) in TAKE_ANY_ITERABLE for user in call.users))
+        text = call.arguments[0]
+        rewrite.require(isinstance(text, Name) or spelling(text) in ("join", "split", "read", "lower"))
+    else:
+        readers = consumers(call)
+        steps_through = readers is None or any(called(each.value) == "builtins.next" for each in readers)
+        rewrite.require(called(call) != "os.scandir" and not steps_through)
+    return rewrite.fix("sort it")

@@ -16,6 +16,7 @@ from trainlint.knowledge import randomness as known
 
 SWITCHES = re.compile(r"determinis|DETERMINIS|cudnn\.|sdpa?_kernel|_sdp\(")
 _KERNELS = re.compile(r"attention|Transformer|flash_attn|[cC]onv|grid_sample|ctc|CTC|scatter_add|index_add")
+_REFUSED = re.compile("|".join(name.rpartition(".")[2] for name in known.STRICT_MODE_REFUSES))
 _WORDS = re.compile(r"seed|determinis|reproduc", re.IGNORECASE)
 
 
@@ -98,6 +99,24 @@ def unrepeatable_kernels(run: Run, asked: Determinism) -> Iterator[Kernel]:
             repeats |= kernel.name == "convolution" and bool(asked.partial)
         if not repeats and not run.may_hide(_WORDS):
             yield kernel
+
+
+def cure(kernel: Kernel, run: Run) -> str:
+    """What makes the kernel repeat without making this run raise."""
+    if kernel.name == "flash":
+        return "pass deterministic=True to flash_attn, or set FLASH_ATTENTION_DETERMINISTIC=1 for transformers"
+    if kernel.name == "convolution":
+        return "set torch.backends.cudnn.deterministic = True"
+    eager = ["use eager attention"] * kernel.is_attention
+    refused = [kernel.name] if kernel.name in known.STRICT_MODE_REFUSES.values() else _refused_by_strict_mode(run)
+    if refused:
+        return f"{(eager or ['compute it on the CPU'])[0]}, as strict determinism raises for {refused[0]}"
+    strict = "call torch.use_deterministic_algorithms(True), with CUBLAS_WORKSPACE_CONFIG=:4096:8 on older torch"
+    return ", or ".join([strict, *eager])
+
+
+def _refused_by_strict_mode(run: Run) -> list[str]:
+    return [name for call in run.calls(_REFUSED) if (name := known.STRICT_MODE_REFUSES.get(called(call) or ""))]
 
 
 def _kernels(run: Run) -> Iterator[Kernel]:

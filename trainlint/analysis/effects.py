@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 
 from trainlint.analysis.batches import loaders_behind
 from trainlint.analysis.constants import constant
@@ -17,7 +17,17 @@ from trainlint.analysis.origin import api, called, follow, is_own_method, origin
 from trainlint.analysis.run import Walk
 from trainlint.analysis.scope import Scope
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, AttributeStore, Call, Name, Operator, Region, Value, spelling
+from trainlint.analysis.values import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Name,
+    Operator,
+    Region,
+    Value,
+    outermost,
+    spelling,
+)
 
 EFFECT_WORDS = re.compile(
     r"backward\(|\.step\(|zero_grad|\.(?:train|eval|update|unscale_|set_epoch)\(|clip_grad|no_grad|\.grad\b"
@@ -111,6 +121,14 @@ class Timeline(Walk):
     def of(self, *kinds: str, within: Value | None = None) -> list[Effect]:
         """The effects of those kinds; `within` the loop with that head."""
         return [each for each in self.effects if each.kind in kinds and (within is None or within in each.loops)]
+
+    def reads_gradients(self, after: Effect | None = None, before: Effect | None = None) -> bool:
+        """Whether a `.grad` is read between two effects, in a helper too."""
+        first, last = (outermost(each.value, self.scope.depth).order if each else None for each in (after, before))
+        stretch = islice(self, after.index if after else 0, before.index if before else None)
+        helpers = (follow(call) for call in stretch if call in self._followed)
+        values = chain(self.scope.values[first:last], *(scope.values for scope in helpers if scope))
+        return any(isinstance(value, Attribute) and value.name == "grad" for value in values)
 
     def escapes(self, subject: Value | None, within: Value | None = None) -> bool:
         """Whether the object is handed to code that was not seen, which may do anything with it."""

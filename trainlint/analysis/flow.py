@@ -97,8 +97,8 @@ def _renamings(value: Value, source: Value) -> Iterator[Value]:
             case Attribute() if user.target is value or user.name == "data":
                 yield user
             case Element() | Operator(name="getitem") if isinstance(origin(value), Items | Choice):
-                picked = origin(user)
-                if picked is source or (isinstance(picked, Choice) and source in map(origin, picked.inputs)):
+                picked, wanted = origin(user), origin(source)
+                if picked is wanted or (isinstance(picked, Choice) and wanted in map(origin, picked.inputs)):
                     yield user
             case Call() if user.function is not value and not operation_at(user) and (scope := follow(user)):
                 yield from (each for each in scope.values if isinstance(each, Parameter) and each.argument is value)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from trainlint.analysis.constants import number
-from trainlint.analysis.dtypes import may_be_integer
 from trainlint.analysis.flow import Use
 from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import origin, present
+from trainlint.analysis.origin import present
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value, outermost, spelling
 from trainlint.knowledge import names
@@ -31,24 +30,13 @@ class Logarithm:
     complement: bool = False
     epsilon: float = 0
     """What is added or clamped to, to keep the operand from 0."""
-    direct: bool = True
-    """No branch, cast or reshape lies between the two."""
     path: tuple[Value, ...] = ()
-    """What does lie between them."""
+    """What lies between the two."""
 
     @property
     def site(self) -> Value:
         """The logarithm or, where a helper takes it of an argument, the call of that helper."""
         return outermost(self.log.value, self.inner.value.scope.depth)
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the whole can be replaced by one call on the inner operand."""
-        in_one_function = self.log.value.scope is self.inner.value.scope and not self.log.value.scope.caller
-        keeps_operands = (
-            not (self.log.in_place or self.inner.in_place) and self.inner.input.scope is self.log.value.scope
-        )
-        return self.direct and in_one_function and keeps_operands and not may_be_integer(self.inner.input)
 
 
 def passes_to_log(use: Use) -> bool:
@@ -66,9 +54,7 @@ def _search(
     so_far: Logarithm, value: Value, inner: tuple[str, ...], constant: float, sign: int, budget: int
 ) -> Logarithm | None:
     """The logarithm's operand is `constant + sign * value`."""
-    options = present(value)
-    so_far = replace(so_far, direct=so_far.direct and options == [origin(value)])
-    for step in filter(None, map(operation_at, options if budget else ())):
+    for step in filter(None, map(operation_at, present(value) if budget else ())):
         here = replace(so_far, path=(*so_far.path, step.value))
         if step.name in inner and step.library in (None, "torch"):
             excess = constant - (sign < 0)
@@ -82,7 +68,7 @@ def _search(
 
 def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm, Value, float, int]]:
     if step.name in _TRANSPARENT:
-        yield replace(so_far, direct=False), step.input, 0, 1
+        yield so_far, step.input, 0, 1
     elif step.name == "neg":
         yield so_far, step.input, 0, -1
     elif step.name in ("add", "sub") and "alpha" not in step.operands:

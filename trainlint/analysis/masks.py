@@ -195,12 +195,3 @@ def can_lose_a_row(fill: Fill, path: list[Use]) -> bool:
         return False
     is_additive = found.name == "mul" or filled is None or bool(path)  # It may well meet its softmax elsewhere.
     return is_additive or bool(path_to_softmax(fill, path))
-
-
-def can_take_the_limit(fill: Fill) -> bool:
-    """`finfo.min` overflows where it is scaled afterwards, and TorchScript has no `finfo`."""
-    function = fill.operation.value.scope.function
-    if function and {"script", "script_method", "export"} & set(function.decorators):
-        return False
-    later = downstream(fill.operation.value, carries_fill)
-    return not any(use.operation.name in ("mul", "div") and not carries_fill(use) for use in later)

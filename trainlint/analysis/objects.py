@@ -7,7 +7,17 @@ from collections.abc import Hashable, Iterator
 from trainlint.analysis.constants import named_dtype
 from trainlint.analysis.definitions import Class
 from trainlint.analysis.guards import ingredients
-from trainlint.analysis.origin import called, callee_class, library_bases, objects, present, resolve, wrapped
+from trainlint.analysis.origin import (
+    called,
+    callee_class,
+    class_member,
+    instance,
+    library_bases,
+    objects,
+    present,
+    resolve,
+    wrapped,
+)
 from trainlint.analysis.project import query
 from trainlint.analysis.values import Attribute, Call, Choice, Element, Name, Parameter, Value, spelling
 from trainlint.knowledge import names
@@ -93,3 +103,19 @@ def fp16_cast_of(model: Value, before: Value) -> Call | None:
 
 def is_dataset_class(cls: Class) -> bool:
     return any(base.endswith("Dataset") for base in library_bases(cls))
+
+
+def is_a_parameter(value: Value) -> bool:
+    """One of a module's `parameters()`, a layer's weight, or a `Parameter`."""
+    source = resolve(value)
+    while isinstance(source, Element):
+        source = resolve(source.whole)
+    is_listed = isinstance(source, Call) and spelling(source) in ("parameters", "named_parameters")
+    is_weight = isinstance(value, Attribute) and value.name in ("weight", "bias")
+    return (is_listed and isinstance(resolve(value), Element)) or is_weight or called(source) == "torch.nn.Parameter"
+
+
+def lacks_method(value: Value, name: str) -> bool:
+    """Whether the value is an object of the project's own that has no such method."""
+    owner = instance(value)
+    return owner is not None and not (class_member(owner.of, name) or library_bases(owner.of))

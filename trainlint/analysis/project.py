@@ -80,10 +80,13 @@ class Project:
             folder = parent
         return folder
 
-    def modules_mentioning(self, word: str, near: Module) -> list[Module]:
+    def paths_mentioning(self, word: str, near: Module) -> list[str]:
         root = self.root(os.path.dirname(near.path))
         self._note(f"{root}\0{word}")
-        paths = dict.fromkeys([near.path, *self.workspace.files_mentioning(root, word)])
+        return self.workspace.files_mentioning(root, word)
+
+    def modules_mentioning(self, word: str, near: Module) -> list[Module]:
+        paths = dict.fromkeys([near.path, *self.paths_mentioning(word, near)])
         return [module for path in paths if (module := self.module(path))]
 
 

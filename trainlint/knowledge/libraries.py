@@ -25,6 +25,23 @@ INERT_PACKAGES = KNOWN_PACKAGES | words(
 )
 """A call into these seeds nothing and trains nothing, beyond what the tables say."""
 
+TENSOR_LOOKALIKES = words(
+    "tinygrad paddle mlx mindspore oneflow jittor mxnet micrograd polars decimal tensordict keras"
+)
+"""Their objects have methods such as `exp` and `log`, and torch's functions do not take them."""
+
+SCRIPTING_CALLS = words("script to_torchscript")
+SIGNS_OF_SCRIPTING = words("ScriptModule script_method script_if_tracing is_scripting to_torchscript")
+SIGNS_OF_SEVERAL_PROCESSES = words(
+    "distributed DistributedDataParallel DistributedSampler multiprocessing accelerate lightning pytorch_lightning "
+    "lightning_fabric deepspeed horovod torch_xla ray submitit mpi4py colossalai fairscale ignite composer "
+    "rank local_rank world_size RANK LOCAL_RANK WORLD_SIZE SLURM_PROCID SLURM_ARRAY_TASK_ID OMPI_COMM_WORLD_RANK"
+)
+SIGNS_OF_PACKING = words("packing padding_free DataCollatorWithFlattening cu_seqlens cu_seq_lens_q")
+"""Several samples share a row, and it takes flash attention to keep them apart."""
+TIME_FIRST_LAYERS = words("Transformer TransformerEncoderLayer TransformerDecoderLayer MultiheadAttention RNN LSTM GRU")
+"""Unless they are given `batch_first=True`."""
+
 MOVED = {
     "torch.random.manual_seed": "torch.manual_seed",
     "torch.random.seed": "torch.seed",

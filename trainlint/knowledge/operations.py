@@ -222,12 +222,18 @@ WRAPPERS = words("tensor as_tensor from_numpy parameter buffer")
 """They make a tensor of their `data`."""
 RESHAPES = words("view reshape flatten unflatten squeeze unsqueeze view_as reshape_as ravel")
 """Same elements in the same order."""
-LAYOUT = RESHAPES | words(
-    "transpose permute t movedim rearrange expand expand_as repeat tile repeat_interleave "
-    "getitem narrow chunk split unbind gather index_select masked_select roll"
+TRANSPOSES = words("transpose permute t movedim rearrange")
+LAYOUT = (RESHAPES | TRANSPOSES) | words(
+    "expand expand_as repeat tile repeat_interleave getitem narrow chunk split unbind gather index_select "
+    "masked_select roll"
 )
 """They move, pick or repeat elements and change none."""
 SAME_ELEMENTS = COPIES | CASTS | LAYOUT
+MAY_SHARE_MEMORY = (SAME_ELEMENTS | words("dropout numpy")) - words("clone gather index_select masked_select repeat")
+KEEP_THEIR_RESULT = words("sigmoid softmax log_softmax logsumexp")
+KEEP_THEIR_INPUT = words("logsigmoid softplus logsumexp binary_cross_entropy_with_logits")
+"""For the backward pass, which fails if that tensor has been changed in place since."""
+DESCRIBE_A_TENSOR = words("shape dtype device ndim")
 COMPARISONS = words("eq ne lt le gt ge")
 BOOLEAN_RESULTS = COMPARISONS | words("logical_not any all isnan isfinite")
 CLAMPS = words("clamp clamp_min clamp_max")

@@ -97,3 +97,8 @@ NONDETERMINISTIC_KERNELS = {
     "torch.index_add": "index_add",
 }
 """Other than attention. Their forward or backward pass adds in an order that varies."""
+STRICT_MODE_REFUSES = {
+    **{name: kernel for name, kernel in NONDETERMINISTIC_KERNELS.items() if kernel in ("grid_sample", "ctc_loss")},
+    **{f"torch.nn.{name}": name for name in words("AvgPool3d AdaptiveAvgPool3d AdaptiveMaxPool2d MaxUnpool2d")},
+}
+"""They have no repeatable form on CUDA, so `use_deterministic_algorithms(True)` makes them raise."""

@@ -1,0 +1,56 @@
+"""How a tensor was cut and reshaped, as far as that tells whether two tensors have one shape."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from trainlint.analysis.constants import constant
+from trainlint.analysis.operations import Operation, chain, operation_at
+from trainlint.analysis.origin import identity, origin
+from trainlint.analysis.values import Items, Value
+from trainlint.knowledge import operations as known
+
+_KEEP_THE_SHAPE = known.COPIES | known.CASTS | known.COMPARISONS | known.words("invert logical_not isnan isfinite")
+_THROUGH = _KEEP_THE_SHAPE | known.LAYOUT
+
+
+def layout_steps(tensor: Value) -> list[Operation]:
+    """The last one first. Taking a field of a batch is none of them."""
+    steps = filter(None, map(operation_at, chain(tensor, _THROUGH)))
+    return [step for step in steps if step.name in known.LAYOUT and not isinstance(constant(step.get("index")), str)]
+
+
+def shaped_alike(one: Value, other: Value, by_custom: bool) -> bool:
+    """Whether both went through the same steps, from one tensor or, `by_custom`, from two that nothing tells apart."""
+    if [*map(_step_key, layout_steps(one))] != [*map(_step_key, layout_steps(other))]:
+        return False
+    first, second = (_before_layout(each) for each in (one, other))
+    if identity(first) == identity(second):
+        return True
+    made = [operation_at(each) for each in (first, second)]
+    is_computed = any(each and each.name not in known.SAME_ELEMENTS | known.CONSTRUCTORS | {"randint"} for each in made)
+    sizes = {_sizes(each) for each in made if each and each.name not in known.SAME_ELEMENTS}
+    return by_custom and not is_computed and len(sizes) < 2
+
+
+def _before_layout(tensor: Value) -> Value:
+    for step in chain(tensor, _THROUGH):
+        found = operation_at(step)
+        if found and isinstance(constant(found.get("index")), str):
+            break
+    return step
+
+
+def _step_key(step: Operation) -> Hashable:
+    settings = [*step.rest, *(value for name, value in step.operands.items() if name != "input")]
+    if step.name in known.RESHAPES and [*map(constant, settings)] == (
+        [] if step.name in ("flatten", "ravel") else [-1]
+    ):
+        return "flat" if step.name not in ("squeeze", "unsqueeze") else step.name
+    return step.name, *map(identity, settings)
+
+
+def _sizes(made: Operation) -> Hashable:
+    last = origin(made.rest[-1]) if made.rest else None
+    sizes = last.items if isinstance(last, Items) else made.rest
+    return tuple(map(identity, sizes))

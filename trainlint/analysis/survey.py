@@ -1,0 +1,170 @@
+"""Every name in a file, and where it is bound and read.
+
+The value graph follows what a rule asks about. A fix must know that there is nothing else, in any definition.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections import defaultdict
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
+
+import libcst as cst
+
+from trainlint import syntax
+from trainlint.analysis.definitions import Module
+from trainlint.analysis.newer_syntax import in_older_syntax
+from trainlint.findings import Position
+
+_WHOLE_FILE = range(sys.maxsize)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LONGEST_WORD = 40
+
+
+class Binding(NamedTuple):
+    row: int
+    block: range
+    """The rows of the statements beside it."""
+    namespace: range
+    """The rows of the function, class or file. A lambda and a comprehension count as their surroundings."""
+    imported: str | None = None
+
+
+class Survey:
+    def __init__(self, text: str) -> None:
+        self.bindings: dict[str, list[Binding]] = defaultdict(list)
+        self.reads: dict[str, list[int]] = defaultdict(list)
+        """By row."""
+        self.attributes_read: set[str] = set()
+        self.words: set[str] = set()
+        """Names, attributes, keywords, the parts of imports, and strings that could be any of those."""
+        self.imports: set[str] = set()
+        """Modules and their members, by dotted name, wherever in the file they are imported."""
+        self.comparisons: list[ast.Compare] = []
+        self.assignments: list[ast.Assign | ast.AnnAssign] = []
+        self.calls: list[ast.Call] = []
+        self.walrus_rows: set[int] = set()
+        self.jump_rows: list[int] = []
+        """Those of `continue` and `break`."""
+        self._namespaces = [_WHOLE_FILE]
+        self._f_strings: list[ast.expr] = []
+        self._lines = text.split("\n")
+        tree = _parse(text)
+        self.is_complete = tree is not None
+        """False for newer syntax that has no older form."""
+        self._visit(tree.body if tree else [])
+        self.words.update(self.bindings, self.reads, self.attributes_read)
+
+    def _visit(self, body: list[ast.stmt]) -> None:
+        pending: list[tuple[ast.AST, range, range]] = [(node, _WHOLE_FILE, _WHOLE_FILE) for node in body]
+        while pending:
+            node, block, namespace = pending.pop()
+            if type(node) is ast.Name and type(node.ctx) is ast.Load:
+                self.reads[node.id].append(node.lineno)
+                continue
+            self._note(node, block, namespace)
+            if isinstance(node, _DEFINITIONS):
+                namespace = _rows(node, node)
+                self._namespaces.append(namespace)
+            for field in node._fields:
+                children = getattr(node, field, None)
+                if isinstance(children, ast.AST):
+                    pending.append((children, block, namespace))
+                elif isinstance(children, list) and children:
+                    inner = _rows(children[0], children[-1]) if isinstance(children[0], ast.stmt) else block
+                    pending += [(child, inner, namespace) for child in children if isinstance(child, ast.AST)]
+
+    def _note(self, node: ast.AST, block: range, namespace: range) -> None:
+        match node:
+            case ast.Attribute():
+                (self.attributes_read if type(node.ctx) is ast.Load else self.words).add(node.attr)
+            case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)):
+                self.words.add(word[:_LONGEST_WORD])
+            case ast.Call():
+                self.calls.append(node)
+            case ast.Name(id=name) | ast.arg(arg=name):
+                self.bindings[name].append(Binding(node.lineno, block, namespace))
+            case ast.Assign() | ast.AnnAssign():
+                self.assignments.append(node)
+            case ast.Compare():
+                self.comparisons.append(node)
+            case (
+                ast.FunctionDef(name=name)
+                | ast.AsyncFunctionDef(name=name)
+                | ast.ClassDef(name=name)
+                | ast.ExceptHandler(name=str(name))
+                | ast.MatchAs(name=str(name))
+                | ast.MatchStar(name=str(name))
+                | ast.MatchMapping(rest=str(name))
+            ):
+                self.bindings[name].append(Binding(node.lineno, block, namespace))
+            case ast.Global() | ast.Nonlocal():
+                for name in node.names:
+                    self.bindings[name].append(Binding(node.lineno, block, _WHOLE_FILE))
+            case ast.Import() | ast.ImportFrom():
+                self._note_import(node, Binding(node.lineno, block, namespace))
+            case ast.NamedExpr():
+                self.walrus_rows.update(_rows(node, node))
+            case ast.Continue() | ast.Break():
+                self.jump_rows.append(node.lineno)
+            case ast.JoinedStr():
+                self._f_strings.append(node)
+
+    def _note_import(self, node: ast.Import | ast.ImportFrom, binding: Binding) -> None:
+        prefix = ""
+        if isinstance(node, ast.ImportFrom):
+            package = "." * node.level + (node.module or "")
+            self.imports.add(package)
+            prefix = package + "." * bool(node.module)
+        for alias in node.names:
+            dotted = prefix + alias.name
+            self.imports.add(dotted)
+            self.words.update(dotted.split("."))
+            name = alias.asname or alias.name.partition(".")[0]
+            self.bindings[name].append(binding._replace(imported=dotted if alias.asname or prefix else name))
+
+    def namespace_at(self, row: int) -> range:
+        return max((rows for rows in self._namespaces if row in rows), key=lambda rows: rows.start)
+
+    def bindings_at(self, name: str, row: int) -> list[Binding]:
+        """Those that a read of the name on that row might see."""
+        return [binding for binding in self.bindings.get(name, ()) if row in binding.namespace]
+
+    def imported_as(self, name: str, row: int) -> str | None:
+        """What the name stands for on that row, where that is one import, and it has surely run."""
+        bindings = self.bindings_at(name, row)
+        if len({binding.imported for binding in bindings}) != 1:
+            return None
+        innermost = max(binding.namespace.start for binding in bindings)
+        ran = [each.row for each in bindings if each.namespace.start == innermost and each.row < row in each.block]
+        dotted = bindings[0].imported
+        may_be_replaced = name != dotted and any(star.row > max(ran, default=0) for star in self.bindings.get("*", ()))
+        return dotted if ran and not may_be_replaced else None
+
+    def in_f_string(self, at: Position) -> bool:
+        place = at.row, len(self._lines[at.row - 1][: at.column - 1].encode(errors="replace"))
+        return any(
+            (each.lineno, each.col_offset) < place < (each.end_lineno, each.end_col_offset) for each in self._f_strings
+        )
+
+
+def _parse(text: str) -> ast.Module | None:
+    with suppress(SyntaxError):
+        return syntax.parse(text)
+    with suppress(SyntaxError, cst.ParserSyntaxError):
+        return syntax.parse(in_older_syntax(text))
+    return None
+
+
+def _rows(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:
+    return range(first.lineno, (last.end_lineno or last.lineno) + 1)
+
+
+_survey = lru_cache(maxsize=32)(Survey)
+
+
+def survey(module: Module) -> Survey:
+    return _survey(module.document.text)

@@ -1,0 +1,126 @@
+"""Puts the limit of a dtype in the place of a mask's constant, where nothing depends on that constant."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from trainlint.analysis.constants import constant, constants, named_dtype, number, numbers
+from trainlint.analysis.consumers import Consumer, consumers
+from trainlint.analysis.dtypes import dtype_operand, kind
+from trainlint.analysis.flow import Use
+from trainlint.analysis.guards import ingredients
+from trainlint.analysis.masks import Fill, carries_fill, is_mask, lowest_fill, path_to_softmax
+from trainlint.analysis.operations import Operation
+from trainlint.analysis.origin import present
+from trainlint.analysis.scripting import may_be_scripted
+from trainlint.analysis.survey import Survey, survey
+from trainlint.analysis.values import Attribute, Value, spelling
+from trainlint.findings import Fix
+from trainlint.knowledge import operations as known
+from trainlint.rewrite.certainty import in_every_call, may_hold_integers, may_not_be_a_tensor
+from trainlint.rewrite.edits import Rewrite
+
+LARGE = 1e4
+_IGNORE_THE_SIZE = known.LIKE_CONSTRUCTORS | known.words(
+    "softmax log_softmax logsumexp sigmoid tanh exp relu max min amax amin argmax argmin maximum minimum clamp "
+    "clamp_min clamp_max scaled_dot_product_attention cross_entropy size dim numel is is_not"
+)
+_TEST_THE_SIZE = known.words("isinf isneginf isposinf isclose allclose equal")
+
+
+def limit_fix(fill: Fill, path: Sequence[Use] = ()) -> Fix | None:
+    """The limit is that of the dtype at the end of the path, where that can be named at the fill."""
+    amount, at = number(fill.constant), fill.operation.value
+    if amount is None or at.scope.caller:
+        return None
+    rewrite = Rewrite(at)
+    dtype = _dtype_text(path[-1].operation if path else fill.operation, None if path else fill.filled(), rewrite)
+    limit = f"{rewrite.name('torch.finfo')}({dtype}).{'min' if amount < 0 else 'max'}"
+    rewrite.replace(fill.constant, limit)
+    # People fill integer tensors with integers.
+    rewrite.require(dtype and (type(constant(fill.constant)) is float or path or path_to_softmax(fill, [])))
+    # The limit of fp64 does not fit a tensor that is built in fp32 and cast later.
+    rewrite.require(not (path and survey(at.scope.module).words & {"double", "float64"}))
+    fix = rewrite.fix(f"use {limit}")
+    # TorchScript has no `finfo`.
+    return fix if fix and not _size_matters(fill) and not may_be_scripted(at) else None
+
+
+def _dtype_text(last: Operation, filled: Value | None, rewrite: Rewrite) -> str | None:
+    if last.name in known.FIXED_CASTS:
+        return rewrite.name(f"torch.{known.FIXED_CASTS[last.name]}")
+    asked = dtype_operand(last)
+    if asked and last.name != "type_as" and kind(asked) != "tensor":
+        return rewrite.text(asked) if _is_a_dtype(asked) else None
+    tensor = asked or filled or last.get("input")
+    if tensor is None or last.name == "mul":  # A mask may be boolean or integer, and `finfo` takes neither.
+        return None
+    is_unfit = numbers(tensor) or may_not_be_a_tensor(tensor) or may_hold_integers(tensor)
+    return None if is_unfit else rewrite.text(tensor, atom=True) + ".dtype"
+
+
+def _is_a_dtype(value: Value) -> bool:
+    if any(None in constants(context, None) for context in in_every_call(value)):
+        return False
+    return spelling(value).endswith("dtype") or all(map(named_dtype, present(value)))
+
+
+def _size_matters(fill: Fill) -> bool:
+    """The limit is not equal to the old constant, and it overflows where it is scaled, summed or added to another."""
+    later = consumers(fill.operation.value, _carries)
+    return later is None or any(map(_depends_on_size, later)) or _compares_large(survey(fill.constant.scope.module))
+
+
+def _uses(consumer: Consumer) -> list[Use]:
+    found = consumer.operation
+    if found is None:
+        return []
+    names = [name for name, operand in found.operands.items() if operand is consumer.takes or name == "tensors"]
+    return [Use(found, name, consumer.takes, None) for name in names]
+
+
+def _carries(consumer: Consumer) -> bool:
+    is_view = isinstance(consumer.value, Attribute) and consumer.value.name in ("data", "T", "mT")
+    return is_view or any(map(carries_fill, _uses(consumer)))
+
+
+def _depends_on_size(consumer: Consumer) -> bool:
+    found = consumer.operation
+    if found is None:
+        return spelling(consumer.value) in _TEST_THE_SIZE
+    if found.name in ("add", "sub"):
+        return _may_be_a_mask(found["other" if found.input is consumer.takes else "input"])
+    only_describes = found.name in known.SAME_ELEMENTS and not _carries(consumer)  # `y.type_as(filled)`
+    return not (found.name in _IGNORE_THE_SIZE or only_describes or _carries(consumer))
+
+
+def _may_be_a_mask(addend: Value) -> bool:
+    parts = ingredients(addend, limit=30)
+    return is_mask(addend) or bool(lowest_fill(addend)) or any(abs(number(part) or 0) >= LARGE for part in parts)
+
+
+def _compares_large(names: Survey) -> bool:
+    """Filled scores travel through attributes and containers, and a test for them can stand anywhere in the file."""
+    large = {
+        getattr(target, "id", None) or getattr(target, "attr", "")
+        for assignment in names.assignments
+        if assignment.value and _is_very_negative(assignment.value)
+        for target in getattr(assignment, "targets", None) or [getattr(assignment, "target", None)]
+    }
+    tests = [side for test in names.comparisons for side in (test.left, *test.comparators)]
+    tests += [side for call in names.calls if getattr(call.func, "attr", "") in known.COMPARISONS for side in call.args]
+    return any(_is_very_negative(side) or getattr(side, "id", getattr(side, "attr", None)) in large for side in tests)
+
+
+def _is_very_negative(node: ast.expr) -> bool:
+    match node:
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(size) | float(size))):
+            return size >= LARGE
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Attribute(attr="inf") | ast.Call(func=ast.Name(id="float"))):
+            return True
+        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str(text))]):
+            return text.startswith("-")
+        case ast.BinOp():
+            return _is_very_negative(node.left)
+    return False
