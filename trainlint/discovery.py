@@ -5,18 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from trainlint.config import Configuration
 from trainlint.errors import UsageError
+from trainlint.globs import Globs
 from trainlint.knowledge.operations import words
-from trainlint.settings import Globs
+from trainlint.repository import Repository, text_of
 
 SUFFIXES = (".py", ".ipynb")
-IGNORE_FILES = (os.path.join(".git", "info", "exclude"), ".gitignore", ".ignore")
-SKIPPED_FOLDERS = words(
-    ".git .hg .svn .venv venv .tox .nox .eggs .direnv .pixi .ipynb_checkpoints "
-    "node_modules site-packages __pycache__ __pypackages__ .mypy_cache _build dist"
+IGNORE_FILES = (".gitignore", ".ignore")
+TOOL_FOLDERS = words(
+    ".git .hg .svn .venv .tox .nox .eggs .direnv .pixi .ipynb_checkpoints "
+    "node_modules site-packages __pycache__ __pypackages__ .mypy_cache"
 )
+TOOL_OR_PACKAGE_NAMES = words("venv _build dist")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 Excludes = Callable[[str], Sequence[Globs]]
@@ -42,15 +45,16 @@ def find_files(paths: Sequence[str], configuration: Configuration, force_exclude
 
 
 def is_excluded(path: str, configuration: Configuration, is_folder: bool = False) -> bool:
+    """By the user, or as an untracked part of a tool's folder. Ignore files have no say about a path that is named."""
     settings = configuration.for_file(path)
-    inside = [
-        folder
-        for folder in Path(path).parents
-        if folder.is_relative_to(settings.folder) and str(folder) != settings.folder
-    ]
-    if any(folder.name in SKIPPED_FOLDERS or _is_environment(str(folder)) for folder in inside):
+    if any(globs.cover(path, is_folder) for globs in settings.exclude):
         return True
-    return any(globs.verdict(path, is_folder) for globs in settings.exclude)
+    folders = [*[Path(path)] * is_folder, *Path(path).parents]
+    inside = (str(folder) for folder in folders if folder.parent.is_relative_to(settings.folder))
+    if not any(map(_belongs_to_a_tool, inside)):
+        return False
+    repository = Repository.around(os.path.dirname(path))
+    return not (repository and repository.tracks(path))
 
 
 def project_files(root: str) -> Iterator[str]:
@@ -58,47 +62,78 @@ def project_files(root: str) -> Iterator[str]:
     return _walk(root, lambda _: ())
 
 
+class _Place(NamedTuple):
+    """A folder, with what holds for its entries."""
+
+    folder: str
+    repository: Repository | None
+    ignores: Sequence[Globs]
+    """The one with the last word comes last."""
+    is_skipped: bool = False
+    """Then it is searched only for the files that git tracks."""
+
+    def skips(self, path: str, is_folder: bool) -> bool:
+        if self.is_skipped or (is_folder and _belongs_to_a_tool(path)):
+            return True
+        verdicts = (globs.verdict(path, is_folder) for globs in reversed(self.ignores))
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def entered(self, folder: str, is_skipped: bool = False) -> _Place:
+        """A repository within another has ignore files and tracked files of its own."""
+        files = (os.path.join(folder, name) for name in IGNORE_FILES)
+        own = [_read_ignores(folder, Path(file)) for file in files if os.path.exists(file)]
+        if repository := Repository.at(folder):
+            return _Place(folder, repository, [_read_ignores(folder, repository.exclude_file), *own])
+        return _Place(folder, self.repository, [*self.ignores, *own], is_skipped)
+
+
 def _walk(top: str, excludes: Excludes) -> Iterator[str]:
-    pending = [(top, [globs for globs in _ignores_above(top) if not globs.verdict(top, True)])]
+    pending = [_start(top)]
     while pending:
-        folder, inherited = pending.pop()
-        ignores = [*inherited, *_ignores_in(folder)]
-        excluded = [globs for globs in excludes(folder) if not globs.verdict(top, True)]
+        place = pending.pop()
+        excluded = [globs for globs in excludes(place.folder) if not globs.cover(top, True)]
         try:
-            entries = list(os.scandir(folder))
+            entries = list(os.scandir(place.folder))
         except OSError:
-            yield folder  # Reading it fails again, and that is reported.
+            yield place.folder  # Reading it fails again, and that is reported.
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if is_folder:
-                wanted = entry.name not in SKIPPED_FOLDERS and not _is_environment(entry.path)
-            else:
-                wanted = entry.name.lower().endswith(SUFFIXES) and os.path.isfile(entry.path)
-            if not wanted or any(globs.verdict(entry.path, is_folder) for globs in excluded):
+            if not (is_folder or _is_source(entry)) or any(globs.verdict(entry.path, is_folder) for globs in excluded):
                 continue
-            verdicts = (globs.verdict(entry.path, is_folder) for globs in reversed(ignores))
-            if next((verdict for verdict in verdicts if verdict is not None), False):
+            is_skipped = place.skips(entry.path, is_folder)
+            if is_skipped and not (place.repository and place.repository.tracks(entry.path)):
                 continue
             if is_folder:
-                pending.append((entry.path, ignores))
+                pending.append(place.entered(entry.path, is_skipped))
             else:
                 yield entry.path
 
 
-def _is_environment(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, marker)) for marker in _ENVIRONMENT_MARKERS)
+def _start(top: str) -> _Place:
+    """With the ignore files from the repository's root down, less those that would hide the folder that was named."""
+    repository = Repository.around(top)
+    place = _Place(top, None, [])
+    for folder in reversed(Path(top).parents):
+        if repository and folder.is_relative_to(repository.root):
+            place = place.entered(str(folder))
+    return place._replace(ignores=[globs for globs in place.ignores if not globs.cover(top, True)]).entered(top)
 
 
-def _ignores_above(folder: str) -> list[Globs]:
-    chain = [Path(folder), *Path(folder).parents]
-    top = next((index for index, each in enumerate(chain) if os.path.exists(each / ".git")), 0)
-    return [globs for each in reversed(chain[1 : top + 1]) for globs in _ignores_in(str(each))]
+def _is_source(entry: os.DirEntry[str]) -> bool:
+    # The listing alone must do for a plain file: in a folder that cannot be entered, nothing else answers.
+    return entry.name.lower().endswith(SUFFIXES) and (entry.is_file(follow_symlinks=False) or os.path.isfile(entry))
 
 
-def _ignores_in(folder: str) -> Iterator[Globs]:
-    for name in IGNORE_FILES:
-        try:
-            yield Globs(folder, Path(folder, name).read_text("utf-8-sig", "replace").splitlines())
-        except OSError:
-            continue
+def _belongs_to_a_tool(folder: str) -> bool:
+    parent, name = os.path.split(folder)
+    if name in TOOL_FOLDERS or any(os.path.exists(os.path.join(folder, marker)) for marker in _ENVIRONMENT_MARKERS):
+        return True
+    return name in TOOL_OR_PACKAGE_NAMES and not (
+        os.path.basename(parent) == "src"
+        or any(os.path.exists(os.path.join(each, "__init__.py")) for each in (folder, parent))
+    )
+
+
+def _read_ignores(folder: str, file: Path) -> Globs:
+    return Globs(folder, text_of(file).replace("\r\n", "\n").split("\n"))
