@@ -49,6 +49,14 @@ def test_excludes_can_whitelist_too(project):
     assert linted(project) == linted(project, "--force-exclude", "src/train.py", "src/other.py") == ["src/train.py"]
 
 
+@pytest.mark.parametrize("patterns", ["vendor/*,!vendor/ours", "vendor/*,!vendor/ours/**", "vendor/**,!ours,!a.py"])
+def test_an_exclude_can_have_an_exception(project, patterns):
+    names = ["vendor/ours/a.py", "vendor/theirs/b.py", "vendor/c.py"]
+    plant(project, *names)
+    options = ["--exclude", patterns]
+    assert linted(project, *options) == linted(project, *options, "--force-exclude", *names) == names[:1]
+
+
 FOLDERS = ["", "a/", "b/", "a/b/", "a/a/", "b/a b/", "a/b/ab/", "#c/", "b/c.py/"]
 FILES = ["a.py", "b.py", "ab.py", "!a.py", "[a].py", "a1.py", " a.py", "B-.py"]
 SEGMENTS = [

@@ -99,7 +99,9 @@ def _walk(top: str, excludes: Excludes) -> Iterator[str]:
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if not (is_folder or _is_source(entry)) or any(globs.verdict(entry.path, is_folder) for globs in excluded):
+            if not (is_folder or _is_source(entry)) or any(
+                _leaves_out(globs, entry.path, is_folder) for globs in excluded
+            ):
                 continue
             is_skipped = place.skips(entry.path, is_folder)
             if is_skipped and not (place.repository and place.repository.tracks(entry.path)):
@@ -118,6 +120,11 @@ def _start(top: str) -> _Place:
         if repository and folder.is_relative_to(repository.root):
             place = place.entered(str(folder))
     return place._replace(ignores=[globs for globs in place.ignores if not globs.cover(top, True)]).entered(top)
+
+
+def _leaves_out(excludes: Globs, path: str, is_folder: bool) -> bool:
+    """`folder/**` does not close the folder, so that a `!` pattern can bring back a file in it."""
+    return excludes.cover(path, is_folder) and (not is_folder or bool(excludes.verdict(path, is_folder)))
 
 
 def _is_source(entry: os.DirEntry[str]) -> bool:

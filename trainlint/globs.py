@@ -59,21 +59,27 @@ class Globs:
 
     def verdict(self, path: str, is_folder: bool = False) -> bool | None:
         """True where a pattern matches the path itself, False where a `!` pattern does, else `None`."""
-        if not self._lines or not path.startswith(self._prefix) or path == self._prefix:
-            return None
-        relative = path.removeprefix(self._prefix).replace(os.sep, "/")
-        usable = (each for each in self._last_first if is_folder or not each.folders_only)
-        return next((not each.is_negated for each in usable if each.regex.fullmatch(relative)), None)
+        return self._verdict([relative], is_folder) if (relative := self._relative(path)) else None
 
     def cover(self, path: str, is_folder: bool = False) -> bool:
-        """The verdict on the path or, failing that, on the nearest folder above it that has one."""
-        verdict = self.verdict(path, is_folder)
-        if verdict is None and is_folder:
-            verdict = self.verdict(os.path.join(path, ""), True)  # With its slash, `folder/**` matches it.
-        while verdict is None and path.startswith(self._prefix) and path != self._prefix:
-            path = os.path.dirname(path)
-            verdict = self.verdict(path, True)
+        """By the path or the nearest folder above it that a pattern matches. Here `folder/**` matches the folder."""
+        relative, verdict = self._relative(path), None
+        while relative and verdict is None:
+            verdict = self._verdict([relative, relative + "/"] if is_folder else [relative], is_folder)
+            relative, is_folder = relative.rpartition("/")[0], True
         return bool(verdict)
+
+    def _relative(self, path: str) -> str:
+        """Empty where no pattern can match."""
+        return (
+            path.removeprefix(self._prefix).replace(os.sep, "/")
+            if self._lines and path.startswith(self._prefix)
+            else ""
+        )
+
+    def _verdict(self, spellings: list[str], is_folder: bool) -> bool | None:
+        usable = (each for each in self._last_first if is_folder or not each.folders_only)
+        return next((not each.is_negated for each in usable if any(map(each.regex.fullmatch, spellings))), None)
 
 
 def _compiled(line: str) -> _Pattern:
