@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from trainlint.findings import Finding
-from trainlint.reporters.text import location, message_with_verdict, printable, shown_path
+from trainlint.reporters.hosts import hosted_path
+from trainlint.reporters.text import location, message_with_verdict, printable
 from trainlint.workspace import Workspace
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
@@ -16,14 +17,16 @@ def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> 
         span = finding.span
         properties: dict[str, object] = {
             "title": f"trainlint {finding.code} {finding.name}",
-            "file": shown_path(span.path),
+            "file": hosted_path(span.path),
         }
         if span.cell is None:
             properties |= {"line": span.start.row, "endLine": span.end.row}
             if span.start.row == span.end.row:  # GitHub takes columns on a single line only.
                 properties |= {"col": span.start.column, "endColumn": span.end.column}
         listed = ",".join(f"{name}={str(value).translate(_IN_PROPERTY)}" for name, value in properties.items())
-        message = f"{location(span)}: {finding.code} {message_with_verdict(finding)}".translate(_IN_MESSAGE)
+        message = f"{location(span, hosted_path)}: {finding.code} {message_with_verdict(finding)}".translate(
+            _IN_MESSAGE
+        )
         print(
             printable(f"::{'notice' if finding.dismissed else finding.severity} {listed}::{message}"),
             file=stream,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from trainlint.findings import Finding
-from trainlint.reporters.text import fingerprints, message_for_hosts, shown_path
+from trainlint.reporters.hosts import fingerprints, hosted_path, message_for_hosts
 from trainlint.workspace import Workspace
 
 SEVERITIES = {"error": "critical", "warning": "major"}
@@ -19,7 +19,7 @@ def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> 
             "fingerprint": fingerprint,
             "severity": "info" if finding.dismissed else SEVERITIES[finding.severity],
             "location": {
-                "path": shown_path(finding.span.path),
+                "path": hosted_path(finding.span.path),
                 "lines": {"begin": 1 if finding.span.cell else finding.span.start.row},
             },
         }

@@ -10,20 +10,21 @@ from urllib.parse import quote
 
 from trainlint import __version__, registry
 from trainlint.findings import Finding, Span
+from trainlint.reporters.hosts import fingerprints, hosted_path, message_for_hosts
 from trainlint.reporters.json import verdict_data
-from trainlint.reporters.text import fingerprints, message_for_hosts, shown_path
 from trainlint.workspace import Workspace
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 
 
-def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:
+def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO, errors: Sequence[str]) -> None:
     codes = sorted({finding.code for finding in findings})
     results = [
         {
             **_result(finding),
             "ruleIndex": codes.index(finding.code),
-            "partialFingerprints": {"trainlint/v1": fingerprint},
+            # GitHub reads only the first. Left to itself, it would give all of a notebook's findings the same one.
+            "partialFingerprints": {"primaryLocationLineHash": fingerprint, "trainlint/v1": fingerprint},
         }
         for finding, fingerprint in zip(findings, fingerprints(findings, workspace), strict=True)
     ]
@@ -32,7 +33,16 @@ def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> 
         "version": __version__,
         "rules": [_rule(registry.entries()[code]) for code in codes],
     }
-    run = {"tool": {"driver": driver}, "columnKind": "unicodeCodePoints", "results": results}
+    invocation = {
+        "executionSuccessful": not errors,
+        "toolExecutionNotifications": [{"level": "error", "message": _message(each)} for each in dict.fromkeys(errors)],
+    }
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [invocation],
+        "columnKind": "unicodeCodePoints",
+        "results": results,
+    }
     print(json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2), file=stream)
 
 
@@ -69,7 +79,7 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _location(span: Span) -> dict[str, Any]:
-    path = shown_path(span.path)
+    path = hosted_path(span.path)
     uri = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
     region = {
         "startLine": span.start.row,

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from trainlint.findings import Finding, Span, Verdict
-from trainlint.fingerprints import stable_key
-from trainlint.workspace import Workspace
 
 _UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -27,9 +23,9 @@ def shown_path(path: str) -> str:
     return Path(path.removeprefix(os.getcwd().rstrip(os.sep) + os.sep)).as_posix()
 
 
-def location(span: Span) -> str:
+def location(span: Span, show: Callable[[str], str] = shown_path) -> str:
     cell = f"cell {span.cell}:" if span.cell else ""
-    return f"{shown_path(span.path)}:{cell}{span.start.row}:{span.start.column}"
+    return f"{show(span.path)}:{cell}{span.start.row}:{span.start.column}"
 
 
 def verdict_line(verdict: Verdict) -> str:
@@ -38,21 +34,6 @@ def verdict_line(verdict: Verdict) -> str:
 
 def message_with_verdict(finding: Finding) -> str:
     return finding.message + (f" (probe: {verdict_line(finding.probe)})" if finding.probe else "")
-
-
-def message_for_hosts(finding: Finding) -> str:
-    """For services that know no cells, and so get a notebook's finding on its first line."""
-    span = finding.span
-    return (f"cell {span.cell}, line {span.start.row}: " if span.cell else "") + message_with_verdict(finding)
-
-
-def fingerprints(findings: Sequence[Finding], workspace: Workspace) -> Iterator[str]:
-    """Distinct for each finding, and the same after its line has moved."""
-    seen: Counter[object] = Counter()
-    for finding in findings:
-        key = shown_path(finding.span.path), stable_key(finding, workspace.readable(finding.span.path))
-        seen[key] += 1
-        yield hashlib.sha256(ascii((key, seen[key])).encode()).hexdigest()[:32]
 
 
 def counted(count: int, noun: str) -> str:
