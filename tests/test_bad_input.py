@@ -1,6 +1,7 @@
 """Each ends in a right result or a short message, with nothing lost and the other files still linted."""
 
 import errno
+import json
 import os
 import signal
 import stat
@@ -10,7 +11,7 @@ import sys
 import pytest
 from conftest import LOG_SIGMOID
 
-from trainlint import registry
+from trainlint import registry, runner
 from trainlint.rule import Rule
 
 BUG = "torch.log(torch.sigmoid({}))"
@@ -109,10 +110,17 @@ def test_a_worker_that_dies_costs_one_file(project):
         "if event == 'open' and str(arguments[0]).endswith('m07.py') and os.getppid() != "
         + f"{os.getpid()}: os._exit(1)",
     )
-    found = project.spawn("--output-format", "json", env=environment, timeout=120).findings
-    assert [each["code"] for each in found] == ["TRN101"] * 7 + ["TRN001" if os.cpu_count() > 1 else "TRN101"] + [
-        "TRN101"
-    ] * 32
+    result = project.spawn("--output-format", "json", env=environment, timeout=120)
+    status, code = (2, "TRN001") if os.cpu_count() > 1 else (1, "TRN101")
+    assert result.status == status
+    assert [each["code"] for each in json.loads(result.out)] == ["TRN101"] * 7 + [code] + ["TRN101"] * 32
+
+
+@pytest.mark.parametrize(("platform", "workers"), [("win32", 61), ("linux", 128)])
+def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, workers):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(128), raising=False)
+    monkeypatch.setattr(sys, "platform", platform)
+    assert runner._workers_for([("a.py", None)] * 4000) == workers
 
 
 def test_a_fix_keeps_modes_and_links(project):

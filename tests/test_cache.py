@@ -69,3 +69,52 @@ def test_a_cache_that_cannot_be_written_or_is_a_link_is_left_alone(project):
     (project.root / ".trainlint_cache/results.json").symlink_to("../notes.txt")
     assert len(project.places()) == 1
     assert project.read("notes.txt") == "mine"
+
+
+@pytest.mark.parametrize("marker", ["pyproject.toml", "setup.py", "trainlint.toml", ".git", "__init__.py"])
+def test_a_root_that_appears_or_vanishes_counts(project, marker):
+    (project.root / "pyproject.toml").unlink()
+    project.write("top/acts.py", "def act(x):\n    return x.sigmoid()\n")
+    project.write("top/jobs/a.py", "from acts import act\nact(x).log()\n")
+    assert project.places("top/jobs/a.py") == []
+    path = project.write(f"top/{marker}", "")
+    assert project.places("top/jobs/a.py") == [("top/jobs/a.py", 2, "TRN101")]
+    path.unlink()
+    assert project.places("top/jobs/a.py") == []
+
+
+def test_a_nearer_root_counts(project):
+    project.write("lib/model.py", HEAD)
+    project.write("train.py", "from lib.model import TinyForCausalLM\nTinyForCausalLM()(x[:, :-1], x[:, 1:])\n")
+    assert project.places("lib") == []
+    project.write("lib/setup.py", "")
+    assert project.places("lib") == [("lib/model.py", 6, "TRN301")]
+
+
+@pytest.mark.parametrize("shadow", ["jobs/acts.py", "acts/__init__.py"])
+def test_a_module_that_shadows_another_counts(project, shadow):
+    project.write("acts.py", "def act(x):\n    return x.sigmoid()\n")
+    project.write("jobs/a.py", "from acts import act\nact(x).log()\n")
+    expected = [("jobs/a.py", 2, "TRN101")]
+    assert project.places("jobs/a.py") == expected
+    path = project.write(shadow, "def act(x):\n    return x.exp()\n")
+    assert project.places("jobs/a.py") == []
+    path.unlink()
+    assert project.places("jobs/a.py") == expected
+
+
+def test_a_caller_that_becomes_ignored_counts(project):
+    project.write("model.py", HEAD)
+    project.write("jobs/train.py", "from model import TinyForCausalLM\nTinyForCausalLM()(x[:, :-1], x[:, 1:])\n")
+    assert project.places("model.py") == []
+    project.write(".gitignore", "jobs")
+    assert project.places("model.py") == [("model.py", 6, "TRN301")]
+
+
+def test_a_configuration_that_appears_or_vanishes_counts(project):
+    project.write("jobs/a.py", LOG_SIGMOID)
+    assert len(project.places()) == 1
+    path = project.write("jobs/trainlint.toml", 'per-file-ignores = { "a.py" = ["TRN1"] }')
+    assert project.places() == []
+    path.unlink()
+    assert len(project.places()) == 1

@@ -8,6 +8,7 @@ import jsonschema
 import pytest
 import yaml
 from conftest import LOG_SIGMOID, ROOT
+from test_saved_files import notebook
 
 AWKWARD = "src/a, b: 100%.py"
 
@@ -83,3 +84,36 @@ def test_the_recipes_in_the_docs(project):
         pytest.skip("needs actionlint on PATH")
     done = subprocess.run(["actionlint", "-"], input=github, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "")
+
+
+def hosted(project, *arguments):
+    """The path in each of the three formats, and the fingerprints."""
+    annotation = project.run("--output-format", "github", *arguments).out
+    (issue,) = project.run("--output-format", "gitlab", *arguments).findings
+    (result,) = project.run("--output-format", "sarif", *arguments).findings["runs"][0]["results"]
+    uri = result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"]
+    paths = {re.search("file=([^,]*)", annotation)[1], issue["location"]["path"], uri}
+    return paths, issue["fingerprint"], result["partialFingerprints"]["primaryLocationLineHash"]
+
+
+@pytest.mark.parametrize(("folder", "named"), [("repo/src", "."), ("repo/docs", "../src"), (".", "repo")])
+@pytest.mark.parametrize("sign", [".git/HEAD", ".git", "GITHUB_WORKSPACE", "CI_PROJECT_DIR"])
+def test_paths_are_relative_to_the_repository(project, monkeypatch, folder, named, sign):
+    if sign.startswith(".git"):
+        project.write(f"repo/{sign}", "")
+    else:
+        monkeypatch.setenv(sign, str(project.root / "repo"))
+    project.write("repo/docs/index.md", "")
+    project.write("repo/src/pyproject.toml", "")
+    project.write("repo/src/a.py", LOG_SIGMOID)
+    monkeypatch.chdir("repo")
+    from_the_root = hosted(project)
+    assert from_the_root[0] == {"src/a.py"}
+    monkeypatch.chdir(project.root / folder)
+    assert hosted(project, named) == from_the_root
+
+
+def test_github_can_tell_a_notebooks_findings_apart(project):
+    project.write("a.ipynb", json.dumps(notebook(LOG_SIGMOID, LOG_SIGMOID)))
+    results = project.run("--output-format", "sarif").findings["runs"][0]["results"]
+    assert len({each["partialFingerprints"]["primaryLocationLineHash"] for each in results}) == 2

@@ -119,6 +119,23 @@ def test_a_file_follows_the_disk(project, client):
     assert places(client.pushed(uri)) == [("TRN101", 5)]
 
 
+def test_a_file_follows_the_root_of_its_project(project, client):
+    (project.root / "pyproject.toml").unlink()
+    project.write("scores.py", SCORES)
+    uri = client.open(project.write("jobs/train.py", USES_SCORES))
+    assert client.pushed(uri) == []
+    client.changed_on_disk(project.write("setup.py", ""))
+    assert places(client.pushed(uri)) == [("TRN101", 5)]
+
+
+def test_a_package_called_dist_is_linted(project, client):
+    project.write("trainlint.toml", "")
+    uri = client.open(project.write("pkg/dist/a.py", LOG_SIGMOID))
+    assert client.pushed(uri) == []
+    client.changed_on_disk(project.write("pkg/dist/__init__.py", ""))
+    assert places(client.pushed(uri)) == FOUND
+
+
 @pytest.mark.parametrize("setting", ['ignore = ["TRN101"]', 'exclude = ["a.py"]'])
 def test_the_configuration_is_reloaded(project, client, setting):
     uri = client.open(project.write("a.py", LOG_SIGMOID))
@@ -161,7 +178,7 @@ def test_code_that_is_nested_too_deeply_is_one_finding(project, client):
 
 
 @pytest.mark.parametrize("faulty", ["Checker.lint", "File.operations"])
-def test_a_crash_of_the_analysis_is_one_message(project, faulty):
+def test_a_crash_of_the_analysis_is_one_message_and_marks_the_file(project, faulty):
     script = f"""
         from trainlint.analysis.file import File
         from trainlint.checker import Checker
@@ -173,9 +190,9 @@ def test_a_crash_of_the_analysis_is_one_message(project, faulty):
     with Client(launcher=[project.write("faulty.py", script)]) as client:
         uri = client.open(project.write("a.py", LOG_SIGMOID))
         client.pushed(uri)
-        for key in "x=1":
+        for key in "xyz":
             client.edit(uri, span(1, 99), key)
-            assert client.pushed(uri) == []
+            assert places(client.pushed(uri)) == [("TRN001", 0)]
         [message] = client.pending("window/showMessage")
         assert "internal error" in message["message"]
         assert "ZeroDivisionError" in client.received("window/logMessage")["message"]

@@ -92,3 +92,15 @@ def test_the_probe_follows_a_value_across_cells(client, notebook):
     client.execute(client.actions(cell, span(2, 15))["TRN101: probe this finding"]["command"])
     assert "train.ipynb is confirmed" in client.received("window/showMessage")["message"]
     assert "(probe: confirmed" in client.pushed(cell)[0]["message"]
+
+
+def test_a_cell_that_stays_broken_costs_only_itself(client, notebook):
+    notebook.edit(4, span(1, 0), "(")
+    client.pushed(notebook.cells[4])
+    notebook.edit(5, span(0, 0), "%time y = torch.log(torch.sigmoid(x))\n")
+    assert places(client.pushed(notebook.cells[4])) == [("TRN001", 1)]
+    timed, _ = client.pushed(notebook.cells[5])
+    assert timed["range"] == span(0, 10, 0, 37)
+    fix = client.actions(notebook.cells[5], span(0, 15))["TRN101: use F.logsigmoid(x)"]
+    [edit] = fix["edit"]["changes"][notebook.cells[5]]
+    assert edit["newText"] == "%time y = F.logsigmoid(x)\n"

@@ -72,25 +72,36 @@ class Baseline:
                     excused.add(index)
         return [finding for index, finding in enumerate(findings) if index not in excused]
 
-    def update(self, path: str, findings: Sequence[Finding], document: Document | None, ran: Collection[str]) -> int:
-        """Replaces the file's entries for the rules that `ran`, and counts the new ones."""
+    def update(
+        self, path: str, findings: Sequence[Finding], document: Document | None, ran: Collection[str], is_complete: bool
+    ) -> int:
+        """Replaces the file's entries for the rules that `ran`, and counts the findings that it records.
+
+        A file that was checked only in part loses no entry.
+        """
         # An excuse for a file that does not parse would excuse everything in it.
-        if any(finding.code == registry.UNREADABLE for finding in findings):
-            return 0
-        kept = [entry for entry in self._by_file.get(self._relative(path), ()) if entry.code not in ran]
-        self._by_file[self._relative(path)] = kept + [self._entry(finding, document) for finding in findings]
-        return len(findings)
+        new = [self._entry(finding, document) for finding in findings if finding.code != registry.UNREADABLE]
+        old = self._by_file.get(self._relative(path), ())
+        kept = [entry for entry in old if entry.code not in ran or not is_complete]
+        self._by_file[self._relative(path)] = list((Counter(kept) | Counter(new)).elements())
+        return len(new)
 
     def write(self) -> None:
         folder = os.path.dirname(self.path)
         entries = sorted(
-            entry
-            for path, rows in self._by_file.items()
-            if os.path.exists(os.path.join(folder, path))
-            for entry in rows
+            entry for path, rows in self._by_file.items() if not _is_gone(os.path.join(folder, path)) for entry in rows
         )
         rows = ",\n".join(f"    {json.dumps(entry._asdict())}" for entry in entries)
         try:
             atomic.write(self.path, f'{{\n  "version": {VERSION},\n  "findings": [\n{rows}\n  ]\n}}\n'.encode())
         except OSError as error:
             raise UsageError(f"{self.path}: {error.strerror}") from error
+
+
+def _is_gone(path: str) -> bool:
+    """A file in a folder that cannot be read may well be there."""
+    try:
+        os.stat(path)
+    except (OSError, ValueError) as error:
+        return not isinstance(error, PermissionError)
+    return False

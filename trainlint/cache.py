@@ -7,10 +7,11 @@ import json
 import os
 import sys
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from trainlint import atomic, registry
+from trainlint import __version__, atomic, registry
 from trainlint.findings import Finding
 from trainlint.workspace import Reads, Workspace
 
@@ -29,15 +30,16 @@ class Cache:
             stored = json.loads(self._path.read_bytes())
             self._entries = dict(stored["files"]) if stored["program"] == self._program else {}
 
-    def get(self, path: str, settings_key: str, workspace: Workspace) -> list[Finding] | None:
+    def get(self, path: str, settings_key: str, workspace: Workspace) -> tuple[list[Finding], bool] | None:
+        """The findings, and whether all of the file could be read."""
         with suppress(ValueError, TypeError, LookupError, AttributeError):
-            key, reads, rows = self._entries[path]
+            key, reads, rows, is_complete = self._entries[path]
             if key == settings_key and path in reads and workspace.is_current(reads):
-                return [Finding.from_row(row) for row in rows]
+                return [Finding.from_row(row) for row in rows], bool(is_complete)
         return None
 
-    def put(self, path: str, settings_key: str, reads: Reads, findings: list[Finding]) -> None:
-        self._entries[path] = [settings_key, reads, [finding.to_row() for finding in findings]]
+    def put(self, path: str, settings_key: str, reads: Reads, findings: list[Finding], is_complete: bool) -> None:
+        self._entries[path] = [settings_key, reads, [finding.to_row() for finding in findings], is_complete]
         self._changed = True
 
     def save(self) -> None:
@@ -57,7 +59,10 @@ class Cache:
 
 
 def _program_digest() -> str:
-    """Changes with every install, and with every edit to trainlint itself."""
+    """Changes with every install of trainlint or of its parser, and with every edit to trainlint itself."""
     sources = sorted({*Path(__file__).parent.rglob("*.py"), *registry.rules_folder().rglob("*.py")})
-    state = [(str(path), path.stat().st_mtime_ns) for path in sources]
-    return hashlib.sha256(repr((state, sys.version)).encode()).hexdigest()
+    if (parser := find_spec("libcst")) and parser.origin:
+        sources.append(Path(parser.origin))
+    state = [(str(path), (found := path.stat()).st_mtime_ns, found.st_size) for path in sources]
+    switches = os.environ.get("TRAINLINT_NO_TRIGGERS")
+    return hashlib.sha256(repr((state, __version__, sys.version, switches)).encode()).hexdigest()

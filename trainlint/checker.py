@@ -51,6 +51,8 @@ class Checker:
         kept = {stable_key(finding, original) for finding in spared}
 
         def findings_in(document: Document) -> list[Finding]:
+            if document.unreadable_cells.keys() - original.unreadable_cells.keys():
+                raise FixError(f"an edit would break a cell of {path}, so it is unchanged")
             result = self.lint(path, self.workspace.with_overlay(document))
             if result.errors:
                 raise FixError(result.errors[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from trainlint import registry
@@ -12,6 +12,7 @@ from trainlint.analysis.file import File
 from trainlint.analysis.project import Project
 from trainlint.analysis.values import Value
 from trainlint.claims import Claim
+from trainlint.document import Document
 from trainlint.errors import Unreadable
 from trainlint.findings import Finding, Position, Related, Span
 from trainlint.rewrite import span_of
@@ -21,6 +22,7 @@ from trainlint.suppressions import Suppressions
 from trainlint.workspace import Reads, Workspace
 
 RECURSION_LIMIT = 8000
+_TOP = Position(1, 1)
 
 
 @dataclass
@@ -31,6 +33,14 @@ class Result:
     """Faults of trainlint's own. A file that has any is not known to be clean."""
     claims: dict[tuple[str, Span], Claim] = field(default_factory=dict)
     """By code and span. They hold the analysis, so they stay in this process."""
+    is_complete: bool = True
+    """Whether every rule saw all of the file. The findings do not tell where TRN001 is ignored."""
+
+    def add_fault(self, path: str, where: str) -> None:
+        """For the exception that is being handled. It is a finding too, so that no report shows the file as clean."""
+        self.errors.append(f"internal error {where} on {path}\n{traceback.format_exc(limit=-4)}")
+        self.findings.append(unchecked(path, f"internal error {where}, so the file is not fully checked"))
+        self.is_complete = False
 
 
 def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
@@ -38,17 +48,26 @@ def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
     project = Project(workspace)
     result = Result(reads=project.reads)
     codes = settings.codes(path)
+    refusals = []
     try:
-        file = File(project.open(path), settings.precisions)
-        for code in codes:
-            _apply(registry.entries()[code], file, result)
-        result.findings = sorted(_unsuppressed(file, result.findings, codes), key=lambda finding: finding.order)
+        main = project.open(path)
+        document, found = main.document, []
+        for module in [main, *(project.open(each.path) for each in document.written)]:
+            file = File(module, settings.precisions)
+            found += [finding for code in codes for finding in _apply(registry.entries()[code], file, result)]
+        result.findings += _unsuppressed(document, found, codes)
+        refusals = [_unreadable_cell(path, number, error) for number, error in document.unreadable_cells.items()]
     except Unreadable as refusal:
-        result.findings = [unreadable(path, workspace, refusal)] if registry.UNREADABLE in codes else []
+        refusals = [_unreadable(path, workspace, refusal)]
+    except Exception:
+        result.add_fault(path, "in the analysis")
+    result.is_complete &= not refusals
+    result.findings += refusals if registry.UNREADABLE in codes else []
+    result.findings = sorted(dict.fromkeys(result.findings), key=lambda finding: finding.order)
     return result
 
 
-def _apply(entry: registry.Entry, file: File, result: Result) -> None:
+def _apply(entry: registry.Entry, file: File, result: Result) -> Iterable[Finding]:
     found: dict[Span, Finding] = {}
     try:
         for report in entry.rule.check(file):
@@ -60,18 +79,19 @@ def _apply(entry: registry.Entry, file: File, result: Result) -> None:
     except Unreadable:
         raise
     except Exception:
-        result.errors.append(f"internal error in {entry.code} on {file.module.path}\n{traceback.format_exc(limit=-4)}")
-    result.findings += found.values()
+        result.add_fault(file.module.document.saved_in, f"in {entry.code}")
+    return found.values()
 
 
 def _finding(entry: registry.Entry, report: Report, file: File) -> Finding:
     site = next((site for site in report.at.call_chain() if site.scope.module is file.module), None)
     notes: list[tuple[Value, str]] = [*report.related, (report.at, "it happens here")]
-    span = span_of(site) if site else Span(file.module.path, None, Position(1, 1), Position(1, 1))
+    document = file.module.document
+    span = span_of(site) if site else document.span(_TOP, _TOP)
     related = {
         where: Related(where, text) for value, text in reversed(notes) if not _within(where := span_of(value), span)
     }
-    fix = report.fix if report.fix and all(edit.span.path == span.path for edit in report.fix.edits) else None
+    fix = report.fix if report.fix and document.can_take(report.fix.edits) else None
     severity = report.severity or entry.rule.severity
     return Finding(
         entry.code,
@@ -89,8 +109,8 @@ def _within(inner: Span, outer: Span) -> bool:
     return inner[:2] == outer[:2] and outer.start <= inner.start and inner.end <= outer.end
 
 
-def _unsuppressed(file: File, findings: list[Finding], codes: list[str]) -> Iterator[Finding]:
-    suppressions = Suppressions(file.module.document)
+def _unsuppressed(document: Document, findings: list[Finding], codes: list[str]) -> Iterator[Finding]:
+    suppressions = Suppressions(document)
     if registry.UNUSED_SUPPRESSION in codes:
         real = [finding for finding in findings if not finding.guarded]
         findings = findings + [
@@ -100,7 +120,16 @@ def _unsuppressed(file: File, findings: list[Finding], codes: list[str]) -> Iter
     return (finding for finding in findings if not suppressions.hide(finding))
 
 
-def unreadable(path: str, workspace: Workspace, error: Unreadable) -> Finding:
+def unchecked(path: str, cause: str) -> Finding:
+    return _own_finding(registry.UNREADABLE, cause, Span(path, None, _TOP, _TOP))
+
+
+def _unreadable_cell(path: str, number: int | None, error: Unreadable) -> Finding:
+    at = Position(error.row, error.column)
+    return _own_finding(registry.UNREADABLE, f"this cell is not checked: {error}", Span(path, number, at, at))
+
+
+def _unreadable(path: str, workspace: Workspace, error: Unreadable) -> Finding:
     at = Position(max(error.row, 1), max(error.column, 1))
     document = workspace.readable(path)
     span = document.span(at, at) if document else Span(path, None, at, at)

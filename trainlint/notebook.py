@@ -1,18 +1,11 @@
-"""The Jupyter file format and IPython's additions to Python."""
+"""The Jupyter file format."""
 
 import json
 import re
 from collections.abc import Iterator, Mapping
 
 from trainlint.errors import Unreadable
-from trainlint.syntax import first_error_row
 
-_PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "debug")
-_CELL_MAGIC = re.compile(r"\s*%%(\w+)")
-_ASSIGNED_MAGIC = re.compile(r"(\s*[\w.,\s]+=\s*)[%!]")
-_LINE_MAGIC = re.compile(
-    r"\s*(?:[%!?]|[\w.*]+\?\??\s*$|(?:pip|conda|cd|ls|cat|cp|mv|rm|mkdir|env|run|load_ext|matplotlib)\s+[^\s=(])"
-)
 _SEPARATORS = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 
@@ -31,29 +24,6 @@ def code_cells(text: str) -> list[tuple[int, str]]:
         raise Unreadable(f"the notebook is not valid JSON: {error}") from error
     except (AttributeError, KeyError, TypeError) as error:
         raise Unreadable("the file is JSON, but not a notebook in format 4") from error
-
-
-def mask_magics(source: str) -> str:
-    """Python with the same rows: magics and shell lines become statements that do nothing."""
-    lines = source.split("\n")
-    if (magic := _CELL_MAGIC.match(source)) and magic[1] not in _PYTHON_CELL_MAGICS:
-        return "\n" * (len(lines) - 1)
-    suspects = [i for i, line in enumerate(lines) if _LINE_MAGIC.match(line) or _ASSIGNED_MAGIC.match(line)]
-    for index in suspects:
-        # A line that starts with `%` or `!=` may continue an expression or lie in a string.
-        row = first_error_row("\n".join(lines[: index + 1]))
-        if row == index + 1 and first_error_row("\n".join(lines)) is not None:
-            _mask(lines, index)
-    return "\n".join(lines)
-
-
-def _mask(lines: list[str], index: int) -> None:
-    line = lines[index]
-    assigned = _ASSIGNED_MAGIC.match(line)
-    lines[index] = f"{assigned[1]}get_ipython()" if assigned else line[: len(line) - len(line.lstrip())] + "pass"
-    while line.endswith("\\") and index + 1 < len(lines):
-        index += 1
-        line, lines[index] = lines[index], ""
 
 
 def with_sources(text: str, sources: Mapping[int | None, str]) -> str:

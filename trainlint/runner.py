@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from trainlint.cache import Cache
 from trainlint.config import Configuration
-from trainlint.errors import Unreadable
 from trainlint.findings import Finding
 from trainlint.progress import tracked
 from trainlint.settings import Settings
@@ -26,6 +25,8 @@ Job = tuple[str, Settings]
 FILES_PER_WORKER = 16
 BYTES_PER_WORKER = 200_000
 MAX_BATCH_SIZE = 8
+MAX_WINDOWS_WORKERS = 61
+"""A process pool refuses more there."""
 
 _workspace = Workspace()
 
@@ -34,6 +35,13 @@ _workspace = Workspace()
 class Outcome:
     findings: dict[str, list[Finding]] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    incomplete: set[str] = field(default_factory=set)
+    """The files that may have more findings, as they could not be read or analysed in full."""
+
+    def add(self, path: str, findings: list[Finding], is_complete: bool) -> None:
+        self.findings[path] = findings
+        if not is_complete:
+            self.incomplete.add(path)
 
 
 def lint_files(
@@ -43,14 +51,14 @@ def lint_files(
     for path in paths:
         settings = configuration.for_file(path)
         cached = cache.get(path, settings.cache_key(path), workspace) if cache else None
-        outcome.findings[path] = cached or []
+        outcome.add(path, *(cached or ([], True)))
         if cached is None:
             jobs.append((path, settings))
     for (path, settings), result in tracked(_results(jobs, workspace), len(jobs), "Linting"):
-        outcome.findings[path] = result.findings
+        outcome.add(path, result.findings, result.is_complete)
         outcome.errors += result.errors
         if cache and not result.errors and result.reads.get(path):
-            cache.put(path, settings.cache_key(path), result.reads, result.findings)
+            cache.put(path, settings.cache_key(path), result.reads, result.findings, result.is_complete)
     if cache:
         cache.save()
     return outcome
@@ -76,7 +84,7 @@ def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Resul
             done += 1
         # A worker died. One file at a time shows which one kills it.
         for job in jobs[done : done + workers * batch_size]:
-            yield job, next(iter(list(_in_workers([job], 1, 1))), None) or _crashed(job[0], workspace)
+            yield job, next(iter(list(_in_workers([job], 1, 1))), None) or _crashed(job[0])
             done += 1
 
 
@@ -105,10 +113,11 @@ def _lint_in_worker(job: Job) -> Result:
     return replace(lint(job[0], _workspace, job[1]), claims={})
 
 
-def _crashed(path: str, workspace: Workspace) -> Result:
-    from trainlint.linter import Result, unreadable
+def _crashed(path: str) -> Result:
+    from trainlint.linter import Result, unchecked
 
-    return Result([unreadable(path, workspace, Unreadable("the process that analysed this file died"))])
+    finding = unchecked(path, "the process that analysed this file died")
+    return Result([finding], errors=[f"{path}: {finding.message}"], is_complete=False)
 
 
 def _workers_for(jobs: list[Job]) -> int:
@@ -118,4 +127,6 @@ def _workers_for(jobs: list[Job]) -> int:
         with suppress(OSError):
             size += os.path.getsize(path)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if sys.platform == "win32":
+        cores = min(cores, MAX_WINDOWS_WORKERS)
     return min(cores, len(jobs), max(len(jobs) // FILES_PER_WORKER, size // BYTES_PER_WORKER))

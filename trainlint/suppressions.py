@@ -44,12 +44,59 @@ class Suppression(NamedTuple):
     selector: str
     rows: range
     span: Span
+    module: Document
 
-    def covers(self, code: str, row: int) -> bool:
-        return row in self.rows and code in registry.matching(self.selector)
+    def covers(self, finding: Finding, module: Document) -> bool:
+        """`module` holds the finding. What a notebook ignores everywhere, it ignores in the files that it writes."""
+        if module is self.module:
+            is_within = module.row_in_text(finding.span) in self.rows
+        else:
+            is_within = self.rows == _WHOLE_FILE and self.module.is_notebook
+        return is_within and finding.code in registry.matching(self.selector)
 
 
 class Suppressions:
+    """Of a file, with the modules that it writes."""
+
+    def __init__(self, document: Document) -> None:
+        self._document = document
+        self._comments = {module: _Comments(module) for module in (document, *document.written)}
+
+    @cached_property
+    def _all(self) -> list[Suppression]:
+        return [found for comments in self._comments.values() for found in comments.suppressions()]
+
+    def _covers(self, suppression: Suppression, finding: Finding) -> bool:
+        return suppression.covers(finding, self._document.holding(finding.span.cell))
+
+    def hide(self, finding: Finding) -> bool:
+        return any(self._covers(suppression, finding) for suppression in self._all)
+
+    def unused(self, findings: Sequence[Finding], judged: Iterable[str]) -> Iterator[Suppression]:
+        for suppression in self._all:
+            codes = set(registry.matching(suppression.selector))
+            is_judged = codes <= set(judged) and registry.UNUSED_SUPPRESSION not in codes
+            if is_judged and not any(self._covers(suppression, finding) for finding in findings):
+                yield suppression
+
+    def edits_to_ignore(self, reasons: Iterable[tuple[Finding, str]]) -> dict[Edit, int]:
+        """One comment for each row that can take one, at its end, with the number of findings that it hides."""
+        wanted: dict[tuple[Document, int], list[tuple[str, str]]] = {}
+        for finding, reason in reasons:
+            module = self._document.holding(finding.span.cell)
+            row = self._comments[module].next_break(module.row_in_text(finding.span))
+            if row and finding.code != registry.UNREADABLE:
+                wanted.setdefault((module, row), []).append((finding.code, " ".join(reason.split())))
+        edits = {}
+        for (module, row), found in wanted.items():
+            if module.can_take([edit := self._comments[module].added(row, dict(found))]):
+                edits[edit] = len(found)
+        return edits
+
+
+class _Comments:
+    """Of one module."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
 
@@ -70,8 +117,7 @@ class Suppressions:
                     lines.append(LogicalLine())
         return lines
 
-    @cached_property
-    def all(self) -> list[Suppression]:
+    def suppressions(self) -> list[Suppression]:
         lines = self._lines if _MAY_SUPPRESS.search(self._document.text) else []
         return [found for line in lines for comment in line.comments for found in self._read(comment, line)]
 
@@ -87,31 +133,13 @@ class Suppressions:
                         selector,
                         _WHOLE_FILE if directive["file"] else line.rows,
                         self._document.span(start, end),
+                        self._document,
                     )
 
-    def hide(self, finding: Finding) -> bool:
-        row = self._document.row_in_text(finding.span)
-        return any(suppression.covers(finding.code, row) for suppression in self.all)
+    def next_break(self, first: int) -> int | None:
+        return next((row for line in self._lines for row in line.breaks if row >= first), None)
 
-    def unused(self, findings: Sequence[Finding], judged: Iterable[str]) -> Iterator[Suppression]:
-        places = [(finding.code, self._document.row_in_text(finding.span)) for finding in findings]
-        for suppression in self.all:
-            codes = set(registry.matching(suppression.selector))
-            is_judged = codes <= set(judged) and registry.UNUSED_SUPPRESSION not in codes
-            if is_judged and not any(suppression.covers(*place) for place in places):
-                yield suppression
-
-    def edits_to_ignore(self, reasons: Iterable[tuple[Finding, str]]) -> list[Edit]:
-        """One comment for each row, at its end."""
-        wanted: dict[int, dict[str, str]] = {}
-        for finding, reason in reasons:
-            first = self._document.row_in_text(finding.span)
-            row = next((row for line in self._lines for row in line.breaks if row >= first), None)
-            if row and finding.code != registry.UNREADABLE:
-                wanted.setdefault(row, {})[finding.code] = " ".join(reason.split())
-        return [self._comment(row, by_code) for row, by_code in wanted.items()]
-
-    def _comment(self, row: int, reasons: dict[str, str]) -> Edit:
+    def added(self, row: int, reasons: dict[str, str]) -> Edit:
         text, codes = self._document.lines[row - 1], ", ".join(sorted(reasons))
         reason = "; ".join(filter(None, dict.fromkeys(reasons.values())))
         comments = (comment for line in self._lines for comment in line.comments if comment.start.row == row)

@@ -10,11 +10,9 @@ def parse(text: str) -> ast.Module:
         return ast.parse(text)
 
 
-def first_error_row(text: str) -> int | None:
+def parses(text: str) -> bool:
     try:
         parse(text)
-    except SyntaxError as error:
-        return error.lineno
-    except (ValueError, RecursionError, MemoryError):
-        return 1
-    return None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True

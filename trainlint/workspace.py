@@ -16,7 +16,15 @@ MAX_FILE_BYTES = {".py": 5_000_000, ".ipynb": 200_000_000}
 PROJECT_MARKERS = ("pyproject.toml", "trainlint.toml", ".trainlint.toml", "setup.py", ".git")
 
 Reads = dict[str, str]
-"""What a result depends on: a path, or a search (root, NUL, word), with a digest of the answer."""
+"""What a result depends on: a path, a `root_key` or a `search_key`, with a digest of the answer."""
+
+
+def root_key(folder: str) -> str:
+    return f"{folder}\0"
+
+
+def search_key(root: str, word: str) -> str:
+    return f"{root}\0{word}"
 
 
 class Workspace:
@@ -60,9 +68,11 @@ class Workspace:
     def digest(self, key: str) -> str:
         """The present answer to one entry of `Reads`."""
         if key in self.overlays:
-            return _digest(self.overlays[key].text.encode(errors="replace"))
-        if "\0" in key:
-            return _digest(os.fsencode("\0".join(self.files_mentioning(*key.split("\0")))))
+            return _digest(_sources(self.overlays[key]).encode(errors="replace"))
+        folder, is_question, word = key.partition("\0")
+        if is_question:
+            answer = self.files_mentioning(folder, word) if word else [self.project_root(folder) or ""]
+            return _digest(os.fsencode("\0".join(answer)))
         if key not in self._digests:
             try:
                 self._digests[key] = _digest(self._read(key))
@@ -89,7 +99,7 @@ class Workspace:
             self._project_texts[root] = {path: _searchable(path) for path in project_files(root)}
         needle = word.encode()
         saved = {path for path, content in self._project_texts[root].items() if needle in content}
-        unsaved = {path for path, document in self.overlays.items() if word in document.text}
+        unsaved = {path for path, document in self.overlays.items() if word in _sources(document)}
         return sorted((saved - self.overlays.keys()) | {path for path in unsaved if path.startswith(root + os.sep)})
 
 
@@ -107,12 +117,15 @@ def read_bytes(path: str) -> bytes:
 def _searchable(path: str) -> bytes:
     try:
         content = read_bytes(path)
-        # A notebook's outputs are most of its size and none of its code.
-        return (
-            Document.decode(path, content).text.encode(errors="replace") if path.lower().endswith(".ipynb") else content
-        )
+        if path.lower().endswith(".ipynb"):  # Its outputs are most of its size and none of its code.
+            return _sources(Document.decode(path, content)).encode(errors="replace")
+        return content
     except Unreadable:
         return b""
+
+
+def _sources(document: Document) -> str:
+    return "".join(f"\0{number or 0}\0{source}" for number, source in document.cells)
 
 
 def _digest(content: bytes) -> str:

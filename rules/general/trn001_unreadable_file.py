@@ -1,8 +1,8 @@
-"""A file cannot be read or parsed, so nothing in it was checked.
+"""A file, or a cell of a notebook, could not be checked.
 
-The message names the cause: a syntax error, an encoding, a permission, or a limit of size or
-nesting. The other files are still linted. This rule is on whatever `--select` says; only an
-explicit `--ignore` turns it off.
+The message names the cause: a syntax error, an encoding, a permission, a limit of size or
+nesting, or an internal error. The other files and cells are still linted. This rule is on
+whatever `--select` says. An explicit `--ignore` turns it off, except for internal errors.
 
 ## Bad
 

@@ -125,6 +125,16 @@ def outline(text: str) -> list[Piece]:
     return list(_cut(tree.body, text.split("\n"), nested=False))
 
 
+@lru_cache(maxsize=1024)
+def refusal_of(text: str) -> Unreadable | None:
+    """Why a notebook's cell must be left out, so that it cannot spoil the others."""
+    try:
+        outline(text)
+    except Unreadable as error:
+        return Unreadable(str(error), error.row, error.column)  # Without the frames, which the cache would keep alive.
+    return Unreadable(TOO_DEEP) if is_too_deep(text) else None
+
+
 def _outline_newer_syntax(text: str, error: SyntaxError) -> list[Piece]:
     """What the interpreter rejects may be a later Python, which LibCST reads."""
     refusal = Unreadable(f"syntax error: {error.msg}", error.lineno or 1, error.offset or 1)

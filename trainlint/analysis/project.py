@@ -9,9 +9,10 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from trainlint.analysis.definitions import Module
 from trainlint.analysis.values import Value
+from trainlint.document import file_of
 from trainlint.errors import Unreadable
 from trainlint.knowledge.libraries import KNOWN_PACKAGES
-from trainlint.workspace import Reads, Workspace
+from trainlint.workspace import Reads, Workspace, root_key, search_key
 
 MAX_QUERY_DEPTH = 120
 
@@ -27,10 +28,16 @@ class Project:
         self._modules: dict[str, Module | None] = {}
 
     def open(self, path: str) -> Module:
+        """The path is a file's, or that of a module which a notebook writes."""
+        file = file_of(path)
         try:
-            module = self._modules[path] = Module(self.workspace.document(path), self)
+            saved = self.workspace.document(file)
         finally:
-            self._note(path)
+            self._note(file)
+        document = next((each for each in (saved, *saved.written) if each.path == path), None)
+        if document is None:
+            raise Unreadable("the notebook no longer writes this module")
+        module = self._modules[path] = Module(document, self)
         return module
 
     def module(self, path: str) -> Module | None:
@@ -48,18 +55,22 @@ class Project:
     def imported(self, dotted: str, importer: Module) -> Module | None:
         """The project's module of that name."""
         name = dotted.lstrip(".")
-        folder = os.path.dirname(importer.path)
+        own_path = importer.document.import_path
+        folder = os.path.dirname(own_path)
         if dots := len(dotted) - len(name):
             folders = [os.path.normpath(os.path.join(folder, *[".."] * (dots - 1)))]
         elif name.partition(".")[0] in KNOWN_PACKAGES:
             return None
         else:
             folders = self._import_folders(folder)
+        # What a notebook writes takes the place of any file of that name.
+        host = self.module(importer.document.saved_in) or importer
+        written = {each.import_path: each.path for each in host.document.written}
         for start in folders:
             stem = os.path.join(start, *name.split(".")) if name else start
             for path in (os.path.join(stem, "__init__.py"), stem + ".py"):
-                if path != importer.path or dots or path.endswith("__init__.py"):
-                    if module := self.module(path):
+                if path != own_path or dots or path.endswith("__init__.py"):
+                    if module := self.module(written.get(path, path)):
                         return module
         return None
 
@@ -74,6 +85,7 @@ class Project:
 
     def root(self, folder: str) -> str:
         """The project's root or, where nothing marks one, the outermost package."""
+        self._note(root_key(folder))
         if marked := self.workspace.project_root(folder):
             return marked
         while (parent := os.path.dirname(folder)) != folder and self._note(os.path.join(parent, "__init__.py")):
@@ -81,10 +93,12 @@ class Project:
         return folder
 
     def modules_mentioning(self, word: str, near: Module) -> list[Module]:
-        root = self.root(os.path.dirname(near.path))
-        self._note(f"{root}\0{word}")
-        paths = dict.fromkeys([near.path, *self.workspace.files_mentioning(root, word)])
-        return [module for path in paths if (module := self.module(path))]
+        root = self.root(os.path.dirname(near.document.saved_in))
+        self._note(search_key(root, word))
+        paths = dict.fromkeys([near.document.saved_in, *self.workspace.files_mentioning(root, word)])
+        saved = [module for path in paths if (module := self.module(path))]
+        written = (self.module(each.path) for module in saved for each in module.document.written)
+        return [*saved, *filter(None, written)]
 
 
 P = ParamSpec("P")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from trainlint import reporters
+from trainlint import registry, reporters
 from trainlint.cache import FOLDER_NAME, Cache
 from trainlint.checker import Checker
 from trainlint.commands import editing
@@ -24,6 +24,7 @@ from trainlint.runner import lint_files
 
 Judge = Callable[[list[Finding], Checker], list[Finding]]
 """Decides which findings stand, and may give them verdicts."""
+NO_FILES = "no files to check: the paths hold no .py or .ipynb file that is not excluded or ignored"
 
 
 def run(arguments: Namespace) -> int:
@@ -41,18 +42,20 @@ class Check:
         self.inputs = Inputs(arguments, configuration)
         self.checker = Checker(configuration, self.inputs.workspace(), use_baseline=not arguments.write_baseline)
         self.errors: list[str] = []
+        self.incomplete: set[str] = set()
 
     def run(self) -> int:
+        if not self.inputs.paths:
+            print(f"trainlint: warning: {NO_FILES}", file=sys.stderr)
         status = self._act(self._findings())
         print_errors(self.errors)
         return 2 if self.errors else 0 if self.arguments.exit_zero else status
 
     def _act(self, findings: list[Finding]) -> int:
         arguments = self.arguments
-        if arguments.write_baseline:
-            count = editing.write_baseline(arguments.write_baseline, self.inputs.paths, findings, self.checker)
-            self._tell(f"Recorded {counted(count, 'finding')} in {arguments.write_baseline}.")
-            return 0
+        if name := arguments.write_baseline:
+            count = editing.write_baseline(name, self.inputs.paths, findings, self.incomplete, self.checker)
+            return self._close_without_report(f"Recorded {counted(count, 'finding')} in {name}", count, findings)
         changes: list[Change] = []
         if arguments.add_ignore:
             changes = editing.ignores(findings, self.checker, self.errors)
@@ -61,8 +64,9 @@ class Check:
         if arguments.diff:
             with self._output() as stream:
                 stream.writelines(editing.diff(changes, self.checker.workspace, escape=stream.isatty()))
-            self._tell(f"Would fix {counted(sum(change.applied for change in changes), 'finding')}.")
-            return int(bool(changes))
+            count = sum(change.applied for change in changes)
+            status = self._close_without_report(f"Would fix {counted(count, 'finding')}", count, findings)
+            return 1 if changes else status
         applied = sum(
             change.applied
             for change in changes
@@ -80,10 +84,22 @@ class Check:
             any(not finding.dismissed for finding in findings) or bool(applied and arguments.exit_non_zero_on_fix)
         )
 
+    def _close_without_report(self, done: str, count: int, findings: list[Finding]) -> int:
+        """What was not checked is named all the same, and fails the run."""
+        unchecked = [finding for finding in findings if finding.code == registry.UNREADABLE]
+        reporters.write("concise", unchecked, self.checker.workspace, sys.stderr)
+        is_incomplete = bool(unchecked or self.errors)
+        if count or not is_incomplete:
+            self._tell(f"{done}.")
+        if is_incomplete:
+            self._tell("The run is incomplete.")
+        return int(bool(unchecked))
+
     def _findings(self) -> list[Finding]:
         checker = self.checker
         outcome = lint_files(self.inputs.paths, checker.configuration, checker.workspace, self._cache())
         self.errors += outcome.errors
+        self.incomplete = outcome.incomplete
         new = [finding for path, found in outcome.findings.items() for finding in checker.beyond_baseline(path, found)]
         return self.judge(new, checker)
 
@@ -99,9 +115,10 @@ class Check:
             if self.arguments.statistics:
                 write_statistics(findings, format_name == "json", stream)
             else:
-                reporters.write(format_name, findings, self.checker.workspace, stream)
+                reporters.write(format_name, findings, self.checker.workspace, stream, self.errors)
             if format_name in reporters.FOR_PEOPLE and not self.arguments.quiet:
-                print(*closing_lines(findings, len(self.inputs.paths), fixed), sep="\n", file=stream)
+                lines = closing_lines(findings, len(self.inputs.paths), len(self.incomplete), fixed, bool(self.errors))
+                print(*lines, sep="\n", file=stream)
 
     @contextmanager
     def _output(self) -> Iterator[TextIO]:

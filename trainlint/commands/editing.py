@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from trainlint import registry
 from trainlint.baseline import Baseline
@@ -59,10 +59,12 @@ def ignores(findings: Sequence[Finding], checker: Checker, errors: list[str]) ->
             )
             for each in found
         ]
-        edited = document.edited(Suppressions(document).edits_to_ignore(reasons))
+        if not (edits := Suppressions(document).edits_to_ignore(reasons)):
+            continue
+        edited = document.edited(edits)
         try:
             require_syntax(edited)
-            changes.append(Change(edited, len(found)))
+            changes.append(Change(edited, sum(edits.values())))
         except FixError as error:
             errors.append(str(error))
     return changes
@@ -80,13 +82,16 @@ def diff(changes: Sequence[Change], workspace: Workspace, escape: bool) -> Itera
                 yield ("".join(printable(part) + "\n" for part in re.split(r"\r?\n", line)[:-1]) if escape else line)
 
 
-def write_baseline(name: str, paths: Sequence[str], findings: Sequence[Finding], checker: Checker) -> int:
+def write_baseline(
+    name: str, paths: Sequence[str], findings: Sequence[Finding], incomplete: Container[str], checker: Checker
+) -> int:
     """Entries for files and rules that this run did not cover are kept."""
     baseline = Baseline.read(name) if os.path.isfile(name) and os.path.getsize(name) else Baseline(name)
     grouped = by_file(finding for finding in findings if not finding.guarded)
     count = 0
     for path in paths:
         found, ran = grouped.get(path, []), checker.configuration.for_file(path).codes(path)
-        count += baseline.update(path, found, checker.workspace.readable(path) if found else None, ran)
+        document = checker.workspace.readable(path) if found else None
+        count += baseline.update(path, found, document, ran, is_complete=path not in incomplete)
     baseline.write()
     return count

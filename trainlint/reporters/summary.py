@@ -7,13 +7,21 @@ from typing import TextIO
 
 from trainlint.findings import Finding
 from trainlint.fixes import is_fixable
+from trainlint.registry import UNREADABLE
 from trainlint.reporters.text import counted
 
 
-def closing_lines(findings: Sequence[Finding], files: int, fixed: int) -> Iterator[str]:
+def closing_lines(findings: Sequence[Finding], files: int, incomplete: int, fixed: int, failed: bool) -> Iterator[str]:
     if fixed:
         yield f"Fixed {counted(fixed, 'finding')}."
-    yield f"{counted(len(findings), 'finding') if findings else 'No findings'} in {counted(files, 'file')}."
+    if findings:
+        yield f"{counted(len(findings), 'finding')} in {counted(files, 'file')}."
+    elif not failed:
+        yield f"No findings in {counted(files, 'file')}." if files else "No files were checked."
+    if failed:
+        yield "The run failed, so this result is incomplete."
+    elif incomplete and not any(finding.code == UNREADABLE for finding in findings):
+        yield f"{counted(incomplete, 'file')} could not be read in full; {UNREADABLE}, which says why, is ignored."
     yield from _verdict_table(findings)
     safe, every = (sum(is_fixable(finding, unsafe) for finding in findings) for unsafe in (False, True))
     offers = [f"{safe} with --fix"] * bool(safe) + [f"{every} with --fix --unsafe-fixes"] * (every > safe)

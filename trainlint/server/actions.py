@@ -56,7 +56,7 @@ def _quick_fixes(
     if fix := finding.fix:
         yield editing(f"{finding.code}: {fix.message}{'' if fix.safe else ' (unsafe)'}", fix.edits, fix.safe)
     if edits := suppressions.edits_to_ignore([(finding, "")]):
-        yield editing(f"{finding.code}: ignore here", edits)
+        yield editing(f"{finding.code}: ignore here", list(edits))
     if finding.code not in registry.OWN_CODES:
         command = probe_command(finding, places)
         yield types.CodeAction(command.title, QUICK_FIX, shown, command=command)

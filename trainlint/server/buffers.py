@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote, urlparse
@@ -25,9 +25,18 @@ class Buffer:
     texts: Texts
     document: Document
     is_saved: bool
+    edited_cells: Collection[int | None] = ()
+    """Those that the last edit changed."""
+
+    @property
+    def parses(self) -> bool:
+        """A cell that does not counts only while it is being typed. After that, it is left out."""
+        if self.document.is_notebook:
+            return self.is_saved or self.document.unreadable_cells.keys().isdisjoint(self.edited_cells)
+        return self._has_outline
 
     @cached_property
-    def parses(self) -> bool:
+    def _has_outline(self) -> bool:
         try:
             outline(self.document.text)
         except Unreadable:
@@ -50,7 +59,9 @@ class Buffers:
                 known.texts = texts
             else:
                 self.by_path.pop(path, None)
-                self.by_path[path] = Buffer(texts, Document(path, cells), is_saved=known is None)
+                before = {cell.source for cell in known.document.cells} if known else set()
+                edited = [cell.number for cell in cells if cell.source not in before]
+                self.by_path[path] = Buffer(texts, Document(path, cells), known is None, edited)
 
     def mark_saved(self, uri: str) -> None:
         if buffer := self.by_path.get(_path(uri) or ""):

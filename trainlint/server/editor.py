@@ -60,10 +60,12 @@ class Editor(LanguageServer):
         """By cell number."""
         report, places = self.linting.report(buffer), self.places()
         self._tell_once(buffer, report.problems)
-        return {
-            number: [diagnostic(finding, places) for finding in report.findings if finding.span.cell == number]
-            for number in buffer.texts
-        }
+        by_cell: dict[int | None, list[types.Diagnostic]] = {number: [] for number in buffer.texts}
+        for finding in report.findings if by_cell else ():
+            # What concerns a notebook as a whole shows in its first cell.
+            number = finding.span.cell if finding.span.cell in by_cell else next(iter(by_cell))
+            by_cell[number].append(diagnostic(finding, places))
+        return by_cell
 
     def refresh(self) -> None:
         """Takes in the editor's texts now, and brings its diagnostics up to date soon."""

@@ -12,7 +12,7 @@ from trainlint.server.editor import CATCH_UP_SECONDS, Editor
 from trainlint.server.presentation import explanation
 from trainlint.server.pygls_repairs import repair_line_splitting
 
-WATCHED = ("**/*.py", "**/*.ipynb", "**/*.toml", "**/*baseline*")
+WATCHED = ("*.py", "*.ipynb", "*.toml", "*baseline*", ".gitignore", ".ignore", ".git", ".git/index", "pyvenv.cfg")
 
 
 def create_server() -> Editor:
@@ -55,7 +55,10 @@ def initialize(editor: Editor, params: types.InitializeParams) -> None:
 
 def watch_files(editor: Editor, _: object) -> None:
     if editor.supports("workspace.did_change_watched_files.dynamic_registration"):
-        options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(glob) for glob in WATCHED])
+        watchers = [types.FileSystemWatcher(f"**/{glob}") for glob in WATCHED]
+        # A folder that is deleted or renamed is reported without its files.
+        watchers.append(types.FileSystemWatcher("**/*", types.WatchKind.Delete))
+        options = types.DidChangeWatchedFilesRegistrationOptions(watchers)
         registration = types.Registration("trainlint-files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
         editor.client_register_capability(types.RegistrationParams([registration]))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from dataclasses import dataclass, field
 
 from trainlint import registry
@@ -12,6 +11,7 @@ from trainlint.discovery import is_excluded
 from trainlint.document import Document
 from trainlint.errors import UsageError
 from trainlint.findings import Finding
+from trainlint.linter import Result
 from trainlint.server.buffers import Buffer, Buffers
 from trainlint.server.carry import carried
 from trainlint.workspace import Reads, Workspace
@@ -58,7 +58,9 @@ class Linting:
         except UsageError as error:
             report = Report(buffer.document, problems=[str(error)])
         except Exception:
-            report = Report(buffer.document, problems=[f"internal error on {path}\n{traceback.format_exc()}"])
+            failed = Result()
+            failed.add_fault(path, "in the server")
+            report = Report(buffer.document, failed.findings, failed.errors)
         self._reports[path] = report
         return report
 

@@ -33,7 +33,7 @@ class Places:
         if buffer and span.cell in buffer.texts:
             return types.Location(buffer.texts[span.cell].uri, self._range(span, buffer.document))
         # The cells of a closed notebook have no URI.
-        document = None if span.cell else self.workspace.readable(span.path)
+        document = None if span.cell or buffer else self.workspace.readable(span.path)
         return types.Location(Path(span.path).as_uri(), self._range(span, document) if document else _TOP)
 
     def _range(self, span: Span, document: Document) -> types.Range:
