@@ -104,11 +104,10 @@ def hooked(project, fault):
 
 def test_a_worker_that_dies_costs_one_file(project):
     for number in range(40):
-        project.write(f"m{number:02}.py", LOG_SIGMOID)
+        project.write(f"m{number:02}.py", LOG_SIGMOID + "# fatal\n" * (number == 7))
     environment = hooked(
         project,
-        "if event == 'open' and str(arguments[0]).endswith('m07.py') and os.getppid() != "
-        + f"{os.getpid()}: os._exit(1)",
+        f"if event == 'compile' and '# fatal' in str(arguments[0]) and os.getppid() != {os.getpid()}: os._exit(1)",
     )
     result = project.spawn("--output-format", "json", env=environment, timeout=120)
     status, code = (2, "TRN001") if os.cpu_count() > 1 else (1, "TRN101")

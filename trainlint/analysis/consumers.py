@@ -9,7 +9,7 @@ from typing import NamedTuple
 from trainlint.analysis.definitions import Function, Module
 from trainlint.analysis.flow import carriers, in_callers
 from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import follow
+from trainlint.analysis.origin import follow, present
 from trainlint.analysis.project import query
 from trainlint.analysis.values import Attribute, Call, Choice, Element, Items, Name, Value, call_of
 from trainlint.analysis.variables import is_shared
@@ -53,14 +53,22 @@ def consumers(value: Value, through: Callable[[Consumer], bool] = lambda _: Fals
 
 def _consumers_of(holder: Value) -> Iterator[Consumer]:
     for user in holder.users:
-        if isinstance(user, Attribute):
-            if user.target is not holder:
-                yield Consumer(call_of(user) or user, holder)
-        elif isinstance(user, Items):
-            yield from (Consumer(each, holder) for each in user.users if not isinstance(each, Name | Element))
-        elif not isinstance(user, Name | Choice):
+        if isinstance(user, Items):
+            yield from (Consumer(each, holder) for each in user.users if not _only_repacks(each))
+        elif isinstance(user, Attribute):
+            yield from [] if user.target is holder else [Consumer(call_of(user) or user, holder)]
+        elif not isinstance(user, Name | Choice) and not (_is_a_container(holder) and _only_repacks(user)):
             is_followed = isinstance(user, Call) and not operation_at(user) and follow(user)
             yield from [] if is_followed else [Consumer(user, holder)]
+
+
+def _is_a_container(value: Value) -> bool:
+    return any(isinstance(option, Items) for option in present(value))
+
+
+def _only_repacks(user: Value) -> bool:
+    """Of a container. `carriers` follows the item where it is taken out again."""
+    return isinstance(user, Name | Choice | Element) or getattr(user, "name", None) in ("getitem", "add")
 
 
 def is_returned(value: Value) -> bool:
