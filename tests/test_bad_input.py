@@ -107,7 +107,7 @@ def test_a_worker_that_dies_costs_one_file(project):
         project.write(f"m{number:02}.py", LOG_SIGMOID + "# fatal\n" * (number == 7))
     environment = hooked(
         project,
-        f"if event == 'compile' and '# fatal' in str(arguments[0]) and os.getppid() != {os.getpid()}: os._exit(1)",
+        f"if event == 'compile' and '# fa' + 'tal' in str(arguments[0]) and os.getppid() != {os.getpid()}: os._exit(1)",
     )
     result = project.spawn("--output-format", "json", env=environment, timeout=120)
     status, code = (2, "TRN001") if os.cpu_count() > 1 else (1, "TRN101")

@@ -197,12 +197,12 @@ def test_fix_diff_and_unsafe_fixes(project):
 def test_fixes_share_the_import_that_they_add(project):
     project.write(
         "a.py",
-        '"""Doc."""\nfrom __future__ import annotations\nfrom torch import Tensor\nx.sigmoid().log()\ny.sigmoid().log()\n',
+        '"""Doc."""\nfrom __future__ import annotations\nfrom torch import ge\nx.sigmoid().log()\ny.sigmoid().log()\n',
     )
     assert project.run("--fix").status == 0
     assert project.read("a.py").splitlines()[2:] == [
         "import torch",
-        "from torch import Tensor",
+        "from torch import ge",
         "torch.nn.functional.logsigmoid(x)",
         "torch.nn.functional.logsigmoid(y)",
     ]
