@@ -37,6 +37,7 @@ class Workspace:
         self._digests: dict[str, str] = {}
         self._roots: dict[str, str | None] = {}
         self._project_texts: dict[str, dict[str, bytes]] = {}
+        self._searches: dict[tuple[str, str], set[str]] = {}
         self._saved: Callable[[str], Document] = lru_cache(maxsize=256)(self._load)
 
     def document(self, path: str) -> Document:
@@ -97,8 +98,10 @@ class Workspace:
     def files_mentioning(self, root: str, word: str) -> list[str]:
         if root not in self._project_texts:
             self._project_texts[root] = {path: _searchable(path) for path in project_files(root)}
-        needle = word.encode()
-        saved = {path for path, content in self._project_texts[root].items() if needle in content}
+        if (root, word) not in self._searches:
+            needle = word.encode()
+            self._searches[root, word] = {path for path, text in self._project_texts[root].items() if needle in text}
+        saved = self._searches[root, word]
         unsaved = {path for path, document in self.overlays.items() if word in _sources(document)}
         return sorted((saved - self.overlays.keys()) | {path for path in unsaved if path.startswith(root + os.sep)})
 

@@ -102,8 +102,11 @@ def _early_clips(timeline: Timeline, step: Effect) -> Iterator[Report]:
 
 def _fix(timeline: Timeline, clip: Effect, step: Effect) -> Fix | None:
     """A second `unscale_` raises, and so the new one must run exactly once between backward and step."""
-    passes = timeline.of("backward")
-    if not (step.through and step.subject and passes) or timeline.of("step", "unscale") != [step]:
+    passes, steps = (
+        [each for each in timeline.of(*kinds) if not each.excludes(clip)]
+        for kinds in (["backward"], ["step", "unscale"])
+    )
+    if not (step.through and step.subject and passes) or steps != [step]:
         return None
     rewrite = Rewrite(clip.value)
     rewrite.insert_before(clip.value, f"{rewrite.text(step.through)}.unscale_({rewrite.text(step.subject)})")

@@ -7,6 +7,9 @@ from trainlint.analysis.survey import survey
 from trainlint.analysis.values import Value
 from trainlint.knowledge.libraries import SCRIPTING_CALLS, SIGNS_OF_SCRIPTING
 
+_SPELLINGS = ("jit.script", "jit import", "jit as ", "to_torchscript")
+"""Only to skip the files that cannot hold such a call."""
+
 
 def may_be_scripted(value: Value) -> bool:
     """A module that any file scripts may hold any other, so a call of `script` counts for the whole project."""
@@ -14,14 +17,14 @@ def may_be_scripted(value: Value) -> bool:
     words = survey(module).words
     if words & SIGNS_OF_SCRIPTING or {"jit", "script"} <= words:
         return True
-    project = module.project
-    scripting = {*project.paths_mentioning("jit", module)} & {*project.paths_mentioning("script", module)}
-    paths = sorted(scripting.union(project.paths_mentioning("to_torchscript", module)))
+    paths = {path for spelling in _SPELLINGS for path in module.project.paths_mentioning(spelling, module)}
     own_name = (function.owner or function).name if function else None
-    return any(_scripts(other, own_name) for other in map(project.module, paths) if other)
+    return any(_scripts(other, own_name) for other in map(module.project.module, sorted(paths)) if other)
 
 
 def _scripts(module: Module, name: str | None) -> bool:
+    if not any(word in module.document.text for word in ("script(", name) if word):
+        return False
     names = survey(module)
     callees = (getattr(call.func, "attr", getattr(call.func, "id", "")) for call in names.calls)
     is_decorated_user = name in names.words and names.words & {"script", *SIGNS_OF_SCRIPTING}

@@ -8,6 +8,7 @@ import libcst as cst
 
 from trainlint.analysis.consumers import consumers, twins
 from trainlint.analysis.dtypes import kind, may_be_integer
+from trainlint.analysis.flow import in_callers
 from trainlint.analysis.guards import conditions
 from trainlint.analysis.mutation import overwritten_by
 from trainlint.analysis.objects import is_a_parameter
@@ -126,7 +127,7 @@ def _is_optional(value: Value) -> bool:
 
 
 def may_hold_integers(value: Value) -> bool:
-    return any(map(may_be_integer, in_every_call(value)))
+    return any(map(may_be_integer, (value, *in_callers(value))))
 
 
 def may_be_trained(tensor: Value) -> bool:
