@@ -31,6 +31,73 @@ def loop(*lines):
 
 # The rule; a program with a gap; what leaves it fixable; and each thing that does not. `---` starts `other.py`.
 CASES = [
+    ("101", function("out = {'logits': x * 2}", "return {}.sigmoid().log(), out"), "y", ["out['logits']"]),
+    ("107", function("return F.binary_cross_entropy(({}).sigmoid(), y)"), "x + mask", ["x + mask.log()"]),
+    (
+        "401",
+        "from torch.utils.data import DataLoader\nfor x in DataLoader(range(9), shuffle=True): pass\n---\n{}",
+        "",
+        ["import main"],
+    ),
+    (
+        "102",
+        function("return torch.log(x.softmax(-1))") + "\n{}",
+        "print(f(a, b, c))",
+        ["HEADS = dict(f=f)", "layer(f(a, b, c))", "f(a, b, c).permute(1, 0).view(-1)", "Out(p=f(a, b, c))"],
+    ),
+    (
+        "104",
+        "class Act(nn.Module):\n    def forward(self, x):\n        return torch.log(1 + torch.exp({}))\nnet = Act()",
+        "2 * x",
+        ["x"],
+    ),
+    ("104", function("y = torch.log(1 + x.exp())", "return y, {}"), "x * 2", ["mask(x)"]),
+    (
+        "104",
+        "class Layer:\n    def sigma(self):\n        return torch.log(1 + self.rho.exp())\n"
+        "    def clip(self):\n        {}",
+        "print(self.rho)",
+        ["self.rho.clamp_(0, 1)"],
+    ),
+    (
+        "107",
+        function("{}", "return F.binary_cross_entropy(x.sigmoid(), y)"),
+        "",
+        ["x = x.masked_fill(mask, -torch.inf)"],
+    ),
+    (
+        "201",
+        function("x = x.masked_fill(mask, -1e9)", "return {}"),
+        "x.topk(2)",
+        ["y * x.log_softmax(-1)", "Categorical(logits=x)"],
+    ),
+    (
+        "203",
+        function("return x.masked_fill(mask, -torch.inf).softmax(-1)") + "\n{}",
+        "",
+        ["(f(a, b, c) @ v).nan_to_num()"],
+    ),
+    ("410", "def f({}):\n    return list(set({}))[:9]", "text", ["words"]),
+    (
+        "501",
+        loop("{}", "model(batch).backward()", "optimizer.step()", "print(model.weight.grad)"),
+        "print(step)",
+        ["task.run(batch)"],
+    ),
+    (
+        "501",
+        loop("{}", "optimizer.step()", "print(model.weight.grad)"),
+        "model(batch).backward()",
+        ["accelerator.backward(model(batch))"],
+    ),
+    (
+        "506",
+        "class A(nn.Module):\n    def forward(self, x, sample):\n        {}x = F.dropout(x, 0.5)",
+        "",
+        ["if sample: ", "self.eval(); "],
+    ),
+    ("509", function("x.clamp(0, 1)", "{}"), "return x", ["x -= y", "return y[x]"]),
+    ("510", "torch.backends.cudnn.{} = False", "enable", ["disabled", "nondeterministic"]),
     (
         "101",
         "{}\n" + function("return x.sigmoid().log()"),
@@ -73,7 +140,7 @@ CASES = [
     (
         "201",
         function("return x.masked_fill(mask, -1e9)") + "\n---\nimport torch\nfrom main import f\n{}",
-        "print(f)",
+        "f(a, b, c).softmax(-1)",
         ["torch.jit.script(build())", "build().to_torchscript()", "@torch.jit.script\ndef g(x): return f(x, x, x)"],
     ),
     (
@@ -123,9 +190,9 @@ CASES = [
     ("307", function("return (F.mse_loss(x, y) * {}).sum()"), "(y != 0)", ["mask"]),
     (
         "307",
-        function("return (F.cross_entropy(x, y) * mask).sum()") + "\nf(a, {}, c)",
-        "b",
-        ["b.view(-1)"],
+        function("return (F.cross_entropy(x, y) * mask).sum()") + "\nf(a, torch.randint(4, (2, 3)), {})",
+        "torch.ones(2, 3)",
+        ["torch.ones(2, 3).view(-1)", "torch.ones(2)", "batch['mask']"],
     ),
     (
         "401",

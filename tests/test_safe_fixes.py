@@ -70,7 +70,7 @@ class Model(nn.Module):
     def noisy(self):
         return -torch.rand(3, 4) - 0.1
 
-    def forward(self, x, y, one=1, zero=0.0, dim=-1, keep=True, **options):
+    def {method}(self, x, y, one=1, zero=0.0, dim=-1, keep=True, **options):
 {body}
 
 
@@ -80,9 +80,10 @@ def main(x, y, settings):
     model.unit = 4
     model.load_state_dict({{"stored": torch.tensor(5.0)}})
     setattr(model, "sig" + "moid", nn.Softplus())
-    result, *others = model(x, y, **settings)
+    result, *others = {callee}(x, y, **settings)
 {afterwards}
-    return result, others
+    total = result * 1
+    return total, others
 """
 
 
@@ -162,7 +163,10 @@ class Writer:
         self.returned += [name for name in "kw" if f"({name} :=" in "".join(self.lines)]
         self.lines.append(f"return [{', '.join(['result', *self.returned])}]")
         afterwards = self.pick(["pass"], [*changes, "[each.retain_grad() for each in others]"])
-        return PROGRAM.format(body=textwrap.indent("\n".join(self.lines), " " * 8), afterwards="    " + afterwards)
+        odd = [("forward", "model"), ("compute", "dict(run=model.compute)['run']")]
+        method, callee = self.pick([("compute", "model.compute")], odd)
+        body = textwrap.indent("\n".join(self.lines), " " * 8)
+        return PROGRAM.format(method=method, body=body, callee=callee, afterwards="    " + afterwards)
 
 
 def behaviour(source, dtype, settings):
@@ -229,11 +233,21 @@ def safe_formulas():
                     yield pytest.param(code, formula, id=formula.old)
 
 
+def evaluated(text, names, x, has_gradient):
+    x = x.clone().requires_grad_()
+    result = eval(text, names | {"x": x})
+    gradients = torch.autograd.grad(result.sum(), x) if has_gradient else []
+    return torch.cat([each.flatten() for each in (result, *gradients)])
+
+
 @pytest.mark.parametrize(("code", "formula"), list(safe_formulas()))
 def test_a_safe_formula_is_as_exact_as_the_old_one_at_every_magnitude(code, formula):
     assert code in FORMULAS, "add it to the generated programs"
     sizes = torch.logspace(-3, 1.9, 60)
     inputs = torch.cat([-sizes, sizes]).view(-1, 2)
+
+    # The gradient of a softmax or a sigmoid is a difference from 1, and is exact only to the rounding of that.
+    has_gradient = code not in ("TRN102", "TRN105")
 
     def error(text):
         names = {
@@ -247,7 +261,7 @@ def test_a_safe_formula_is_as_exact_as_the_old_one_at_every_magnitude(code, form
         }
         names["binary_cross_entropy"] = torch.nn.functional.binary_cross_entropy
         low, exact = (
-            eval(each.replace("...", "x * 0 + 0.3, reduction='none'"), names | {"x": x})
+            evaluated(each.replace("...", "x * 0 + 0.3, reduction='none'"), names, x, has_gradient)
             for each, x in ((text, inputs), (formula.new, inputs.double()))
         )
         return ((low - exact) / exact).abs()

@@ -3,6 +3,9 @@
 `backward` adds to the gradients, so every step applies the sum of all batches so far. Any `zero_grad`
 in the loop that can reach these parameters counts, the model's too. DeepSpeed clears them for you.
 
+Under `accelerator.accumulate`, clear after the step. Clearing before the backward pass would drop all
+micro-batches but the last.
+
 ## Bad
 
 ```python
@@ -17,26 +20,28 @@ def train(model, optimizer, batches):
 ```python
 def train(model, optimizer, batches):
     for batch in batches:
-        optimizer.zero_grad()
         model(batch).backward()
         optimizer.step()
+        optimizer.zero_grad()
 ```
 """
 
 import re
 from collections.abc import Iterator
 
+import libcst as cst
+
 from trainlint.analysis.effects import TRAINING, Effect, Timeline
 from trainlint.analysis.file import File
-from trainlint.analysis.objects import lacks_method, role, same_object
-from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import called, objects, origin
-from trainlint.analysis.survey import survey
+from trainlint.analysis.modes import feeds
+from trainlint.analysis.neighbours import any_file_near
+from trainlint.analysis.objects import role, same_object
+from trainlint.analysis.origin import objects, origin
 from trainlint.analysis.values import Element, Operator, Value, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import in_every_call, is_never_skipped
+from trainlint.rewrite.certainty import is_never_skipped
 from trainlint.rule import Report, rule
 
 
@@ -79,26 +84,32 @@ def _is_built_in(optimizer: Value, loop: Value | None) -> bool:
 
 
 def _fix(timeline: Timeline, step: Effect, passes: list[Effect]) -> Fix | None:
-    """Clearing before the backward pass leaves the gradients to whatever reads them after the step."""
-    optimizer, first = step.subject, passes[0]
-    steps = timeline.of("step", within=step.loops[0])
-    if optimizer is None or step.value.scope.caller or passes[-1].index > steps[0].index:
+    optimizer, statement = step.subject, step.value.place.statement
+    is_a_statement = isinstance(statement, cst.Expr) and statement.value is step.value.node
+    if optimizer is None or not is_a_statement or step.value.scope.caller:
         return None
-    if any(lacks_method(each, "zero_grad") for each in in_every_call(optimizer)):
-        return None
-    if first.value.scope is step.value.scope and is_never_skipped(step.value, first.value):
-        rewrite = Rewrite(first.value)
-        rewrite.insert_before(first.value, f"{rewrite.text(optimizer)}.zero_grad()")
-        rewrite.require(first.loops == step.loops and not timeline.reads_gradients(before=first))
-        return rewrite.fix("clear the gradients before the backward pass")
-    # The gradients of several turns add up on purpose.
+    if passes[-1].index > timeline.of("step", within=step.loops[0])[0].index:
+        return None  # The passes of a GAN leave gradients in each other's models.
+    if any_file_near(step.value, lambda names: "step" in names.definitions and "zero_grad" not in names.definitions):
+        return None  # The optimizer may be the project's own wrapper.
+    return _after_the_step(timeline, step, optimizer) or _before_the_pass(timeline, step, optimizer, passes[0])
+
+
+def _after_the_step(timeline: Timeline, step: Effect, optimizer: Value) -> Fix | None:
+    """Where nothing else wants the gradients."""
     rewrite = Rewrite(step.value)
     rewrite.insert_after(step.value, f"{rewrite.text(optimizer)}.zero_grad()")
-    later = [each for each in timeline.of("call", within=step.loops[0]) if each.index > step.index]
-    rewrite.require(timeline.of("step") == [step] and "grad" not in survey(step.value.scope.module).words)
-    rewrite.require(not timeline.reads_gradients() and not any(_may_look_at_a_model(each.value) for each in later))
+    rewrite.require(timeline.of("step") == [step] and not timeline.unseen_calls(step, None, within=step.loops[0]))
+    rewrite.require(not any_file_near(step.value, lambda names: "grad" in names.words))
     return rewrite.fix("clear the gradients after the step")
 
 
-def _may_look_at_a_model(call: Value) -> bool:
-    return not (operation_at(call) or (called(call) or "").startswith("builtins."))
+def _before_the_pass(timeline: Timeline, step: Effect, optimizer: Value, first: Effect) -> Fix | None:
+    """Where no gradient is there on purpose by then. accelerate accumulates without a sign in the loop."""
+    if not is_never_skipped(step.value, first.value) or (first.through and not first.is_scaled):
+        return None
+    rewrite = Rewrite(first.value)
+    rewrite.insert_before(first.value, f"{rewrite.text(optimizer)}.zero_grad()")
+    rewrite.require(first.loops == step.loops and not timeline.reads_gradients(before=first))
+    rewrite.require(all(feeds(each, first) for each in timeline.unseen_calls(None, first, within=step.loops[0])))
+    return rewrite.fix("clear the gradients before the backward pass")

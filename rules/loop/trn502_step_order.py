@@ -1,6 +1,6 @@
 """The calls of a training step come in an order that loses gradients or skips a learning rate.
 
-The order is `zero_grad`, `backward`, clip, `step`, scheduler. The rule reports gradients that are
+The order is `backward`, clip, `step`, scheduler, `zero_grad`. The rule reports gradients that are
 cleared before the step, or on every micro-batch of an accumulation; clipping before `backward`; an
 optimizer that never steps; and a scheduler that steps first, and so skips its first rate.
 
@@ -19,9 +19,9 @@ def train(model, optimizer, batches):
 ```python
 def train(model, optimizer, batches):
     for batch in batches:
-        optimizer.zero_grad()
         model(batch).backward()
         optimizer.step()
+        optimizer.zero_grad()
 ```
 """
 

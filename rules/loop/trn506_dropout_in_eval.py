@@ -32,6 +32,7 @@ from collections.abc import Iterator
 from trainlint.analysis.constants import constant
 from trainlint.analysis.file import File
 from trainlint.analysis.gradients import records_gradients
+from trainlint.analysis.guards import conditions
 from trainlint.analysis.modes import depends_on_mode
 from trainlint.analysis.objects import is_module_class
 from trainlint.analysis.origin import called, present
@@ -81,6 +82,8 @@ def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Repo
         return
     rewrite = Rewrite(call)
     rewrite.require("classmethod" not in function.decorators)
+    # Monte Carlo dropout stands behind an option, or in a method that sets the mode itself.
+    rewrite.require(not conditions(call) and not any(spelling(each) == "eval" for each in call.scope.values))
     if rate and is_attention:
         rewrite.wrap(rate, "", f" if {function.receiver}.training else 0.0", atom=True)
     else:

@@ -39,7 +39,7 @@ from trainlint.analysis.effects import TRAINING, Effect
 from trainlint.analysis.file import File
 from trainlint.analysis.flow import carriers, uses
 from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.guards import ingredients
+from trainlint.analysis.guards import conditions, ingredients
 from trainlint.analysis.operations import strip
 from trainlint.analysis.training import receiver_of
 from trainlint.analysis.values import Call, Name, Operator, Value
@@ -92,5 +92,7 @@ def _fix(user: Value, loss: Value, backward: Effect) -> Fix | None:
     rewrite.wrap(loss, "", ".detach()", atom=True)
     # With a graph that is retained on purpose, the total may be differentiated later.
     frees_its_graph = len(backward.value.inputs) == 1 + (backward.subject in backward.value.inputs)
-    rewrite.require(frees_its_graph and not may_not_be_a_tensor(loss))
+    rewrite.require(
+        frees_its_graph and conditions(backward.value) <= conditions(user) and not may_not_be_a_tensor(loss)
+    )
     return rewrite.fix("detach the loss")

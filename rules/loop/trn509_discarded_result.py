@@ -30,9 +30,11 @@ from collections.abc import Iterator
 import libcst as cst
 
 from trainlint.analysis.algebra import is_torch
+from trainlint.analysis.consumers import Consumer, consumers
 from trainlint.analysis.dtypes import kind
 from trainlint.analysis.file import File
-from trainlint.analysis.mutation import viewed_by
+from trainlint.analysis.layout import layout_steps
+from trainlint.analysis.mutation import overwritten_by, viewed_by, views
 from trainlint.analysis.operations import Operation, operation_at, strip
 from trainlint.analysis.origin import called, present
 from trainlint.analysis.triggers import Trigger
@@ -42,7 +44,7 @@ from trainlint.claims import Misbehaves
 from trainlint.findings import Fix
 from trainlint.knowledge.operations import CASTS, CLAMPS, COPIES, DESCRIBE_A_TENSOR, words
 from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import may_be_trained
+from trainlint.rewrite.certainty import may_be_trained, may_hold_integers
 from trainlint.rule import Report, rule
 
 ONLY_TENSORS = words(
@@ -105,7 +107,18 @@ def _fix(found: Operation) -> Fix | None:
     rewrite.require(all(region.kind in ("if", "else") for region in set(call.regions()) - set(source.regions())))
     earlier = (user for read in reads if read.order < variable.order for user in read.users or [read])
     rewrite.require(not viewed_by(source) and all(map(_keeps_no_reference, earlier)))
+    later = [consumers(read, views) for read in reads if read.order > call.order]
+    rewrite.require(all(each is not None and not any(map(_needs_the_old_tensor, each)) for each in later))
+    rewrite.require(not may_hold_integers(variable) and not layout_steps(found["mask"]))
     return rewrite.fix("assign the result")
+
+
+def _needs_the_old_tensor(consumer: Consumer) -> bool:
+    """A change in place was meant for the caller's tensor, and an index has to stay an integer."""
+    found = consumer.operation
+    return overwritten_by(consumer.value) is consumer.takes or (
+        found is not None and found.get("index") is consumer.takes
+    )
 
 
 def _keeps_no_reference(user: Value) -> bool:

@@ -28,6 +28,7 @@ from difflib import get_close_matches
 
 from trainlint.analysis.constants import constant
 from trainlint.analysis.file import File
+from trainlint.analysis.neighbours import any_file_near, has_unseen_callers
 from trainlint.analysis.objects import is_a_parameter
 from trainlint.analysis.origin import api
 from trainlint.analysis.survey import survey
@@ -41,7 +42,7 @@ from trainlint.rewrite.certainty import is_literal
 from trainlint.rule import Report, rule
 
 CUDNN_FLAGS = words("enabled benchmark benchmark_limit deterministic allow_tf32 fp32_precision")
-TRAINS = words("backward manual_backward fit Trainer training_step")
+TRAINS = words("grad backward manual_backward fit Trainer training_step")
 NOT_REQUIRES_GRAD = re.compile(r"(?!requires_grad$)requir(?:e|es|ed)_?grad(?:s|ient|_)?")
 STORES = Trigger(r"\.requir(?!es_grad\b)\w+ ?= ?[TF]", rf"cudnn\.(?!(?:{'|'.join(sorted(CUDNN_FLAGS))})\b)\w+ ?=")
 
@@ -53,8 +54,8 @@ def check(file: File) -> Iterator[Report]:
             may_be_a_module = meant == "requires_grad" and not is_a_parameter(store.base)
             yield Report(
                 store,
-                f"`{store.name}` is not an attribute that torch reads, so this does nothing; write `{meant}`"
-                + ", or call requires_grad_() on a module" * may_be_a_module,
+                f"`{store.name}` is not an attribute that torch reads, so this does nothing; "
+                f"the nearest name is `{meant}`" + ", and on a module, call requires_grad_()" * may_be_a_module,
                 fix=_fix(store, meant),
                 claim=Misbehaves(store),
             )
@@ -74,6 +75,12 @@ def _fix(store: AttributeStore, meant: str) -> Fix | None:
     rewrite.require(store.name not in names.attributes_read and meant not in ("benchmark_limit", "fp32_precision"))
     if meant == "requires_grad":
         # The flag means nothing on a module, and a backward pass raises once every parameter is frozen.
-        may_freeze_all = not constant(store.value) and names.words & TRAINS
-        rewrite.require(is_a_parameter(store.base) and not may_freeze_all)
+        function = store.scope.function
+        may_train = (function and has_unseen_callers(function)) or any_file_near(
+            store, lambda each: each.words & TRAINS
+        )
+        rewrite.require(is_a_parameter(store.base) and constant(store.value) is False and not may_train)
+    else:
+        # `disabled` and `nondeterministic` are no slips of the finger, and mean the opposite.
+        rewrite.require(get_close_matches(store.name, [meant], cutoff=0.85) and not store.name.endswith(meant))
     return rewrite.fix(f"write {meant}")

@@ -3,7 +3,7 @@
 The probability rounds to 0 once its logit lies 17.3 below the largest in fp16, or 104 in fp32, and the
 gradient overflows sooner. With an epsilon, the worst predictions get no gradient at all.
 
-The fix is safe, unless it drops an epsilon.
+The fix is safe, unless it drops an epsilon. In an entropy, a logit of `-inf` gives NaN either way: mask with `-1e4`.
 
 ## Bad
 

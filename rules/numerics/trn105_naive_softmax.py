@@ -4,7 +4,8 @@
 so is the gradient of `1 / (1 + exp(-x))`. The library functions shift the exponent for you.
 
 Where a mask multiplies the exponentials, fill the hidden scores with `torch.finfo(dtype).min` before the
-softmax. Where they are summed by group, subtract each group's maximum first.
+softmax, and multiply by the mask after it, so that an empty row stays 0. Where they are summed by group,
+subtract each group's maximum first.
 
 ## Bad
 

@@ -2,11 +2,10 @@
 
 `exp(x)` rounds to 1 near `x = 0`, which for a log-probability means a confident model. `tanh(x)`
 rounds to 1 from 3.5 in bf16 and from 9.1 in fp32, which a squashed Gaussian policy reaches. Write
-`log(-expm1(x))` and `2 * (log(2) - x - softplus(-2 * x))`. A form with an epsilon is not reported.
+`logsigmoid(log(-expm1(x)) - x)` and `2 * (log(2) - x - softplus(-2 * x))`. A form with an epsilon is not reported.
 
-`log(-expm1(x))` rounds to 0 for a very negative `x`, where `log1p(-exp(x))` is exact. The example's form is
-exact at both ends. A log-probability can itself round to exactly 0, where `expm1` is no help, so clamp it
-below 0 as well.
+The shorter `log(-expm1(x))` loses its value and its gradient for a very negative `x`. A log-probability can
+also round to exactly 0, where no form helps, so clamp it below 0 as well.
 
 ## Bad
 
@@ -41,11 +40,8 @@ from trainlint.rewrite import Formula, substitute
 from trainlint.rule import Report, rule
 
 TANH_FORM = "2 * (math.log(2) - x - torch.nn.functional.softplus(-2 * x))"
-FORMULAS = [
-    Formula("log(1 - exp(x))", "torch.log(-torch.expm1(x))"),
-    # This spelling is exact for very negative x, where the one above rounds to 0.
-    Formula("log1p(-exp(x))", "torch.nn.functional.logsigmoid(torch.log(-torch.expm1(x)) - x)"),
-]
+STABLE_FORM = "torch.nn.functional.logsigmoid(torch.log(-torch.expm1(x)) - x)"
+FORMULAS = [Formula(old, STABLE_FORM) for old in ("log(1 - exp(x))", "log1p(-exp(x))")]
 
 
 @rule("warning")
@@ -59,9 +55,9 @@ def check(file: File) -> Iterator[Report]:
         if exp and interval(exp.input).high > -0.01 and not is_selected(exp.input):
             yield Report(
                 log.value,
-                "exp(x) rounds to 1 near x = 0, so log(1 - exp(x)) is -inf there; write log(-expm1(x))",
+                "exp(x) rounds to 1 near x = 0, so log(1 - exp(x)) is -inf there; write logsigmoid(log(-expm1(x)) - x)",
                 fix=substitute(log.value, FORMULAS),
-                claim=Unstable(log.value, exp.input, "torch.log(-torch.expm1(x))"),
+                claim=Unstable(log.value, exp.input, STABLE_FORM),
             )
         elif tanh and squared(term) and not interval(tanh.input).within(-3, 3):
             yield Report(

@@ -4,6 +4,7 @@ Once the sigmoid rounds to 1, from 6.3 in bf16 and from 16.7 in fp32, a confiden
 gradient. Give the logits to `binary_cross_entropy_with_logits` instead.
 
 If you take the sigmoid out of the model for this, apply it wherever the outputs are read as probabilities.
+A logit of `-inf` makes this loss NaN, so mask the losses, not the logits.
 
 ## Bad
 
@@ -36,7 +37,9 @@ from trainlint.rule import Report, rule
 
 STABLE_FORM = "torch.nn.functional.binary_cross_entropy_with_logits(x, y, reduction='none')"
 FORMULA = Formula(
-    "binary_cross_entropy(sigmoid(x), ...)", "torch.nn.functional.binary_cross_entropy_with_logits(x, ...)"
+    "binary_cross_entropy(sigmoid(x), ...)",
+    "torch.nn.functional.binary_cross_entropy_with_logits(x, ...)",
+    takes_infinities=False,
 )
 
 

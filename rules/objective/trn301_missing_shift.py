@@ -39,6 +39,7 @@ from trainlint.analysis.file import File
 from trainlint.analysis.flow import in_callers
 from trainlint.analysis.layout import layout_steps
 from trainlint.analysis.losses import is_reduced
+from trainlint.analysis.neighbours import has_unseen_callers
 from trainlint.analysis.operations import Operation, operation_at
 from trainlint.analysis.survey import survey
 from trainlint.analysis.tokens import Alignment, alignment, fed_into
@@ -88,14 +89,14 @@ def _with_labels_from_callers(loss: Operation, aligned: Alignment) -> Iterator[R
     twins = (operation_at(twin) for module in modules for twin in in_callers(loss.value, module))
     proven = list(_where_labels_are_inputs(loss, list(filter(None, twins))))
     yield from proven
-    if proven or not head or not any(fed_into(aligned.logits.root)):
+    if proven or not (head and function) or not any(fed_into(aligned.logits.root)):
         return
     if not any(shifts_labels(user, head.module) for user in users):
         yield Report(
             loss.value,
             f"{head.name} scores position t against label t, and no caller in this project shifts the labels: "
             f"given its input as labels, it learns to copy; {CURE}",
-            fix=_fix(loss),
+            fix=None if users or has_unseen_callers(function) else _fix(loss),
             claim=Misaligned(loss, aligned),
             severity="warning",
         )

@@ -5,6 +5,7 @@ twice, the loss cannot approach 0 and the gradients shrink. `nll_loss` applies n
 falls without bound. `log_softmax` before `cross_entropy` is harmless, and is not reported.
 
 If you take the activation out of the model for this, apply it wherever the outputs are read as probabilities.
+Logits of `-inf` can make the loss NaN: fill masked ones with `-1e4`.
 
 ## Bad
 
@@ -37,7 +38,9 @@ from trainlint.rule import Report, rule
 
 APPLIED_TWICE = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid", "nll_loss": "softmax"}
 CORRECT = "torch.nn.functional.{}(x, y, reduction='none')"
-FORMULAS = [Formula(old, "x", safe=False) for old in ("softmax(x, dim)", "softmax(x)", "sigmoid(x)")]
+FORMULAS = [
+    Formula(old, "x", safe=False, takes_infinities=False) for old in ("softmax(x, dim)", "softmax(x)", "sigmoid(x)")
+]
 
 
 @rule("error")

@@ -36,6 +36,7 @@ from trainlint.analysis.flow import carriers, downstream, uses
 from trainlint.analysis.layout import shaped_alike
 from trainlint.analysis.losses import LOSSES, is_reduced
 from trainlint.analysis.masks import is_mask
+from trainlint.analysis.neighbours import has_unseen_callers
 from trainlint.analysis.operations import Operation, operation
 from trainlint.analysis.values import Call, Value, outermost
 from trainlint.claims import WrongGradient
@@ -81,7 +82,8 @@ def _fix(loss: Operation, product: Operation, mask: Value) -> Fix | None:
     rewrite.require([each.value for each in readers] == [product.value] and not product.in_place)
     rewrite.require(not any(map(is_returned, carriers(call))) and "size_average" not in loss.operands)
     rewrite.require(len(call.arguments) <= 2 and constant(loss.get("reduction")) in (UNKNOWN, "mean"))
-    is_per_label = loss.name in TOKEN_LOSSES
+    function = call.scope.function
+    is_per_label = loss.name in TOKEN_LOSSES and not (function and has_unseen_callers(function))
     pairs = zip(in_every_call(loss["target"]), in_every_call(mask), strict=True)
     rewrite.require(all(shaped_alike(*pair, by_custom=is_per_label) for pair in pairs))
     return rewrite.fix('pass reduction="none"')

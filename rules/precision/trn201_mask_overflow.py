@@ -4,10 +4,11 @@ fp16 ends at 65504. Depending on the spelling, a larger constant raises (`masked
 or silently becomes `-inf` (`where`, `x[mask] =`, a cast), and then softmax gives NaN for a row that
 is masked entirely, as padding makes them. fp32's own minimum does not fit bf16 either.
 
-Use the minimum of the dtype that will hold the value. That overflows if it is scaled or added to another
-mask, so combine masks as booleans and fill once, after scaling. TorchScript has no `finfo`: use `-1e4`
-there. An upcast of the tensor, or a branch on its dtype, makes a large constant safe, and such code is
-not reported.
+Use the minimum of the dtype that will hold the value. It overflows if it is scaled, or added to another
+mask or to a score below -16, so combine masks as booleans and fill the scores once, after scaling. Use `-1e4`
+where the filled values go on into an entropy or a loss with soft targets, and under TorchScript or `torch.fx`,
+which cannot run `finfo`. An upcast of the tensor, or a branch on its dtype, makes a large constant safe, and
+such code is not reported.
 
 The fix is unsafe because it also changes the constant in fp32. It replaces only a literal, and only where
 nothing is seen to compare, scale or sum the filled values, and the project scripts no module.

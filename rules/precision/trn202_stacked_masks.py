@@ -1,7 +1,8 @@
 """Two masks filled with `finfo.min` are added, which overflows to `-inf` in every dtype.
 
 A position that both hide, such as padding in the future, becomes `-inf`, and a row of those gives NaN
-in softmax. Combine the masks as booleans, and fill once.
+in softmax. Combine the masks as booleans, and fill once. In fp16, one such mask also overflows on a score
+below -16, so where you can, fill the scores themselves instead of adding to them.
 
 ## Bad
 

@@ -1,9 +1,9 @@
 """An epsilon that guards a division, a root or a logarithm is 0 in fp16.
 
-fp16 rounds anything below `3e-8` to 0, so `1e-8` and `1e-12` guard nothing there. Clamp to `1e-4` or more.
-An upcast repairs only the value: at 0, the gradient is one over the epsilon, which overflows on its way
-back into fp16. bf16 keeps such epsilons, and `nn.LayerNorm` adds its own in fp32. Only model and loss
-code is reported.
+fp16 rounds anything below `3e-8` to 0, so `1e-8` and `1e-12` guard nothing there. Clamp to `1e-4` or more,
+which affects every smaller operand, in fp32 too. An upcast repairs only the value: at 0, the gradient is one
+over the epsilon, which overflows on its way back into fp16. bf16 keeps such epsilons, and `nn.LayerNorm`
+adds its own in fp32. Only model and loss code is reported.
 
 The rule is opt-in: too many such operands are fp32 for reasons that lie elsewhere.
 

@@ -112,8 +112,8 @@ def _fix(timeline: Timeline, clip: Effect, step: Effect) -> Fix | None:
     rewrite.insert_before(clip.value, f"{rewrite.text(step.through)}.unscale_({rewrite.text(step.subject)})")
     rewrite.require(step.implied_by(clip) and clip.loops == step.loops and is_never_skipped(step.value, clip.value))
     rewrite.require(all(each.is_scaled and each.index < clip.index for each in passes))
-    unseen = (timeline.escapes(each) for each in (step.through, step.subject))
-    rewrite.require(not any(unseen) and not survey(clip.value.scope.module).words & {"get_scale", "_scale"})
+    rewrite.require(not timeline.unseen_calls(passes[-1], step))
+    rewrite.require(not survey(clip.value.scope.module).words & {"get_scale", "_scale"})
     rewrite.require(not timeline.reads_gradients(after=clip, before=step))
     return rewrite.fix("unscale before clipping")
 

@@ -43,14 +43,15 @@ if __name__ == "__main__":
 from collections.abc import Iterator
 
 from trainlint.analysis.file import File
+from trainlint.analysis.neighbours import any_file_from, is_imported
 from trainlint.analysis.origin import called
-from trainlint.analysis.processes import may_have_several_processes
 from trainlint.analysis.run import Run, runs_once
 from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
 from trainlint.analysis.values import given_name
 from trainlint.claims import RunsDiffer
 from trainlint.findings import Fix
 from trainlint.knowledge import names
+from trainlint.knowledge.libraries import SIGNS_OF_SEVERAL_PROCESSES
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
@@ -62,7 +63,7 @@ def check(file: File) -> Iterator[Report]:
         return
     loaders = [each for each in shuffles(run) if not names.EVALUATION.search(given_name(each))]
     if loaders and not (run.may_hide(SEEDING_WORDS, whatever_the_name=True) or _restores_the_state(run)):
-        has_ranks = may_have_several_processes(run.module)
+        has_ranks = any_file_from([run.module], lambda survey: survey.words & SIGNS_OF_SEVERAL_PROCESSES)
         yield Report(
             loaders[0],
             "this loader shuffles and nothing in the run seeds torch, so every run sees another order; "
@@ -82,5 +83,7 @@ def _fix(run: Run) -> Fix | None:
     if start is None:
         return None
     rewrite = Rewrite(start)
+    # Outside the main guard, the seed would also override that of a script which imports this one.
+    rewrite.require(start.place.region or not is_imported(run.module))
     rewrite.insert_before(start, f"{rewrite.name('torch.manual_seed')}(0)")
     return rewrite.fix("seed torch at the start of the run")

@@ -5,9 +5,10 @@ varies. `cudnn.deterministic` covers convolutions only, and `warn_only=True` war
 transformers picks SDPA by default for nearly every model, so nothing in the script shows it.
 
 Turn on strict mode, which has [limits of its own](nondeterministic-kernel.md), or load the model with
-`attn_implementation="eager"`. Eager attention needs memory for the square of the length, and may not keep
-packed samples apart. The `flash_attn` package ignores strict mode: it takes `deterministic=True`, which
-transformers passes when `FLASH_ATTENTION_DETERMINISTIC=1` is set.
+`attn_implementation="eager"`. Eager attention needs memory for the square of the length, may not keep
+packed samples apart, and needs a 4D mask of your own to be additive, not boolean. The `flash_attn` package
+ignores strict mode: it takes `deterministic=True`, which transformers passes when
+`FLASH_ATTENTION_DETERMINISTIC=1` is set.
 
 ## Bad
 
@@ -45,7 +46,7 @@ from trainlint.analysis.training import first_training_step
 from trainlint.analysis.values import Call
 from trainlint.claims import KernelDiffers
 from trainlint.findings import Fix
-from trainlint.knowledge.libraries import SIGNS_OF_PACKING
+from trainlint.knowledge.libraries import SIGNS_OF_OWN_MASKING
 from trainlint.rewrite import Rewrite
 from trainlint.rule import Report, rule
 
@@ -77,5 +78,7 @@ def _fix(kernel: Kernel, file: File) -> Fix | None:
         return None
     rewrite = Rewrite(call)
     rewrite.add_keyword(call, "attn_implementation", '"eager"')
-    rewrite.require("_attn_implementation" not in call.keywords and not survey(file.module).words & SIGNS_OF_PACKING)
+    rewrite.require(
+        "_attn_implementation" not in call.keywords and not survey(file.module).words & SIGNS_OF_OWN_MASKING
+    )
     return rewrite.fix("load the model with eager attention")

@@ -27,15 +27,17 @@ def label_map(root):
 
 from collections.abc import Iterator
 
+from trainlint.analysis.constants import constant
 from trainlint.analysis.consumers import consumers
 from trainlint.analysis.file import File
 from trainlint.analysis.ordering import order_matters, unordered
-from trainlint.analysis.origin import called
+from trainlint.analysis.origin import called, origin
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Name, spelling
+from trainlint.analysis.values import Call, Parameter, Value, spelling
 from trainlint.claims import OrderVaries
 from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
+from trainlint.rewrite.certainty import in_every_call
 from trainlint.rule import Report, rule
 
 SOURCES = Trigger(
@@ -71,10 +73,16 @@ def _fix(call: Call, source: str) -> Fix | None:
     rewrite.wrap(call, f"{rewrite.name('builtins.sorted')}(", ")")
     if source == "set":
         rewrite.require(call.users and all(called(user) in TAKE_ANY_ITERABLE for user in call.users))
-        text = call.arguments[0]
-        rewrite.require(isinstance(text, Name) or spelling(text) in ("join", "split", "read", "lower"))
+        rewrite.require(all(map(_is_text, in_every_call(call.arguments[0]))))
     else:
         readers = consumers(call)
         steps_through = readers is None or any(called(each.value) == "builtins.next" for each in readers)
         rewrite.require(called(call) != "os.scandir" and not steps_through)
     return rewrite.fix("sort it")
+
+
+def _is_text(value: Value) -> bool:
+    """A list of words may hold `None` or NaN."""
+    source = origin(value)
+    is_named = isinstance(source, Parameter) and source.name.endswith("text")
+    return is_named or isinstance(constant(source), str) or spelling(source) in ("join", "split", "read", "read_text")

@@ -2,36 +2,64 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from trainlint.analysis.definitions import Function, Module
-from trainlint.analysis.flow import carriers, in_callers
+from trainlint.analysis.flow import carriers
+from trainlint.analysis.neighbours import has_unseen_callers, twins
 from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import follow, present
-from trainlint.analysis.project import query
-from trainlint.analysis.values import Attribute, Call, Choice, Element, Items, Name, Value, call_of
+from trainlint.analysis.origin import called, follow, present
+from trainlint.analysis.values import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Choice,
+    Element,
+    Items,
+    Name,
+    Opaque,
+    Operator,
+    Value,
+    call_of,
+)
 from trainlint.analysis.variables import is_shared
 
 MAX_STEPS = 300
-MAX_CALLING_FILES = 12
 
 
 class Consumer(NamedTuple):
     value: Value
-    """A call, an operator, a store, or an attribute that is read."""
+    """A call, an operator, a store or an attribute. For a `return` to unseen callers, the value itself."""
     takes: Value
 
     @property
     def operation(self) -> Operation | None:
-        return operation_at(self.value)
+        return None if self.is_unseen_caller else operation_at(self.value)
 
     @property
-    def method(self) -> str | None:
-        """The name of the method, where the consumer calls one of what it takes."""
-        callee = self.value.function if isinstance(self.value, Call) else None
-        return callee.name if isinstance(callee, Attribute) and callee.base is self.takes else None
+    def is_unseen_caller(self) -> bool:
+        return self.value is self.takes
+
+    @property
+    def hands_it_on(self) -> bool:
+        """Whether code that is out of sight gets hold of the value here."""
+        step = self.value
+        if self.is_unseen_caller or isinstance(step, AttributeStore | Opaque):
+            return True
+        if isinstance(step, Operator):
+            is_stored = step.name == "setitem" and step.operands[2] is self.takes
+            return is_stored or step.name in ("comprehension", "and", "or")
+        is_own_method = isinstance(step, Call) and getattr(step.function, "base", None) is self.takes
+        return not is_own_method and is_foreign(step)
+
+
+def is_foreign(step: Value) -> bool:
+    """Whether it is a call that may keep or change what it is given, unlike an operation or a library's function."""
+    if not isinstance(step, Call) or operation_at(step):
+        return False
+    package, _, name = (called(step) or "").rpartition(".")
+    is_function = package.partition(".")[0] in ("torch", "math", "numpy") and not name[:1].isupper()
+    return not (is_function or (package == "builtins" and name in ("print", "len", "float", "int", "isinstance")))
 
 
 def consumers(value: Value, through: Callable[[Consumer], bool] = lambda _: False) -> list[Consumer] | None:
@@ -45,6 +73,8 @@ def consumers(value: Value, through: Callable[[Consumer], bool] = lambda _: Fals
         further = [consumer.value for consumer in own if through(consumer)]
         for holder in filter(is_returned, holders):
             further += twins(holder)
+            if holder.scope.function and not holder.scope.caller and has_unseen_callers(holder.scope.function):
+                found.append(Consumer(holder, holder))
         pending += [each for each in dict.fromkeys(further) if each not in pending]
         if len(pending) + len(holders) > MAX_STEPS or any(map(is_shared, holders)):
             return None
@@ -58,7 +88,8 @@ def _consumers_of(holder: Value) -> Iterator[Consumer]:
         elif isinstance(user, Attribute):
             yield from [] if user.target is holder else [Consumer(call_of(user) or user, holder)]
         elif not isinstance(user, Name | Choice) and not (_is_a_container(holder) and _only_repacks(user)):
-            is_followed = isinstance(user, Call) and not operation_at(user) and follow(user)
+            scope = follow(user) if isinstance(user, Call) and not operation_at(user) else None
+            is_followed = scope and any(getattr(each, "argument", None) is holder for each in scope.values)
             yield from [] if is_followed else [Consumer(user, holder)]
 
 
@@ -73,25 +104,3 @@ def _only_repacks(user: Value) -> bool:
 
 def is_returned(value: Value) -> bool:
     return any(each in value.scope.returns for each in (value, *value.users) if each is value or type(each) is Items)
-
-
-@query(unknown=lambda _: [])
-def twins(value: Value) -> list[Value]:
-    """The same expression once for each call of its function in the project, with that call's arguments."""
-    function = value.scope.function
-    if function is None or value.scope.caller:
-        return []
-    return [twin for module in _calling_files(function) for twin in in_callers(value, module)]
-
-
-def _calling_files(function: Function) -> list[Module]:
-    module = function.module
-    if function.outer or module.document.is_notebook:
-        return [module]
-    name = function.owner.name if function.owner else function.name
-    folder, file_name = os.path.split(module.path)
-    imported_as = os.path.splitext(file_name)[0], os.path.basename(folder)
-    importers = {path for word in imported_as for path in module.project.paths_mentioning(word, module)}
-    paths = [path for path in module.project.paths_mentioning(name, module) if path in importers - {module.path}]
-    paths.sort(key=lambda path: -len(os.path.commonpath([path, folder])))
-    return [module, *filter(None, map(module.project.module, paths[:MAX_CALLING_FILES]))]

@@ -10,6 +10,7 @@ from itertools import chain, islice, pairwise
 
 from trainlint.analysis.batches import loaders_behind
 from trainlint.analysis.constants import constant
+from trainlint.analysis.consumers import is_foreign
 from trainlint.analysis.guards import conditions, excludes
 from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.operations import operation_at
@@ -39,6 +40,7 @@ _BY_METHOD = {
     "eval": "eval",
     "set_epoch": "set_epoch",
 }
+_HARMLESS_METHODS = ("parameters", "named_parameters", "scale", "append", "format", "accumulate", "autocast", "no_grad")
 _SHORT_HELPER_LINES = 30
 
 
@@ -129,6 +131,23 @@ class Timeline(Walk):
         helpers = (follow(call) for call in stretch if call in self._followed)
         values = chain(self.scope.values[first:last], *(scope.values for scope in helpers if scope))
         return any(isinstance(value, Attribute) and value.name == "grad" for value in values)
+
+    def unseen_calls(self, after: Effect | None, before: Effect | None, within: Value | None = None) -> list[Effect]:
+        """The calls between two effects that may do anything with the gradients. A subclass can override a method."""
+        steps = islice(enumerate(self), after.index + 1 if after else 0, before.index if before else None)
+        known = {each.value for each in self.effects if each.kind != "call"}
+        calls = (
+            Effect("call", step, None, index)
+            for index, step in steps
+            if isinstance(step, Call) and step not in known and (step not in self._followed or is_own_method(step))
+        )
+        return [
+            each
+            for each in calls
+            if is_foreign(each.value)
+            and spelling(each.value) not in _HARMLESS_METHODS
+            and within in (None, *each.loops)
+        ]
 
     def escapes(self, subject: Value | None, within: Value | None = None) -> bool:
         """Whether the object is handed to code that was not seen, which may do anything with it."""

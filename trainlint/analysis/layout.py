@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from trainlint.analysis.constants import constant
 from trainlint.analysis.operations import Operation, chain, operation_at
 from trainlint.analysis.origin import identity, origin
-from trainlint.analysis.values import Items, Value
+from trainlint.analysis.values import Items, Parameter, Value
 from trainlint.knowledge import operations as known
 
 _KEEP_THE_SHAPE = known.COPIES | known.CASTS | known.COMPARISONS | known.words("invert logical_not isnan isfinite")
@@ -21,16 +21,16 @@ def layout_steps(tensor: Value) -> list[Operation]:
 
 
 def shaped_alike(one: Value, other: Value, by_custom: bool) -> bool:
-    """Whether both went through the same steps, from one tensor or, `by_custom`, from two that nothing tells apart."""
+    """Whether both took the same steps from one tensor or, `by_custom`, from two parameters or two of one size."""
     if [*map(_step_key, layout_steps(one))] != [*map(_step_key, layout_steps(other))]:
         return False
     first, second = (_before_layout(each) for each in (one, other))
     if identity(first) == identity(second):
         return True
     made = [operation_at(each) for each in (first, second)]
-    is_computed = any(each and each.name not in known.SAME_ELEMENTS | known.CONSTRUCTORS | {"randint"} for each in made)
-    sizes = {_sizes(each) for each in made if each and each.name not in known.SAME_ELEMENTS}
-    return by_custom and not is_computed and len(sizes) < 2
+    sizes = [_sizes(each) for each in made if each and each.name in known.CONSTRUCTORS | {"randint"}]
+    are_parameters = isinstance(first, Parameter) and isinstance(second, Parameter)
+    return by_custom and (are_parameters or (len(sizes) == 2 and sizes[0] == sizes[1]))
 
 
 def _before_layout(tensor: Value) -> Value:

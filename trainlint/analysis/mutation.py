@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from trainlint.analysis.consumers import Consumer, consumers, is_returned, twins
-from trainlint.analysis.flow import carriers
+from trainlint.analysis.consumers import Consumer, consumers
+from trainlint.analysis.neighbours import has_unseen_callers, twins
 from trainlint.analysis.objects import same_object
 from trainlint.analysis.operations import operation_at
 from trainlint.analysis.origin import api, origin, resolve
+from trainlint.analysis.project import query
 from trainlint.analysis.survey import survey
 from trainlint.analysis.values import (
     Attribute,
-    AttributeStore,
     Call,
     Choice,
     Element,
+    Items,
     Name,
-    Opaque,
-    Operator,
     Parameter,
     Value,
     spelling,
@@ -51,45 +50,45 @@ def viewed_by(step: Value) -> Value | None:
     return found.input if found and found.name in known.MAY_SHARE_MEMORY else overwritten_by(step)
 
 
-def _views(consumer: Consumer) -> bool:
-    return viewed_by(consumer.value) is consumer.takes
+def views(consumer: Consumer) -> bool:
+    return not consumer.is_unseen_caller and viewed_by(consumer.value) is consumer.takes
+
+
+def _may_overwrite(consumer: Consumer) -> bool:
+    return consumer.hands_it_on or overwritten_by(consumer.value) is consumer.takes
 
 
 def result_may_be_overwritten(result: Value) -> bool:
-    """Whether it is, or is stored for other code, or may meet one of the file's in-place layers."""
-    later = consumers(result, _views)
-    if later is None or any(overwritten_by(each.value) is each.takes or _stores(each) for each in later):
-        return True
-    views = [result, *(each.value for each in later if _views(each))]
-    is_returned_here = any(is_returned(holder) for view in views for holder in carriers(view))
-    if is_returned_here and result.scope.function and result.scope.function.name == "<lambda>":
-        return True  # Its callers cannot be looked up.
-    leaves = any(isinstance(each.value, Call) and not each.operation for each in later)
-    return "inplace" in survey(result.scope.module).words and (leaves or is_returned_here)
+    later = consumers(result, views)
+    return later is None or any(map(_may_overwrite, later))
 
 
-def _stores(consumer: Consumer) -> bool:
-    step = consumer.value
-    return (
-        isinstance(step, AttributeStore | Opaque)
-        or (isinstance(step, Operator) and step.name in ("setitem", "comprehension", "and", "or"))
-        or (isinstance(step, Call) and spelling(step) in known.CONTAINER_MUTATORS)
-    )
-
-
-def is_overwritten_later(tensor: Value) -> bool:
-    """Whether the tensor is seen to change after this expression has given it, here or in a caller."""
-    sources = _sources(tensor)
-    if any(isinstance(source, Name) and source.scope.function and resolve(source) is not source for source in sources):
-        return True  # A variable of an outer scope, which other code shares.
-    for source in sources:
-        later = consumers(source, _views)
-        if later is None or any(
-            overwritten_by(each.value) is each.takes and not _precedes(each.value, tensor, source) for each in later
-        ):
+@query(unknown=lambda _: True)
+def may_be_overwritten_later(tensor: Value) -> bool:
+    """Whether the tensor may change after this expression has given it, here or in a caller."""
+    for source in _sources(tensor):
+        later = consumers(source, views)
+        if later is None or _is_shared_state(source):
             return True
-    is_passed_in = any(isinstance(source, Parameter) for source in sources)
-    return is_passed_in and any(map(is_overwritten_later, twins(tensor)))
+        for each in later:
+            # What got hold of the tensor earlier can still change it, but a call that has returned rarely does.
+            is_over = isinstance(each.value, Call) or overwritten_by(each.value)
+            if _may_overwrite(each) and not (is_over and _precedes(each.value, tensor, source)):
+                return True
+        if isinstance(source, Parameter) and (function := source.scope.function):
+            if has_unseen_callers(function) or any(map(may_be_overwritten_later, twins(source))):
+                return True
+    return False
+
+
+def _is_shared_state(source: Value) -> bool:
+    """A container, a variable of an outer scope, or an attribute that the file changes in place or uses again."""
+    if isinstance(source, Items):
+        return True
+    if isinstance(source, Attribute):
+        names = survey(source.scope.module)
+        return source.name in names.attributes_changed or "retain_graph" in names.words
+    return isinstance(source, Name) and source.scope.function is not None and resolve(source) is not source
 
 
 def _sources(tensor: Value) -> list[Value]:

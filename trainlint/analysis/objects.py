@@ -10,8 +10,6 @@ from trainlint.analysis.guards import ingredients
 from trainlint.analysis.origin import (
     called,
     callee_class,
-    class_member,
-    instance,
     library_bases,
     objects,
     present,
@@ -113,9 +111,3 @@ def is_a_parameter(value: Value) -> bool:
     is_listed = isinstance(source, Call) and spelling(source) in ("parameters", "named_parameters")
     is_weight = isinstance(value, Attribute) and value.name in ("weight", "bias")
     return (is_listed and isinstance(resolve(value), Element)) or is_weight or called(source) == "torch.nn.Parameter"
-
-
-def lacks_method(value: Value, name: str) -> bool:
-    """Whether the value is an object of the project's own that has no such method."""
-    owner = instance(value)
-    return owner is not None and not (class_member(owner.of, name) or library_bases(owner.of))

@@ -1,13 +1,13 @@
-"""Code that TorchScript may compile, which knows only a part of Python and of torch."""
+"""Code that TorchScript may compile or `torch.fx` may trace. Both know only a part of Python and of torch."""
 
 from __future__ import annotations
 
 from trainlint.analysis.definitions import Module
 from trainlint.analysis.survey import survey
 from trainlint.analysis.values import Value
-from trainlint.knowledge.libraries import SCRIPTING_CALLS, SIGNS_OF_SCRIPTING
+from trainlint.knowledge.libraries import FX_TRACERS, SCRIPTING_CALLS, SIGNS_OF_SCRIPTING
 
-_SPELLINGS = ("jit.script", "jit import", "jit as ", "to_torchscript")
+_SPELLINGS = ("jit.script", "jit import", "jit as ", "to_torchscript", *FX_TRACERS)
 """Only to skip the files that cannot hold such a call."""
 
 
@@ -23,7 +23,7 @@ def may_be_scripted(value: Value) -> bool:
 
 
 def _scripts(module: Module, name: str | None) -> bool:
-    if not any(word in module.document.text for word in ("script(", name) if word):
+    if not any(word in module.document.text for word in (*(f"{each}(" for each in SCRIPTING_CALLS), name) if word):
         return False
     names = survey(module)
     callees = (getattr(call.func, "attr", getattr(call.func, "id", "")) for call in names.calls)

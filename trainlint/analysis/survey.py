@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -38,13 +38,17 @@ class Survey:
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
         self.reads: dict[str, list[int]] = defaultdict(list)
         """By row."""
-        self.attributes_read: set[str] = set()
+        self.attributes_read: Counter[str] = Counter()
+        self.attributes_changed: set[str] = set()
+        """In place: `a.b += c`, `a.b.clamp_()`, `a.b[c] = d`."""
         self.words: set[str] = set()
         """Names, attributes, keywords, the parts of imports, and strings that could be any of those."""
         self.imports: set[str] = set()
         """Modules and their members, by dotted name, wherever in the file they are imported."""
         self.comparisons: list[ast.Compare] = []
         self.assignments: list[ast.Assign | ast.AnnAssign] = []
+        self.definitions: set[str] = set()
+        """The names of its functions and classes."""
         self.calls: list[ast.Call] = []
         self.walrus_rows: set[int] = set()
         self.jump_rows: list[int] = []
@@ -67,6 +71,7 @@ class Survey:
                 continue
             self._note(node, block, namespace)
             if isinstance(node, _DEFINITIONS):
+                self.definitions.add(node.name)
                 namespace = _rows(node, node)
                 self._namespaces.append(namespace)
             for field in node._fields:
@@ -79,10 +84,26 @@ class Survey:
 
     def _note(self, node: ast.AST, block: range, namespace: range) -> None:
         match node:
+            case ast.Attribute(ctx=ast.Load()):
+                self.attributes_read[node.attr] += 1
+                if isinstance(node.value, ast.Attribute) and node.attr.endswith("_"):
+                    self.attributes_changed.add(node.value.attr)
             case ast.Attribute():
-                (self.attributes_read if type(node.ctx) is ast.Load else self.words).add(node.attr)
+                self.words.add(node.attr)
+            case (
+                ast.AugAssign(target=ast.Attribute(attr=name))
+                | ast.Subscript(value=ast.Attribute(attr=name), ctx=ast.Store())
+            ):
+                self.attributes_changed.add(name)
+            case ast.UnaryOp(
+                op=ast.USub(),
+                operand=ast.Attribute(attr="inf")
+                | ast.Name(id="inf")
+                | ast.Call(args=[ast.Constant(value="inf" | "Inf")]),
+            ):
+                self.words.add("-inf")
             case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)):
-                self.words.add(word[:_LONGEST_WORD])
+                self.words.add("-inf" if word.lower().startswith("-inf") else word[:_LONGEST_WORD])
             case ast.Call():
                 self.calls.append(node)
             case ast.Name(id=name) | ast.arg(arg=name):
@@ -125,6 +146,15 @@ class Survey:
             self.words.update(dotted.split("."))
             name = alias.asname or alias.name.partition(".")[0]
             self.bindings[name].append(binding._replace(imported=dotted if alias.asname or prefix else name))
+
+    def mentions(self, name: str) -> int:
+        """How often it is read: as an attribute, as a variable, or under the name that an import gives it."""
+        aliases = {
+            alias
+            for alias, bindings in self.bindings.items()
+            if any((binding.imported or "").endswith(f".{name}") for binding in bindings)
+        }
+        return self.attributes_read[name] + sum(len(self.reads.get(each, ())) for each in {name, *aliases})
 
     def namespace_at(self, row: int) -> range:
         return max((rows for rows in self._namespaces if row in rows), key=lambda rows: rows.start)

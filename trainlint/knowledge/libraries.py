@@ -30,15 +30,20 @@ TENSOR_LOOKALIKES = words(
 )
 """Their objects have methods such as `exp` and `log`, and torch's functions do not take them."""
 
-SCRIPTING_CALLS = words("script to_torchscript")
-SIGNS_OF_SCRIPTING = words("ScriptModule script_method script_if_tracing is_scripting to_torchscript")
+PLAIN_DECORATORS = words("staticmethod classmethod no_grad inference_mode autocast compile script")
+"""They give the function to no other code."""
+FX_TRACERS = words("symbolic_trace prepare_fx prepare_qat_fx create_feature_extractor")
+SCRIPTING_CALLS = words("script to_torchscript") | FX_TRACERS
+SIGNS_OF_SCRIPTING = words("ScriptModule script_method script_if_tracing is_scripting to_torchscript") | FX_TRACERS
 SIGNS_OF_SEVERAL_PROCESSES = words(
     "distributed DistributedDataParallel DistributedSampler multiprocessing accelerate lightning pytorch_lightning "
     "lightning_fabric deepspeed horovod torch_xla ray submitit mpi4py colossalai fairscale ignite composer "
     "rank local_rank world_size RANK LOCAL_RANK WORLD_SIZE SLURM_PROCID SLURM_ARRAY_TASK_ID OMPI_COMM_WORLD_RANK"
 )
-SIGNS_OF_PACKING = words("packing padding_free DataCollatorWithFlattening cu_seqlens cu_seq_lens_q")
-"""Several samples share a row, and it takes flash attention to keep them apart."""
+SIGNS_OF_OWN_MASKING = words("attention_mask packing padding_free DataCollatorWithFlattening cu_seqlens cu_seq_lens_q")
+"""Eager attention adds a boolean 4D mask to the scores, and may not keep packed samples apart."""
+SIGNS_OF_OTHER_TENSORS = words("cfloat cdouble complex64 complex128 view_as_complex nested_tensor")
+"""`exp` and `log` take these, and the stable functions do not."""
 TIME_FIRST_LAYERS = words("Transformer TransformerEncoderLayer TransformerDecoderLayer MultiheadAttention RNN LSTM GRU")
 """Unless they are given `batch_first=True`."""
 

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from trainlint.analysis.consumers import consumers, twins
+from trainlint.analysis.consumers import consumers
 from trainlint.analysis.dtypes import kind, may_be_integer
 from trainlint.analysis.flow import in_callers
-from trainlint.analysis.guards import conditions
+from trainlint.analysis.guards import conditions, ingredients
 from trainlint.analysis.mutation import overwritten_by
+from trainlint.analysis.neighbours import any_file_near, twins
 from trainlint.analysis.objects import is_a_parameter
 from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import instance, present
+from trainlint.analysis.origin import instance, origin, present
 from trainlint.analysis.survey import survey
 from trainlint.analysis.values import (
     Attribute,
@@ -32,6 +33,7 @@ from trainlint.analysis.values import (
 from trainlint.analysis.variables import row_of
 from trainlint.knowledge.libraries import TENSOR_LOOKALIKES
 
+_COUNT = ("argsort", "bincount", "count_nonzero", "nonzero")
 _MAKE_LITERALS = ("builtins.float", "builtins.int", "torch.finfo")
 
 
@@ -127,7 +129,13 @@ def _is_optional(value: Value) -> bool:
 
 
 def may_hold_integers(value: Value) -> bool:
-    return any(map(may_be_integer, (value, *in_callers(value))))
+    return any(may_be_integer(each) or spelling(origin(each)) in _COUNT for each in (value, *in_callers(value)))
+
+
+def may_hold_infinities(value: Value) -> bool:
+    """Masks put `-inf` into logits, as a constant or as the logarithm of 0."""
+    parts = (part for context in in_every_call(value) for part in ingredients(origin(context)))
+    return any(spelling(part) == "log" for part in parts) or any_file_near(value, lambda names: "-inf" in names.words)
 
 
 def may_be_trained(tensor: Value) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections.abc import Sequence
 
 from trainlint.analysis.constants import constant, constants, named_dtype, number, numbers
@@ -11,6 +12,7 @@ from trainlint.analysis.dtypes import dtype_operand, kind
 from trainlint.analysis.flow import Use
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.masks import Fill, carries_fill, is_mask, lowest_fill, path_to_softmax
+from trainlint.analysis.neighbours import any_file_near
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.origin import present
 from trainlint.analysis.scripting import may_be_scripted
@@ -23,10 +25,10 @@ from trainlint.rewrite.edits import Rewrite
 
 LARGE = 1e4
 _IGNORE_THE_SIZE = known.LIKE_CONSTRUCTORS | known.words(
-    "softmax log_softmax logsumexp sigmoid tanh exp relu max min amax amin argmax argmin maximum minimum clamp "
-    "clamp_min clamp_max scaled_dot_product_attention cross_entropy size dim numel is is_not"
+    "softmax logsumexp sigmoid tanh exp relu max min amax amin maximum minimum clamp clamp_min "
+    "clamp_max scaled_dot_product_attention size dim numel is is_not topk print len"
 )
-_TEST_THE_SIZE = known.words("isinf isneginf isposinf isclose allclose equal")
+_REPAIRS = known.words("nan_to_num nan_to_num_ isnan")
 
 
 def limit_fix(fill: Fill, path: Sequence[Use] = ()) -> Fix | None:
@@ -68,8 +70,15 @@ def _is_a_dtype(value: Value) -> bool:
 
 def _size_matters(fill: Fill) -> bool:
     """The limit is not equal to the old constant, and it overflows where it is scaled, summed or added to another."""
-    later = consumers(fill.operation.value, _carries)
-    return later is None or any(map(_depends_on_size, later)) or _compares_large(survey(fill.constant.scope.module))
+    at = fill.operation.value
+    later = consumers(at, _carries)
+    if later is None or _compares_large(survey(at.scope.module)):
+        return True
+    if number(fill.constant) == -math.inf and any_file_near(at, lambda names: names.words & _REPAIRS):
+        return True  # The NaN of a row that is all padding may be turned into zeros on purpose.
+    # What meets its softmax here is returned only to be used as the same mask again.
+    is_spent = any(each.operation and each.operation.name == "softmax" for each in later)
+    return any(not is_spent if each.is_unseen_caller else _depends_on_size(each) for each in later)
 
 
 def _uses(consumer: Consumer) -> list[Use]:
@@ -82,13 +91,13 @@ def _uses(consumer: Consumer) -> list[Use]:
 
 def _carries(consumer: Consumer) -> bool:
     is_view = isinstance(consumer.value, Attribute) and consumer.value.name in ("data", "T", "mT")
-    return is_view or any(map(carries_fill, _uses(consumer)))
+    return is_view or any(carries_fill(use) or use.operation.name == "log_softmax" for use in _uses(consumer))
 
 
 def _depends_on_size(consumer: Consumer) -> bool:
     found = consumer.operation
     if found is None:
-        return spelling(consumer.value) in _TEST_THE_SIZE
+        return not (spelling(consumer.value) in _IGNORE_THE_SIZE | known.DESCRIBE_A_TENSOR or _carries(consumer))
     if found.name in ("add", "sub"):
         return _may_be_a_mask(found["other" if found.input is consumer.takes else "input"])
     only_describes = found.name in known.SAME_ELEMENTS and not _carries(consumer)  # `y.type_as(filled)`
