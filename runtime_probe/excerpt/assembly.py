@@ -49,6 +49,8 @@ def excerpt(plan: Plan) -> dict[str, Any]:
         "scene": plan.scene,
         "watched": list(plan.watched),
         "inputs": [],
+        "doubts": dict(plan.doubts),
+        "has_unseen_readers": plan.has_unseen_readers,
         "assumptions": [*plan.assumptions, *["what happens every n turns happens every few"] * ("often" in provided)],
     }
 

@@ -32,6 +32,7 @@ PYTHON = {
 RANDOMNESS = {
     **as_they_are({*randomness.ENTROPY, *randomness.DRAWS, *randomness.OWN_GENERATORS, "torch.Generator"}),
     "os.getpid": "scene.process_id",
+    **as_they_are({"int.from_bytes"}, "builtins."),
 }
 DATA = {
     **as_they_are(words("get_worker_info BatchSampler"), "torch.utils.data."),

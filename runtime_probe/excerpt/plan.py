@@ -40,3 +40,7 @@ class Plan:
     follows_data: bool = False
     """Whether it matters what goes into a function that is not run, as its result is traced back to that."""
     assumptions: Sequence[str] = ()
+    doubts: Mapping[str, str] = field(default_factory=dict)
+    """For a verdict that the stand-ins cannot bear out, the reason."""
+    has_unseen_readers: bool = False
+    """Whether code that is not run may need what a fix changes. Then the fix is never said to hold."""

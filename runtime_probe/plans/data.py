@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from functools import partial
 
 from trainlint.analysis.batches import loaders_behind
 from trainlint.analysis.constants import UNKNOWN, constant
@@ -37,9 +39,11 @@ _ABOUT_DATA = re.compile(r"[sS]eed|epoch\b|worker_info|Sampler")
 def starts(claim: RunsDiffer) -> Plan:
     every, draw = list(seeds(claim.run)), claim.draw
     random = [seed for seed in every if seed.entropy]
-    watched: dict[str, Value] = {"loader": claim.loader} if claim.loader else {}
     generators = sorted({name for seed in random for name in seed.generators})
-    replaced, assumptions = {}, [_SMALL_DATASET] * bool(claim.loader)
+    # Where torch's own seed is the random one, its draws show that, whatever the loader does.
+    loader = None if "torch" in generators else claim.loader
+    watched: dict[str, Value] = {"loader": loader} if loader else {}
+    replaced, assumptions = {}, [_SMALL_DATASET] * bool(loader)
     if draw:
         watched, generators = {"draw": draw}, [randomness.DRAWS.get(called(draw) or "", "torch")]
         if spelling(draw) == "add_argument":
@@ -50,7 +54,8 @@ def starts(claim: RunsDiffer) -> Plan:
             replaced[draw] = f"{LIBRARY}.torch.nn.Linear(2, 2)"
             assumptions.append("a linear layer stands in for the library's new weights")
         elif called(draw) in randomness.DRAWS:
-            replaced[draw] = "scene.attempt(lambda: {})"
+            replaced[draw] = f"{LIBRARY}.free('drawn')"  # Only the state of its generator is compared.
+    unseeded = generators[0] if draw else "torch" * bool(loader)
     # The last seed must run, or the code would be blamed for a branch that was not taken. Around a draw, all must.
     watched |= {f"seed {number}": seed.call for number, seed in enumerate(every, 1) if seed is every[-1] or draw}
     sources = [seed.entropy[0] for seed in random if seed.entropy]
@@ -62,10 +67,10 @@ def starts(claim: RunsDiffer) -> Plan:
     ):
         doubt = "the seed is drawn from a range that is not known"
     return Plan(
-        f"Starts({' '.join(generators)!r}{f', {doubt!r}' * bool(doubt)})",
+        f"Starts({' '.join(generators)!r}, {unseeded!r}{f', {doubt!r}' * bool(doubt)})",
         watched,
         replaced | _as_a_loader(claim.loader),
-        _stand_in,
+        partial(_stand_in, flagged=[seed.call for seed in random]),
         RANDOMNESS | DATA,
         builds_layers=draw is not None,
         also=[seed.call for seed in every],
@@ -83,7 +88,10 @@ def repeats(claim: DataRepeats) -> Plan:
             plan.stand_in = lambda value: "scene.DataLoader" if _names_a_loader(value) else _stand_in(value)
         case "worker epochs" | "ranks":
             plan.replaced = _as_a_loader(reader)
-            plan.scene = f"WorkerSeeds({claim.across.removeprefix('worker ')!r})"
+            seeder = randomness.SEEDERS.get(called(source) or "") if claim.across != "ranks" else None
+            generators = " ".join(sorted(seeder.generators if seeder else randomness.EVERY_GENERATOR, reverse=True))
+            plan.scene = f"WorkerSeeds({claim.across.removeprefix('worker ')!r}, {generators!r})"
+            plan.stand_in = partial(_stand_in, flagged=[source])
             plan.watched = {"seed": source, "loader": reader} if claim.across == "ranks" else {"loader": reader}
         case "loader ranks":
             plan.scene, plan.watched, plan.also = "Ranks()", {"loader": reader}, claim.seeds
@@ -125,14 +133,15 @@ def _names_a_loader(value: Value) -> bool:
     return isinstance(value, Name | Attribute) and value.name.endswith("DataLoader") and call_of(value) is not None
 
 
-def _seeding(seeder: randomness.Seeder) -> str:
-    return f"scene.seeder({' '.join(sorted(seeder.generators))!r}{', 0' * seeder.fixed_by_default})"
+def _seeding(seeder: randomness.Seeder, is_flagged: bool = False) -> str:
+    options = ", 0" * seeder.fixed_by_default + ", is_flagged=True" * is_flagged
+    return f"scene.seeder({' '.join(sorted(seeder.generators))!r}{options})"
 
 
-def _stand_in(value: Value) -> str | None:
+def _stand_in(value: Value, flagged: Sequence[Value] = ()) -> str | None:
     call = call_of(value)
     if seeder := randomness.SEEDERS.get(library_class(call or value, randomness.SEEDERS) or ""):
-        seeding = _seeding(seeder)
+        seeding = _seeding(seeder, any(each.node is (call or value).node for each in flagged))
         if seeder.keywords:
             return seeding if call else None
         return f"{seeding}()" if not call else None  # It picks a seed itself.

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import libcst as cst
-
 from trainlint.analysis.effects import EFFECT_WORDS, Effect
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.modes import feeds
@@ -13,13 +11,14 @@ from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.operations import operation_at
 from trainlint.analysis.origin import api, called, callee_class, identity, is_own_method, present, resolve, returned
 from trainlint.analysis.training import autocast_dtype, receiver_of
-from trainlint.analysis.values import Attribute, Call, Items, Name, Operator, Value, call_of, source_of, spelling
+from trainlint.analysis.values import Attribute, Call, Items, Name, Value, call_of, source_of, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.knowledge import names
 
 from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan
 from ..program import CannotSlice
+from .weights import doubts, is_a_rivals, may_read_the_gradients
 
 _LIBRARY = as_they_are({"torch.tensor"}) | {
     f"torch.nn.utils.{module}{name}": f"scene.{name}"
@@ -30,6 +29,25 @@ _NOUNS = {"backward": "backward pass", "step": "step", "zero": "zero_grad", "cli
 _MODEL_METHODS = ("parameters", "named_parameters", "zero_grad")
 _FOLLOWS_THE_LOSS = ("average", "underflow", "graph")
 """For the other aspects, it does not matter how the loss is computed."""
+_SCENES = {
+    "stale": "StaleGradients",
+    "update": "ScaleNotUpdated",
+    "average": "SummedGradients",
+    "rate": "RateSkipped",
+    "underflow": "VanishedGradients",
+    "graph": "GraphsKept",
+}
+_SCENES_BY_EFFECTS = {
+    ("backward", "zero", "step"): "LostGradients",
+    ("clip", "backward", "step"): "UnclippedGradients",
+    ("zero", "backward"): "NeverStepped",
+    ("backward", "step"): "ScaledStep",
+    ("clip", "step"): "ScaledClip",
+    ("call", "eval", "backward"): "StuckInEval",
+    ("call", "backward"): "StuckInEval",
+    ("call", "backward", "call"): "EvaluatedInTrainMode",
+}
+"""An aspect that several faults share, told apart by the effects that the claim lists."""
 
 
 def loop(claim: LoopDeparts) -> Plan:
@@ -42,8 +60,6 @@ def loop(claim: LoopDeparts) -> Plan:
         replaced = _losses(claim, backward) if backward else {}
         watched |= _kept(claim, replaced)
     step = own.get("step") or next(iter(timeline.of("step")), None)
-    if claim.aspect == "gradients" and "step" not in watched and step:
-        watched["step"] = step.value
     if claim.aspect != "modes" and step and step.subject and _is_the_projects_own(step.subject):
         raise CannotSlice("the optimizer is wrapped in a class of the project's, for which SGD cannot stand in")
     scene, assumptions = _scene(claim, backward, step)
@@ -57,13 +73,17 @@ def loop(claim: LoopDeparts) -> Plan:
         words=EFFECT_WORDS,
         follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
         assumptions=assumptions,
+        doubts=doubts(claim, step),
+        has_unseen_readers=may_read_the_gradients(timeline, step),
     )
 
 
 def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> tuple[str, list[str]]:
     """With what it assumes."""
-    assumptions = ["a tiny model and SGD stand in for the real ones"]
-    settings = [repr("unstepped" if claim.aspect == "gradients" and not step else claim.aspect)]
+    scene = _SCENES.get(claim.aspect) or _SCENES_BY_EFFECTS[tuple(each.kind for each in claim.effects)]
+    assumptions, settings = ["a tiny model and SGD stand in for the real ones"], []
+    if scene in ("SummedGradients", "ScaledStep") and claim.timeline.of("clip"):
+        assumptions.append("what counts is the gradient before it is clipped")
     if not any(effect.loops for effect in claim.effects):
         assumptions.append("the function is called once for each batch")
         settings.append("repeats=True")
@@ -74,7 +94,7 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
         assumptions.append(f"`{source_of(store)}` is a list")
     if claim.aspect in _FOLLOWS_THE_LOSS:
         assumptions.append("a function that is not run keeps the size of the loss")
-    return f"Loop({', '.join(settings)})", assumptions
+    return f"{scene}({', '.join(settings)})", assumptions
 
 
 def _is_the_projects_own(optimizer: Value) -> bool:
@@ -131,8 +151,7 @@ def _kept(claim: LoopDeparts, replaced: dict[Value, str]) -> dict[str, Value]:
         replaced[claim.kept] = f"scene.autocast({autocast_dtype(claim.kept)!r})"
         return {"autocast block": claim.kept}
     if claim.aspect == "graph" and claim.kept:
-        is_statement = isinstance(claim.kept, Operator) and isinstance(claim.kept.node, cst.AugAssign)
-        return {"store": claim.kept.inputs[1] if is_statement else claim.kept}
+        return {"store": claim.kept.inputs[1]}
     return {}
 
 
@@ -162,8 +181,9 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
             return None
         if names.SCALER.search(value.name) and any(same_object(value, each.through) for each in claim.timeline.effects):
             return "scene.scaler"
-        is_of_a_model = isinstance(value, Attribute) and role(value.base) is None
+        if not isinstance(value, Attribute) or value.name not in _MODEL_METHODS or role(value.base):
+            return None
         is_own = (call := call_of(value)) is not None and is_own_method(call)
-        return f"scene.model.{value.name}" if is_of_a_model and value.name in _MODEL_METHODS and not is_own else None
+        return None if is_own or is_a_rivals(value.base, claim.timeline, step) else f"scene.model.{value.name}"
 
     return stand_in

@@ -34,9 +34,9 @@ def dropout(claim: DropsInEval) -> Plan:
     if found is None or not method or not method.owner:
         raise CannotSlice(f"`{source_of(claim.call.function)}` is not known to be pure")
     stand_ins = dict.fromkeys(("input", "query", "key", "value"), "scene.tensor")
-    stand_ins |= {"p": "scene.rate({})", "dropout_p": "scene.rate({})", "attn_mask": "None", "scale": "None"}
+    stand_ins |= {"p": "{}", "dropout_p": "{}", "attn_mask": "None", "scale": "None"}
     replaced = {operand: stand_ins.get(name, "False") for name, operand in found.operands.items()}
-    replaced[claim.call.function] = f"{LIBRARY}.torch.nn.functional.{found.name}"
+    replaced[claim.call.function] = f"scene.dropping({LIBRARY}.torch.nn.functional.{found.name})"
     switch = class_member(method.owner, "train")
     if isinstance(switch, Function):
         modes = (each for each in switch.scope.values if isinstance(each, Name) and each.name in switch.parameters[1:2])

@@ -9,6 +9,7 @@ import torch
 
 from . import alignment, gradient, kernels, overflow, small_differences, staging, statement, sweep
 from .machine import Machine, Unsuitable
+from .memory import OVER_THE_CAP, is_out_of_memory
 from .slices import Request, Slice, Trial, first_line
 
 Experiment = Callable[[Slice, Request, str, Machine], Trial]
@@ -72,4 +73,5 @@ def _trial(sliced: Slice, request: Request, precision: str, machine: Machine) ->
     except Unsuitable as error:
         return Trial("inconclusive", None, str(error))
     except Exception as error:
-        return Trial("inconclusive", None, f"the slice did not run ({first_line(error)})")
+        reason = OVER_THE_CAP if is_out_of_memory(error) else f"the slice did not run ({first_line(error)})"
+        return Trial("inconclusive", None, reason)

@@ -10,7 +10,7 @@ import sys
 import warnings
 from typing import Any
 
-MEMORY_BYTES = 8 * 2**30
+from .memory import cap_memory
 
 
 def serve() -> None:
@@ -34,17 +34,7 @@ def serve() -> None:
     except Unsuitable as error:
         send({"problem": str(error)})
         return
-    if machine.device == "cpu":  # CUDA reserves far more than it uses.
-        _limit_memory()
+    cap_memory(machine.device)
     send({"device": machine.device, **({"notice": machine.notice} if machine.notice else {})})
     for line in sys.stdin:
         send(run_experiment(json.loads(line), machine))
-
-
-def _limit_memory() -> None:
-    if sys.platform == "linux":
-        import resource
-
-        soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-        if soft == resource.RLIM_INFINITY or soft > MEMORY_BYTES:
-            resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, hard))

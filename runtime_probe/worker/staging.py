@@ -1,136 +1,130 @@
-"""Runs an excerpt in its scene, under several readings of its free values."""
+"""Runs an excerpt under several readings of its free values, and checks the verdict with a control."""
 
 from __future__ import annotations
 
 import ast
-import sys
-import traceback
-from collections.abc import Callable
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from types import FrameType
-from typing import Any, NamedTuple
 
 import torch
 
 from . import repro
+from .branches import open_tests
 from .machine import Machine, Unsuitable
-from .repairs import Excerpt
-from .slices import Request, Slice, Trial, first_line
+from .repairs import Excerpt, readable
+from .scenes.loop import Loop
+from .slices import Request, Slice, Trial
+from .takes import Take, World, take
 
 MAX_REPAIRS = 30
-FILE = "<excerpt>"
+MAX_UNTAKEN_BRANCHES = 24
 SHORT = {"number": 3, "length": 7, "truth": True}
 LONG = {"number": 8, "length": 70, "truth": True}
 SWITCHED_OFF = {"number": 3, "length": 7, "truth": False}
-World = dict[str, Any]
-
-
-class Take(NamedTuple):
-    world: World
-    fails: bool | None
-    what: str
-    lines: set[int]
-    methods: set[str]
-    """The names of the stand-ins' functions that ran."""
-    missing: list[str]
-    """The watched expressions that did not run."""
-    escapes: list[tuple[str, str]]
-    raised_at: int | None = None
+UNEQUAL = {"number": 9, "length": 70, "truth": True, "spread": 23}
+"""Elsewhere all free numbers are equal, so that a division by the number of ranks would pass for a mean."""
 
 
 def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
-    trial = _trial(sliced, machine)
+    stage = _Stage(sliced, machine)
+    trial = sliced.vetted(stage.trial())
+    if trial.verdict != "confirmed" or not sliced.fixed:
+        return trial
+    fixed, holds = _Stage(sliced.fixed, machine), None
     with suppress(Unsuitable):
-        if trial.verdict == "confirmed" and sliced.fixed:
-            return trial._replace(fix_holds=_trial(sliced.fixed, machine).holds)
-    return trial
+        holds = sliced.fixed.vetted(fixed.trial()).holds
+    if fixed.errors > stage.errors:
+        holds = False
+    return trial._replace(fix_holds=None if holds and sliced.facts["has_unseen_readers"] else holds)
 
 
-def _trial(sliced: Slice, machine: Machine) -> Trial:
-    # Loops run on the device. Loaders and their forked workers belong on the CPU.
-    device = machine.device if sliced.facts["scene"].startswith("Loop(") else "cpu"
-    excerpt = Excerpt(sliced.facts["code"])
+class _Stage:
+    def __init__(self, sliced: Slice, machine: Machine) -> None:
+        self._sliced, self._excerpt = sliced, Excerpt(sliced.facts["code"])
+        self._is_a_loop = issubclass(repro.stand_ins()[sliced.facts["scene"].partition("(")[0]], Loop)
+        self._device = machine.device if self._is_a_loop else "cpu"  # Loaders and their forked workers belong there.
+        self._clean: list[Take] = []
+        """The takes that showed no failure."""
+        self.errors = 0
+        """How many statements raised."""
 
-    def perform(world: World) -> Take:
-        with torch.device(device) if device != "cpu" else nullcontext():
-            return _take(excerpt, sliced.facts, world)
+    def trial(self) -> Trial:
+        decisive, doubt = self._decisive(self._rehearsed())
+        if decisive.fails:
+            doubt = self._other_cause(decisive)
+        elif decisive.fails is False:
+            doubt = doubt or self._blind_spot(decisive)
+        escapes = (f"`{callee}` leaves the {name} as it is" for callee, name in decisive.escapes[:4])
+        assumptions = [*self._sliced.assumptions, *self._excerpt.assumptions, *escapes]
+        if doubt or decisive.fails is None:
+            return Trial("inconclusive", None, doubt or decisive.what, assumptions=assumptions)
+        if decisive.fails:
+            return Trial("confirmed", None, decisive.what, repro=self._script(decisive), assumptions=assumptions)
+        return Trial("dismissed", None, decisive.what, assumptions=assumptions)
 
-    take, doubt = _decisive(_rehearsed(excerpt, perform), perform)
-    escapes = (f"`{callee}` leaves the {name} as it is" for callee, name in take.escapes[:4])
-    assumptions = [*sliced.assumptions, *excerpt.assumptions, *escapes]
-    if take.fails:
-        script = _script(Slice(sliced.facts | {"code": excerpt.code}), take, device)
-        return Trial("confirmed", None, take.what, repro=script, assumptions=assumptions)
-    if take.fails is False and not (doubt or excerpt.is_faithful):
-        doubt = f"{take.what}, but only once the code was changed to run"
-    verdict = "inconclusive" if doubt or take.fails is None else "dismissed"
-    return Trial(verdict, None, doubt or take.what, assumptions=assumptions)
+    def _perform(self, world: World, forced: Mapping[str, bool] | None = None) -> Take:
+        with torch.device(self._device) if self._device != "cpu" else nullcontext():
+            done = take(self._excerpt, self._sliced.facts, world, forced or {})
+        self._clean += [done] * (done.fails is False)
+        return done
 
+    def _rehearsed(self) -> Take:
+        """The first take that reaches everything that is watched."""
+        world: World = SHORT
+        for _ in range(MAX_REPAIRS):
+            done = self._perform(world)
+            if done.raised_at is not None:
+                self.errors += 1
+                if not self._excerpt.cut(done.raised_at, "(AttributeError" in done.what):
+                    raise Unsuitable(done.what)
+            elif not done.missing:
+                return done
+            elif not (obstacle := self._excerpt.obstacle(done.missing[0], done.lines)):
+                break
+            elif world is SHORT and "%" in ast.unparse(obstacle[0].test):
+                world = LONG
+            elif not self._excerpt.force(*obstacle):
+                break
+        raise Unsuitable(f"no run on the stand-ins reaches the {done.missing[0] if done.missing else 'end'}")
 
-def _decisive(take: Take, perform: Callable[[World], Take]) -> tuple[Take, str | None]:
-    """A run that shows no failure is repeated: longer, and with every unknown setting off."""
-    if not take.fails and take.world is not LONG:
-        longer = perform(LONG)
-        take = take if longer.fails is None and take.fails is None else longer
-    if not take.fails and (switched_off := perform(SWITCHED_OFF)).fails:
-        return (switched_off, None) if take.fails is None else (take, "it depends on settings that are out of sight")
-    return take, None
+    def _decisive(self, done: Take) -> tuple[Take, str | None]:
+        """A run that shows no failure is repeated: longer, and with every unknown setting off."""
+        if not done.fails and done.world is not LONG:
+            longer = self._perform(LONG)
+            done = done if longer.fails is None and done.fails is None else longer
+        if not done.fails and (off := self._perform(SWITCHED_OFF)).fails:
+            return (off, None) if done.fails is None else (done, "it depends on settings that are out of sight")
+        return done, None
 
-
-def _script(sliced: Slice, take: Take, device: str) -> str:
-    world = ", ".join(f"{name}={value}" for name, value in take.world.items())
-    ending = [f"torch.set_default_device({device!r})"] * (device != "cpu")
-    ending += [f"fails, what = {sliced.facts['scene']}.observe(sliced, {world})", "assert not fails, what"]
-    return repro.script(sliced, ending, None if "in_workers" in take.methods else take.methods)  # A worker's go unseen.
-
-
-def _rehearsed(excerpt: Excerpt, perform: Callable[[World], Take]) -> Take:
-    """The first take that reaches everything that is watched."""
-    world = SHORT
-    for _ in range(MAX_REPAIRS):
-        take = perform(world)
-        if take.raised_at is not None:
-            if not excerpt.cut(take.raised_at, "(AttributeError" in take.what):
-                raise Unsuitable(take.what)
-        elif not take.missing:
-            return take
-        elif not (obstacle := excerpt.obstacle(take.missing[0], take.lines)):
-            break
-        elif world is SHORT and "%" in ast.unparse(obstacle[0].test):
-            world = LONG
-        elif not excerpt.force(*obstacle):
-            break
-    raise Unsuitable(f"no run on the stand-ins reaches the {take.missing[0] if take.missing else 'end'}")
-
-
-def _take(excerpt: Excerpt, facts: dict[str, Any], world: World) -> Take:
-    namespace = repro.stand_ins()
-    exec(compile(excerpt.code, FILE, "exec"), namespace)
-    torch.manual_seed(0)
-    lines: set[int] = set()
-    methods = {"__getattr__", "__repr__"}
-
-    def trace(frame: FrameType, event: str, _: object) -> Any:
-        if frame.f_code.co_filename != FILE:
-            methods.update([frame.f_code.co_name] if "scenes." in frame.f_globals.get("__name__", "") else [])
+    def _other_cause(self, failure: Take) -> str | None:
+        cured = self._perform(failure.world | {"control": "cured"})
+        if cured.fails is False:
             return None
-        if event == "line":
-            lines.add(frame.f_lineno)
-        return trace
+        if cured.fails:
+            return f"{failure.what}, but also once the flagged spot is cured, so the cause may lie elsewhere"
+        return f"{failure.what}, but once the flagged spot is cured, {cured.what}"
 
-    sys.settrace(trace)
-    try:
-        scene = eval(facts["scene"], namespace)
-        fails, what = scene.observe(namespace["sliced"], **world)
-    except Exception as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        *_, line = 0, *(row for frame, row in frames if frame.f_code.co_filename == FILE)
-        where = excerpt.statement_at(line)
-        return Take(
-            world, None, f"{where} does not run on the stand-ins ({first_line(error)})", lines, methods, [], [], line
-        )
-    finally:
-        sys.settrace(None)
-    missing = [name for name in facts["watched"] if not scene.seen.get(name)]
-    what = f"a run on the stand-ins did not reach the {missing[0]}" if missing else what
-    return Take(world, None if missing else fails, what, lines, methods, missing, scene.escapes())
+    def _blind_spot(self, success: Take) -> str | None:
+        """Why the runs may have missed a real failure."""
+        if not self._excerpt.is_faithful:
+            return f"{success.what}, but only once the code was changed to run"
+        if self._is_a_loop and self._perform(UNEQUAL).fails is not False:
+            return "it depends on numbers that are out of sight"
+        answers = {answer for done in self._clean for answer in done.answers}
+        if not self._perform(success.world | {"control": "planted"}).fails:
+            return "no failure showed, but none shows with the fault planted either"
+        tests = open_tests(self._excerpt.code)
+        untaken = [(test, way) for test in tests for way in (True, False) if (ast.unparse(test), way) not in answers]
+        if len(untaken) > MAX_UNTAKEN_BRANCHES:
+            return "the code has too many branches to try them all"
+        for test, way in untaken:
+            if self._perform(success.world, {ast.unparse(test): way}).fails:
+                return f"it fails if `{readable(test)}` is {str(way).lower()}, as it may be in a real run"
+        return None
+
+    def _script(self, failure: Take) -> str:
+        facts, world = self._sliced.facts, ", ".join(f"{name}={value}" for name, value in failure.world.items())
+        ending = [f"torch.set_default_device({self._device!r})"] * (self._device != "cpu")
+        ending += [f"fails, what = {facts['scene']}.observe(sliced, {world})", "assert not fails, what"]
+        methods = None if "in_workers" in failure.methods else failure.methods  # A worker's go unseen.
+        return repro.script(Slice(facts | {"code": self._excerpt.code}), ending, methods)

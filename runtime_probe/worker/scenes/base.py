@@ -17,17 +17,20 @@ Observation = tuple[bool | None, str]
 
 
 class Scene:
+    control: str | None = None
+    """A failure must vanish once the flagged spot is `cured`, and a clean run must fail with the fault `planted`."""
+
     def __init__(self) -> None:
         self.seen: dict[str, list[Any]] = defaultdict(list)
         self.subjects: dict[str, Any] = {}
         """Stand-ins that an unknown function could change, to the code's credit."""
 
-    def observe(self, sliced: Callable[[Any], list[Any]], **world: Any) -> Observation:
-        World.handed, World.was_cut_short = [], False
-        for name, value in world.items():
+    def observe(self, sliced: Callable[[Any], list[Any]], control: str | None = None, **world: Any) -> Observation:
+        World.handed, World.numbers, World.was_cut_short = [], {}, False
+        for name, value in ({"spread": 1} | world).items():
             setattr(World, name, value)
         World.visits.clear()
-        self.sliced = sliced
+        self.sliced, self.control = sliced, control
         with torch.enable_grad():
             fails, what = self.play()
         doubt = self.doubt() if fails else None

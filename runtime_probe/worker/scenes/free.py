@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import operator
 import sys
 import zlib
@@ -15,10 +16,17 @@ class World:
     """What free values are taken to be, and what became of them in this run."""
 
     number, length, truth = 3, 7, True
+    spread = 1
+    """How many different numbers free values take."""
+    numbers: ClassVar[dict[str, int]] = {}
     turns = 0
     was_cut_short = False
     handed: ClassVar[list[tuple[str, Any]]] = []
     visits: ClassVar[Counter[int]] = Counter()
+
+
+def number_for(label: str) -> int:
+    return World.number + World.numbers.setdefault(label, len(World.numbers) % World.spread)
 
 
 class Enough(BaseException):
@@ -41,7 +49,7 @@ class Free(int):
     _label: str
 
     def __new__(cls, label: str, number: int | None = None) -> Free:
-        self = super().__new__(cls, World.number if number is None else number)
+        self = super().__new__(cls, number_for(label) if number is None else number)
         self._label = label if len(label) < 200 else f"{label[:60]}#{zlib.crc32(ascii(label).encode())}"
         return self
 
@@ -49,7 +57,8 @@ class Free(int):
         return self._label
 
     def _part(self, name: str, offset: int = 0) -> Any:
-        return vars(self).setdefault(name.lstrip("."), Free(self._label + name, int(self) + offset))
+        number = None if World.spread > 1 else int(self) + offset
+        return vars(self).setdefault(name.lstrip("."), Free(self._label + name, number))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -155,6 +164,8 @@ def described(value: Any) -> str:
         return f"({', '.join(map(described, unpacked(value)))})"
     if isinstance(value, int | float | str | slice):
         return repr(value)
+    if isinstance(value, io.StringIO):
+        return repr(value.getvalue())
     return (
         str(value.tolist())
         if hasattr(type(value), "tolist") and not getattr(value, "is_meta", False)
@@ -187,7 +198,7 @@ def counted(*bounds: Any, **_: Any) -> range:
 
 def often(period: Any) -> Any:
     """What happens every few hundred steps has to happen within a short run."""
-    return period if int(period) <= World.length // 2 else World.number
+    return period if int(period) <= World.length // 2 else number_for(repr(period))
 
 
 def keywords(given: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .base import Observation, Scene
-from .free import Free, World, is_asked_by_torch
+from .free import Free, World, is_asked_by_torch, unpacked
 
 
 class Owner(torch.nn.Module):
@@ -21,7 +21,21 @@ class Owner(torch.nn.Module):
             return Free(f"self.{name}")
 
 
+def contents(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | dict):
+        return [each for item in unpacked(value) for each in contents(item)]
+    return [value]
+
+
+def state_of(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.nn.Module):
+        return [*value.parameters(), *value.buffers()]
+    return [value] if isinstance(value, torch.nn.Parameter) else []
+
+
 class Registration(Scene):
+    """Cured, what the flagged container holds is registered. Planted, nothing is."""
+
     def __init__(self) -> None:
         super().__init__()
         self.module = Owner()
@@ -33,15 +47,18 @@ class Registration(Scene):
         World.number = 96  # A width that any usual number of heads or groups divides.
         with torch.device("meta"):  # Real sizes then cost nothing.
             self.run()
-        for layer in self.seen.get("layer", ()):
-            if not self._knows(layer):
+        held = [each for container in self.seen.get("container", ()) for each in contents(container)]
+        for number, each in enumerate(held if self.control == "cured" else ()):
+            if isinstance(each, torch.nn.Module | torch.nn.Parameter):
+                setattr(self.module, f"cured_{number}", each)
+        state = set() if self.control == "planted" else {*self.module.parameters(), *self.module.buffers()}
+        for layer in (*self.seen.get("layer", ()), *held):
+            if not state.issuperset(state_of(layer)):
                 self.subjects = {"layer": layer, "module": self.module}
                 return True, "after the constructor, the module's state does not hold the layer's"
+        if not self.control and any(isinstance(each, Free) for each in held):
+            return None, "the container also holds objects that were not built"
         return False, "after the constructor, the module's state holds the layer's"
-
-    def _knows(self, layer: Any) -> bool:
-        state = [layer] if isinstance(layer, torch.Tensor) else [*layer.parameters(), *layer.buffers()]
-        return {*self.module.parameters(), *self.module.buffers()}.issuperset(state)
 
     def doubt(self) -> str | None:
         return next(
@@ -50,16 +67,29 @@ class Registration(Scene):
 
 
 class Dropout(Scene):
+    """Cured, the flagged call has a rate of 0 in eval mode. Planted, it never has, and the mode is not switched."""
+
     def __init__(self) -> None:
         super().__init__()
         self.module, self.tensor = Owner(), torch.randn(2048, 2, 2)
 
-    def rate(self, given: Any) -> Any:
-        return 0.5 if isinstance(given, Free) else given
+    def dropping(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Any rate but 0 becomes a half, as a few passes could show nothing of one near 0 or 1."""
+        position, name, default = (4, "dropout_p", 0) if "attention" in function.__name__ else (1, "p", 0.5)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            rate = arguments[position] if len(arguments) > position else options.get(name, default)
+            is_cured = self.control == "cured" and not self.module.training
+            rate = 0.5 * (not is_cured and (isinstance(rate, Free) or rate != 0 or self.control == "planted"))
+            if len(arguments) > position:
+                return function(*arguments[:position], rate, *arguments[position + 1 :], **options)
+            return function(*arguments, **options | {name: rate})
+
+        return call
 
     def play(self) -> Observation:
         self.run()  # In train mode, which finds the way to the call.
-        self.module.eval()
+        self.module.train(self.control == "planted")
         before = len(self.seen.get("dropout", ()))
         with torch.no_grad():
             self.run(self.sliced(self) * 4)
@@ -69,6 +99,8 @@ class Dropout(Scene):
 
 
 class HalfStep(Scene):
+    """Cured, the flagged cast is undone. Planted, the weights are in fp16 and the epsilon is the default."""
+
     def __init__(self) -> None:
         super().__init__()
         self.model = Owner()
@@ -86,9 +118,17 @@ class HalfStep(Scene):
     def doubt(self) -> str | None:
         return next((f"`{callee}` is given the model, and may cast it back" for callee, _ in self.escapes()), None)
 
+    def noted(self, name: str, value: Any) -> Any:
+        if name == "cast" and self.control == "cured":
+            self.model.float()
+        return value
+
     def play(self) -> Observation:
         self.run()
         for optimizer in self.seen.get("optimizer", ()):
+            for group in optimizer.param_groups if self.control == "planted" else ():
+                self.model.half()
+                group["eps"] = 1e-8
             weights = [each for group in optimizer.param_groups for each in group["params"] if each.requires_grad]
             if not weights:
                 return None, "the weights that are trained are not among those that are cast"

@@ -10,7 +10,10 @@ from .free import Free, World, described
 
 
 class Orders(Scene):
+    """Cured, the items come in one order. Planted, the second run gets other items, which no sorting undoes."""
+
     is_reversed = False
+    is_other = False
 
     def __init__(self, is_stored: bool) -> None:
         """What is stored can still be sorted in place, so it is read at the end."""
@@ -18,7 +21,8 @@ class Orders(Scene):
         self.is_stored = is_stored
 
     def listing(self) -> list[Free]:
-        return [Free(f"file{number}", 100 + number) for number in range(5)][:: -1 if self.is_reversed else 1]
+        numbers = range(5, 10) if self.is_other else range(5)
+        return [Free(f"file{number}", 100 + number) for number in numbers][:: -1 if self.is_reversed else 1]
 
     def set(self, items: Any) -> Any:
         """Python salts the hashes of strings anew in each process, and not those of numbers."""
@@ -28,7 +32,7 @@ class Orders(Scene):
             def __iter__(self) -> Iterator[Any]:
                 return iter(sorted(super().__iter__(), key=described, reverse=is_reversed))
 
-        found = set(items)
+        found = set(sorted(set(items), key=described)[self.is_other :])
         return found if found and all(type(each) in (int, float) for each in found) else Salted(found)
 
     def watch(self, name: str, value: Any) -> Any:
@@ -39,7 +43,10 @@ class Orders(Scene):
 
     def play(self) -> Observation:
         seen = []
-        for self.is_reversed in (False, True):
+        for is_second in (False, True):
+            self.is_reversed = is_second and self.control != "cured"
+            self.is_other = is_second and self.control == "planted"
+            World.visits.clear()
             self.seen.clear()
             self.run()
             seen.append(

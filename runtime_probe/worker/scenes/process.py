@@ -28,7 +28,7 @@ class Process(Scene):
     def start(self, rank: int = 0) -> None:
         self.rank, self.starts = rank, self.starts + 1
         self.foreign: dict[str, random.Random] = {}
-        self.seed("torch numpy random", None)
+        self.starting()
         self.run()
 
     def process_id(self) -> int:
@@ -46,12 +46,19 @@ class Process(Scene):
             else:
                 self.foreign[name] = random.Random(number)
 
-    def seeder(self, generators: str, default: int | None = None) -> Callable[..., Free]:
+    def seeder(self, generators: str, default: int | None = None, is_flagged: bool = False) -> Callable[..., Free]:
         def seed(seed: Any = default, *_: Any, **__: Any) -> Free:
-            self.seed(generators, seed)
+            self.seeding(generators, seed, is_flagged)
             return Free("seeded")
 
         return seed
+
+    def seeding(self, generators: str, value: Any, is_flagged: bool) -> None:
+        """What a call of the user's does."""
+        self.seed(generators, value)
+
+    def starting(self) -> None:
+        self.seed("torch numpy random", None)
 
     def draw(self, name: str) -> float:
         if name == "torch" or name in self.foreign:

@@ -1,0 +1,83 @@
+"""Faults in the use of a `GradScaler`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from .base import Observation
+from .loop import Loop
+
+
+class Scaled(Loop):
+    """A right loop applies the same gradients at any loss scale, whatever else it does to them."""
+
+    scale: float = 2.0**16
+
+    def play(self) -> Observation:
+        self.train()
+        plain = self.again(scale=1.0).updates
+        if len(self.updates) != len(plain) or len(plain) < 2:
+            return None, "the loop did not make the same whole steps at two loss scales"
+        pairs = zip(self.updates, plain, strict=True)
+        ratios = [float(one.applied.double().norm() / other.applied.double().norm()) for one, other in pairs]
+        for number, ratio in enumerate(ratios, 1):
+            if self.is_the_fault(ratio):
+                return True, f"step {number} applied a gradient {ratio:.2g} times the correct one"
+        if not all(0.98 < each < 1.02 for each in ratios):
+            return None, "the steps are wrong in another way than the finding says"
+        return False, f"all {len(ratios)} steps were the same as without loss scaling"
+
+    def is_the_fault(self, ratio: float) -> bool:
+        raise NotImplementedError
+
+
+class ScaledStep(Scaled):
+    """Cured, the step unscales. Planted, the backward pass is scaled once more, which no unscaling undoes."""
+
+    SIZES = (1e-8, 1.0)
+
+    def arriving(self, gradient: torch.Tensor) -> torch.Tensor:
+        return gradient * self.scale if self.control == "planted" else gradient
+
+    def stepping(self) -> None:
+        if self.control == "cured":
+            self.model.weight.grad = self.gradient()[None] / self.scale
+        super().stepping()
+
+    def is_the_fault(self, ratio: float) -> bool:
+        return ratio > 2
+
+
+class ScaledClip(Scaled):
+    """Only the flagged clip acts. Cured, it sees the gradients unscaled. Planted, it sees them scaled once more."""
+
+    def noted(self, name: str, value: Any) -> None:
+        if name == "clip":
+            widening = {"cured": self.scale, "planted": 1 / self.scale, None: 1.0}[self.control]
+            self.last_clip.cut(self.model.weight, widening)
+
+    def is_the_fault(self, ratio: float) -> bool:
+        return ratio < 0.5
+
+
+class ScaleNotUpdated(Loop):
+    """Cured, an update follows the flagged step. Planted, updates do nothing."""
+
+    FORGIVES_A_MISSING_UPDATE = False
+    scale = 2.0**16
+
+    def noted(self, name: str, value: Any) -> None:
+        if self.control == "cured":
+            self.scaler.update()
+        elif self.control == "planted":
+            self.scaler.owes_update = False
+
+    def play(self) -> Observation:
+        try:
+            return super().play()
+        except RuntimeError as error:
+            if "has already been called" not in str(error) and "is being called after step" not in str(error):
+                raise
+            return True, f"the scaler raises: {error}"
