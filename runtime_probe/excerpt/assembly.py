@@ -10,6 +10,7 @@ from itertools import chain, count
 from typing import Any
 
 from ..program import CannotSlice
+from .bounding import bound_sizes
 from .dataflow import Dataflow
 from .plan import LIBRARY, SCENE, Plan
 from .pruning import prune
@@ -25,6 +26,8 @@ def excerpt(plan: Plan) -> dict[str, Any]:
     flow = Dataflow(transcription.units, plan.follows_data)
     units = prune(flow)
     entries = [name for name in transcription.entries if flow.units[name] in units]
+    for unit in units:
+        bound_sizes(unit.tree)
     provided = {each.attr for unit in units for each in ast.walk(unit.tree) if _is_provided(each)}  # type: ignore[attr-defined]
     functions = {unit.tree.name for unit in units}
     outer = {unit: _maybe_unset(unit.tree.body, {*parameters(unit)}) - functions for unit in units}

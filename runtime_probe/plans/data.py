@@ -22,6 +22,7 @@ from trainlint.analysis.values import (
     Operator,
     Value,
     call_of,
+    source_of,
     spelling,
 )
 from trainlint.claims import DataRepeats, RunsDiffer
@@ -43,18 +44,12 @@ def starts(claim: RunsDiffer) -> Plan:
     # Where torch's own seed is the random one, its draws show that, whatever the loader does.
     loader = None if "torch" in generators else claim.loader
     watched: dict[str, Value] = {"loader": loader} if loader else {}
-    replaced, assumptions = {}, [_SMALL_DATASET] * bool(loader)
+    replaced: dict[Value, str] = {}
     if draw:
         watched, generators = {"draw": draw}, [randomness.DRAWS.get(called(draw) or "", "torch")]
         if spelling(draw) == "add_argument":
             raise CannotSlice("only a real run can show what the unseeded run draws")
-        if spelling(draw) == "random_split":
-            replaced[draw] = f"{LIBRARY}.torch.utils.data.random_split([0] * 64, [32, 32])"
-        elif not (called(draw) or "").startswith(("torch.", "numpy.", "random.")):
-            replaced[draw] = f"{LIBRARY}.torch.nn.Linear(2, 2)"
-            assumptions.append("a linear layer stands in for the library's new weights")
-        elif called(draw) in randomness.DRAWS:
-            replaced[draw] = f"{LIBRARY}.free('drawn')"  # Only the state of its generator is compared.
+        replaced[draw] = f"{LIBRARY}.free('drawn')"  # Only the state of its generator is compared.
     unseeded = generators[0] if draw else "torch" * bool(loader)
     # The last seed must run, or the code would be blamed for a branch that was not taken. Around a draw, all must.
     watched |= {f"seed {number}": seed.call for number, seed in enumerate(every, 1) if seed is every[-1] or draw}
@@ -75,7 +70,7 @@ def starts(claim: RunsDiffer) -> Plan:
         builds_layers=draw is not None,
         also=[seed.call for seed in every],
         words=SEEDING_WORDS,
-        assumptions=assumptions,
+        assumptions=[f"`{source_of(draw)}` draws from `{generators[0]}`"] if draw else [_SMALL_DATASET] * bool(loader),
     )
 
 

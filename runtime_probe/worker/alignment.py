@@ -10,7 +10,8 @@ import torch
 
 from . import repro
 from .machine import Machine, activation_dtype
-from .slices import Request, Slice, Trial, first_line
+from .oversize import refusing_large_tensors
+from .slices import Request, Slice, Trial, first_line, unless_it_raises
 
 # Primes, so that a wrong guess at a size cannot happen to fit.
 BATCH, LENGTH, STREAM, VOCABULARY = 2, 7, 19, 37
@@ -37,7 +38,8 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     what = "each position is trained towards " + {0: "its own token", 1: "the next token"}.get(distance, further)
     if distance == 1:
         return Trial("dismissed", witness, what)
-    holds = run(sliced.fixed, request, precision, machine).holds if sliced.fixed else None
+    fixed = sliced.fixed
+    holds = unless_it_raises(lambda: run(fixed, request, precision, machine).holds) if fixed else None
     ending = [
         repro.shortened(inspect.getsource(trained_pairs)),
         f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",
@@ -63,7 +65,7 @@ def _fitting_inputs(sliced: Slice, precision: str, machine: Machine) -> tuple[di
         for sizes in product((VOCABULARY, BATCH, LENGTH, LENGTH - 1), repeat=len(names)):
             inputs = {described["name"]: tokens, **dict(zip(names, sizes, strict=True))}
             try:
-                with machine.running(precision):
+                with machine.running(precision), refusing_large_tensors(sliced.facts["code"]):
                     outputs = function(**inputs)
                 if outputs["loss"].isfinite().all() and min(outputs["fed"].shape) > 1:
                     return inputs, outputs

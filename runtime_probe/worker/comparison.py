@@ -10,7 +10,7 @@ import torch
 
 from . import repro
 from .machine import Machine
-from .slices import Request, Slice, Trial
+from .slices import Request, Slice, Trial, unless_it_raises
 from .tiles import written
 
 MATERIAL = 0.5
@@ -171,7 +171,7 @@ class Judge:
             f"assert {check}, f'the {found.what} is {{got}}{'' if want is None else f', and should be {want:.6g}'}'",
         ]
         reason = REASONS.get(self.request["reference"], "it departs from the correct form")
-        holds = self._fix_holds(inputs, found, row, benign)
+        holds = unless_it_raises(lambda: self._fix_holds(inputs, found, row, benign))
         return Trial("confirmed", witness, reason, holds, repro.script(self.sliced, ending))
 
     def _operand_at(self, operand: torch.Tensor, found: Comparison, column: int) -> str:

@@ -14,7 +14,19 @@ from . import repro
 from .comparison import Inputs, agree
 from .machine import Machine
 from .shapes import SMALL, Form, Layout, NoFit, described, shapes_of
-from .slices import NO_FIT, SHAPE, TAME_LIMIT, Request, Slice, Trial, as_role, dtype_of, first_line, tame
+from .slices import (
+    NO_FIT,
+    SHAPE,
+    TAME_LIMIT,
+    Request,
+    Slice,
+    Trial,
+    as_role,
+    dtype_of,
+    first_line,
+    tame,
+    unless_it_raises,
+)
 from .tiles import along, tiled_inputs, written
 
 MAX_INPUTS = 300
@@ -78,7 +90,7 @@ def _search(sliced: Slice, fit: Callable[[str], Layout], precision: str, machine
             ending.append("assert out['result'].isfinite().all(), out['result']")
             reason = "the constant raises" if "Error" in failure else f"the constant gives {failure.split()[-1]}"
             benign = _inputs(sliced, fit("fp32"), dict.fromkeys(picks, 0), "fp32", machine.device)
-            holds = _fix_holds(sliced, inputs, benign, precision, machine)
+            holds = unless_it_raises(partial(_fix_holds, sliced, inputs, benign, precision, machine))
             witness = f"{_unusual(sliced, picks)}: {failure}"
             trial = Trial("confirmed", witness, reason, holds, repro.script(sliced, ending))
             return trial if "Error" in failure else sliced.vetted(trial)  # It raises whatever the mask holds.

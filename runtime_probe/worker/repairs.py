@@ -12,6 +12,7 @@ from .machine import Unsuitable
 _EXITS = (ast.Return, ast.Break, ast.Continue)
 _COMPUTING = (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)
 _MARKS = ("scene.watch", "scene.keep")
+_WRAPPERS = ("few", "often", "scene.batches", "small", "some", "one_by_one", "repeats", "weightless")
 Branch = ast.If | ast.IfExp
 
 
@@ -134,7 +135,9 @@ def readable(node: ast.AST) -> str:
 
     class Unmarked(ast.NodeTransformer):
         def visit_Call(self, node: ast.Call) -> ast.AST:
-            is_added = _is_mark(node) or ast.unparse(node.func) in ("few", "often", "scene.batches")
+            if ast.unparse(node.func) == "times":
+                return ast.BinOp(self.visit(node.args[0]), ast.Mult(), self.visit(node.args[1]))
+            is_added = _is_mark(node) or ast.unparse(node.func) in _WRAPPERS
             return self.visit(node.args[-1]) if is_added else self.generic_visit(node)
 
     text = ast.unparse(Unmarked().visit(copy.deepcopy(node))).partition("\n")[0]

@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from .scenes import base, data, free, labels, loop, loss, modules, order, process, progress, scaling, updates
+from .scenes import base, data, free, labels, loop, loss, modules, order, process, progress, scaling, small, updates
 from .slices import Slice, plain
 
-_SCENES = (free, base, loss, loop, updates, scaling, progress, process, data, order, modules, labels)
+_SCENES = (free, small, base, loss, loop, updates, scaling, progress, process, data, order, modules, labels)
 """Each uses only those before it."""
 
 

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .oversize import TooLarge, refusing_large_tensors
 from .slices import Slice, dtype_of, tame
 
 SMALL = 4
@@ -150,8 +151,11 @@ class Shapes:
 
     def _run(self, layout: Layout) -> Stuck | None:
         """Always on the CPU: on CUDA, one index out of range would spoil every later kernel."""
-        with torch.device("cpu"):
-            return self._first_error(layout)
+        try:
+            with torch.device("cpu"), refusing_large_tensors(self._sliced.facts["code"]):
+                return self._first_error(layout)
+        except TooLarge:
+            return _TOO_LARGE
 
     def _first_error(self, layout: Layout) -> Stuck | None:
         self._peak = max((math.prod(form.shape) for form in layout.values() if form.dtype), default=0)

@@ -139,5 +139,13 @@ def plain(value: Any) -> Any:
     return value.clone() if isinstance(value, torch.Tensor) else value
 
 
+def unless_it_raises(fix_holds: Callable[[], bool | None]) -> bool | None:
+    """The original ran, so a fix that raises does not hold."""
+    try:
+        return fix_holds()
+    except (RuntimeError, ValueError, TypeError, IndexError, AttributeError):
+        return False
+
+
 def first_line(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:140]}"

@@ -11,12 +11,15 @@ from typing import Any
 import torch
 
 from .free import Enough, World
+from .small import Room
 
 Observation = tuple[bool | None, str]
 """Whether the code failed, or `None` where this run cannot tell; and what was seen."""
 
 
 class Scene:
+    MINDS_SIZES = True
+    """Whether a failure could hide in the part of something large that was not built."""
     control: str | None = None
     """A failure must vanish once the flagged spot is `cured`, and a clean run must fail with the fault `planted`."""
 
@@ -30,10 +33,13 @@ class Scene:
         for name, value in ({"spread": 1} | world).items():
             setattr(World, name, value)
         World.visits.clear()
+        Room.was_short = False
         self.sliced, self.control = sliced, control
         with torch.enable_grad():
             fails, what = self.play()
         doubt = self.doubt() if fails else None
+        if fails is False and Room.was_short and self.MINDS_SIZES and not control:
+            doubt = f"{what}, but only with a size cut down"
         return (None, doubt) if doubt else (fails, what)
 
     def doubt(self) -> str | None:
@@ -48,7 +54,7 @@ class Scene:
         raise NotImplementedError
 
     def run(self, entries: list[Any] | None = None) -> None:
-        World.turns = 0
+        World.turns, Room.left = 0, Room.TOTAL
         with suppress(Enough):
             for entry in self.sliced(self) if entries is None else entries:
                 entry()

@@ -91,6 +91,7 @@ class Loop(Scene):
     def forward(self, learns: bool = True) -> Loss:
         if self.batches_seen == self.BATCHES:
             raise Enough
+        self.model.weight.requires_grad_()  # Whatever the code freezes, these are the weights that it trains.
         batch = (torch.arange(self.BATCHES) == self.batches_seen).float()
         self.batches_seen += 1
         return Loss((self.output(batch).float().sum() + (self.twin * batch).sum()) * self.size)

@@ -36,6 +36,8 @@ def state_of(value: Any) -> list[torch.Tensor]:
 class Registration(Scene):
     """Cured, what the flagged container holds is registered. Planted, nothing is."""
 
+    MINDS_SIZES = False
+
     def __init__(self) -> None:
         super().__init__()
         self.module = Owner()
@@ -45,7 +47,7 @@ class Registration(Scene):
 
     def play(self) -> Observation:
         World.number = 96  # A width that any usual number of heads or groups divides.
-        with torch.device("meta"):  # Real sizes then cost nothing.
+        with torch.device("meta"):  # Where the layers are.
             self.run()
         held = [each for container in self.seen.get("container", ()) for each in contents(container)]
         for number, each in enumerate(held if self.control == "cured" else ()):
