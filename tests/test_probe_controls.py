@@ -235,6 +235,16 @@ INCONCLUSIVE = {
         """,
         "another optimizer",
     ),
+    "TRN210 a function that may unscale": (
+        filled(CLIPS_SCALED, "args.prepare_gradients(scaler, optimizer)", "clip_grad_norm_(model.parameters(), 1.0)"),
+        "`args.prepare_gradients` is not run",
+    ),
+    "TRN210 a scale of one": (
+        filled(CLIPS_SCALED, "clip_grad_norm_(model.parameters(), 1.0)").replace(
+            "scaler, batches, args):", "batches):\n    scaler = torch.GradScaler(init_scale=1.0, growth_interval=10**9)"
+        ),
+        "set up not to scale",
+    ),
     "TRN210 unscaled twice": (
         filled(CLIPS_SCALED, EACH + "p.grad /= scaler.get_scale()", "clip_grad_norm_(model.parameters(), 1.0)"),
         "also once the flagged spot is cured",

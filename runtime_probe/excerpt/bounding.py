@@ -10,7 +10,7 @@ from .plan import LIBRARY
 from .steps import root
 
 _GIVEN_A_SIZE = words(
-    "zeros ones empty full eye Tensor FloatTensor new new_zeros new_ones new_empty new_full repeat repeat_interleave "
+    "BatchSampler zeros ones empty full eye Tensor FloatTensor new new_zeros new_ones new_empty new_full repeat repeat_interleave "
     "tile expand broadcast_to resize resize_ rand randn randint randperm multinomial "
     "random random_sample sample choice choices permutation integers bytes randbytes getrandbits urandom token_bytes "
     "randbits spawn generate_state uniform normal standard_normal multivariate_normal lognormal beta binomial poisson "

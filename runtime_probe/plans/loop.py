@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from trainlint.analysis.constants import constant
 from trainlint.analysis.effects import EFFECT_WORDS, Effect
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.modes import feeds
 from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import api, called, callee_class, identity, is_own_method, present, resolve, returned
+from trainlint.analysis.origin import (
+    api,
+    called,
+    callee_class,
+    identity,
+    is_own_method,
+    objects,
+    present,
+    resolve,
+    returned,
+)
 from trainlint.analysis.training import autocast_dtype, receiver_of
 from trainlint.analysis.values import Attribute, Call, Items, Name, Value, call_of, source_of, spelling
 from trainlint.claims import LoopDeparts
@@ -62,6 +73,8 @@ def loop(claim: LoopDeparts) -> Plan:
     step = own.get("step") or next(iter(timeline.of("step")), None)
     if claim.aspect != "modes" and step and step.subject and _is_the_projects_own(step.subject):
         raise CannotSlice("the optimizer is wrapped in a class of the project's, for which SGD cannot stand in")
+    if step and step.through and claim.aspect in ("gradients", "update") and _is_the_projects_own(step.through):
+        raise CannotSlice("the scaler is a class of the project's, for which torch's cannot stand in")
     scene, assumptions = _scene(claim, backward, step)
     return Plan(
         scene,
@@ -82,6 +95,8 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
     """With what it assumes."""
     scene = _SCENES.get(claim.aspect) or _SCENES_BY_EFFECTS[tuple(each.kind for each in claim.effects)]
     assumptions, settings = ["a tiny model and SGD stand in for the real ones"], []
+    if scene.startswith("Scale") and not all(map(_may_scale, claim.timeline.effects)):
+        raise CannotSlice("the scaler is set up not to scale, so one that does cannot stand in")
     if scene in ("SummedGradients", "ScaledStep") and claim.timeline.of("clip"):
         assumptions.append("what counts is the gradient before it is clipped")
     if not any(effect.loops for effect in claim.effects):
@@ -97,8 +112,15 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
     return f"{scene}({', '.join(settings)})", assumptions
 
 
-def _is_the_projects_own(optimizer: Value) -> bool:
-    classes = (callee_class(each) for each in ingredients(optimizer) if isinstance(each, Call))
+def _may_scale(effect: Effect) -> bool:
+    built = objects(effect.through) if effect.through and effect.is_scaled else ()
+    scalers = [each for each in built if isinstance(each, Call) and spelling(each) == "GradScaler"]
+    settings = ((constant(each.keywords.get("init_scale")), map(constant, each.inputs[1:])) for each in scalers)
+    return not scalers or any(scale != 1 and all(each is not False for each in given) for scale, given in settings)
+
+
+def _is_the_projects_own(stepper: Value) -> bool:
+    classes = (callee_class(each) for each in ingredients(stepper) if isinstance(each, Call))
     return any(cls and cls.member("step") for cls in classes)
 
 

@@ -56,6 +56,7 @@ class _Stage:
             doubt = doubt or self._blind_spot(decisive)
         escapes = (f"`{callee}` leaves the {name} as it is" for callee, name in decisive.escapes[:4])
         assumptions = [*self._sliced.assumptions, *self._excerpt.assumptions, *escapes]
+        assumptions += ["what is large behaves as it does at a smaller size"] * decisive.has_cut_sizes
         if doubt or decisive.fails is None:
             return Trial("inconclusive", None, doubt or decisive.what, assumptions=assumptions)
         if decisive.fails:

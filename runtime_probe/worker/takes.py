@@ -13,6 +13,7 @@ import torch
 from . import branches, repro
 from .memory import is_out_of_memory
 from .repairs import Excerpt
+from .scenes.small import Room
 from .slices import first_line
 
 FILE = "<excerpt>"
@@ -33,6 +34,7 @@ class Take(NamedTuple):
     """The watched expressions that did not run."""
     escapes: list[tuple[str, str]]
     raised_at: int | None = None
+    has_cut_sizes: bool = False
 
 
 def take(excerpt: Excerpt, facts: dict[str, Any], world: World, forced: Mapping[str, bool]) -> Take:
@@ -70,4 +72,6 @@ def take(excerpt: Excerpt, facts: dict[str, Any], world: World, forced: Mapping[
         sys.settrace(None)
     missing = [name for name in facts["watched"] if not scene.seen.get(name)]
     what = f"a run on the stand-ins did not reach the {missing[0]}" if missing else what
-    return Take(world, None if missing else fails, what, lines, answers, methods, missing, scene.escapes())
+    return Take(
+        world, None if missing else fails, what, lines, answers, methods, missing, scene.escapes(), None, Room.was_short
+    )

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .base import Observation
+from .free import World
 from .loop import Loop
 
 
@@ -14,6 +15,21 @@ class Scaled(Loop):
     """A right loop applies the same gradients at any loss scale, whatever else it does to them."""
 
     scale: float = 2.0**16
+    handed_before = 0
+    helper: str | None = None
+    """A function that was not run, and got the scaler or the optimizer between a backward pass and its step."""
+
+    def arriving(self, gradient: torch.Tensor) -> torch.Tensor:
+        self.handed_before = len(World.handed)
+        return gradient
+
+    def stepping(self) -> None:
+        since = World.handed[self.handed_before :]
+        self.helper = next((name for name, each in since if each is self.scaler or each is self.optimizer), self.helper)
+        super().stepping()
+
+    def doubt(self) -> str | None:
+        return f"`{self.helper}` is not run, and may unscale the gradients" if self.helper else super().doubt()
 
     def play(self) -> Observation:
         self.train()
@@ -39,7 +55,7 @@ class ScaledStep(Scaled):
     SIZES = (1e-8, 1.0)
 
     def arriving(self, gradient: torch.Tensor) -> torch.Tensor:
-        return gradient * self.scale if self.control == "planted" else gradient
+        return super().arriving(gradient * self.scale if self.control == "planted" else gradient)
 
     def stepping(self) -> None:
         if self.control == "cured":
