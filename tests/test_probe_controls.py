@@ -72,6 +72,9 @@ CONFIRMED = {
     "TRN210 gradients that are also divided": filled(
         CLIPS_SCALED, EACH + "p.grad /= 4", "clip_grad_norm_(model.parameters(), 1.0)"
     ),
+    "TRN210 noise on the gradients": filled(
+        CLIPS_SCALED, EACH + "p.grad += args.noise", "clip_grad_value_(model.parameters(), 5.0)"
+    ),
     "TRN502 weights that only decay": """
         def train(model, optimizer, batches):
             for batch in batches:
@@ -247,7 +250,7 @@ INCONCLUSIVE = {
     ),
     "TRN210 unscaled twice": (
         filled(CLIPS_SCALED, EACH + "p.grad /= scaler.get_scale()", "clip_grad_norm_(model.parameters(), 1.0)"),
-        "also once the flagged spot is cured",
+        "wrong in another way",
     ),
     "TRN209 cleared before the step": (
         """
@@ -312,6 +315,9 @@ DISMISSED = {
         """,
 }
 
+EXPECTED = dict.fromkeys(CONFIRMED, ("confirmed", "")) | dict.fromkeys(DISMISSED, ("dismissed", ""))
+EXPECTED |= {title: ("inconclusive", reason) for title, (_, reason) in INCONCLUSIVE.items()}
+
 # What comes after a step whose fix clears the gradients, and whether that fix is said to hold.
 AFTER_THE_FIX = {
     "TRN501 nothing": ("print(step)", True),
@@ -339,23 +345,11 @@ def probed(tmp_path_factory):
     return lambda title: first[name_of(title), title[:6]]
 
 
-@pytest.mark.parametrize("title", CONFIRMED)
-def test_a_hidden_bug_is_confirmed(probed, title):
-    verdict = probed(title)["probe"]
-    assert verdict["verdict"] == "confirmed", verdict["reason"]
-
-
-@pytest.mark.parametrize("title", INCONCLUSIVE)
-def test_a_verdict_without_its_control_is_inconclusive(probed, title):
-    verdict = probed(title)["probe"]
-    assert verdict["verdict"] == "inconclusive", verdict["reason"]
-    assert INCONCLUSIVE[title][1] in verdict["reason"]
-
-
-@pytest.mark.parametrize("title", DISMISSED)
-def test_another_fault_is_not_put_down_to_the_flagged_line(probed, title):
-    verdict = probed(title)["probe"]
-    assert verdict["verdict"] == "dismissed", verdict["reason"]
+@pytest.mark.parametrize("title", EXPECTED)
+def test_a_verdict_is_given_only_where_its_control_holds(probed, title):
+    verdict, (expected, reason) = probed(title)["probe"], EXPECTED[title]
+    assert verdict["verdict"] == expected, verdict["reason"]
+    assert reason in verdict["reason"]
 
 
 @pytest.mark.parametrize("title", AFTER_THE_FIX)

@@ -10,8 +10,8 @@ from .plan import LIBRARY
 from .steps import root
 
 _GIVEN_A_SIZE = words(
-    "BatchSampler zeros ones empty full eye Tensor FloatTensor new new_zeros new_ones new_empty new_full repeat repeat_interleave "
-    "tile expand broadcast_to resize resize_ rand randn randint randperm multinomial "
+    "zeros ones empty full eye Tensor FloatTensor new new_zeros new_ones new_empty new_full repeat repeat_interleave "
+    "tile expand broadcast_to resize resize_ rand randn randint randperm multinomial BatchSampler "
     "random random_sample sample choice choices permutation integers bytes randbytes getrandbits urandom token_bytes "
     "randbits spawn generate_state uniform normal standard_normal multivariate_normal lognormal beta binomial poisson "
     "exponential standard_exponential gamma standard_gamma dirichlet laplace logistic gumbel geometric triangular "

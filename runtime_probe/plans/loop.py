@@ -29,7 +29,7 @@ from trainlint.knowledge import names
 from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan
 from ..program import CannotSlice
-from .weights import doubts, is_a_rivals, may_read_the_gradients
+from .weights import doubts_about_weights, is_a_rivals, may_read_the_gradients
 
 _LIBRARY = as_they_are({"torch.tensor"}) | {
     f"torch.nn.utils.{module}{name}": f"scene.{name}"
@@ -86,7 +86,7 @@ def loop(claim: LoopDeparts) -> Plan:
         words=EFFECT_WORDS,
         follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
         assumptions=assumptions,
-        doubts=doubts(claim, step),
+        doubts=doubts_about_weights(claim, step),
         has_unseen_readers=may_read_the_gradients(timeline, step),
     )
 

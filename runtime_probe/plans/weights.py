@@ -12,7 +12,7 @@ from trainlint.analysis.values import Attribute, Value, source_of
 from trainlint.claims import LoopDeparts
 
 
-def doubts(claim: LoopDeparts, step: Effect | None) -> dict[str, str]:
+def doubts_about_weights(claim: LoopDeparts, step: Effect | None) -> dict[str, str]:
     """The verdicts that could come from taking other weights for those of this step."""
     doubts: dict[str, str] = {}
     if claim.aspect in ("modes", "graph", "rate", "update") or not step or not step.subject:

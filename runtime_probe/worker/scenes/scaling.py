@@ -33,19 +33,19 @@ class Scaled(Loop):
 
     def play(self) -> Observation:
         self.train()
-        plain = self.again(scale=1.0).updates
-        if len(self.updates) != len(plain) or len(plain) < 2:
+        plain = self.again(scale=1.0)
+        if len(self.updates) != len(plain.updates) or len(self.updates) < 2:
             return None, "the loop did not make the same whole steps at two loss scales"
-        pairs = zip(self.updates, plain, strict=True)
+        pairs = zip(self.updates, plain.updates, strict=True)
         ratios = [float(one.applied.double().norm() / other.applied.double().norm()) for one, other in pairs]
         for number, ratio in enumerate(ratios, 1):
-            if self.is_the_fault(ratio):
+            if self.is_the_fault(ratio, plain):
                 return True, f"step {number} applied a gradient {ratio:.2g} times the correct one"
-        if not all(0.98 < each < 1.02 for each in ratios):
+        if self.control != "cured" and not all(0.98 < each < 1.02 for each in ratios):
             return None, "the steps are wrong in another way than the finding says"
         return False, f"all {len(ratios)} steps were the same as without loss scaling"
 
-    def is_the_fault(self, ratio: float) -> bool:
+    def is_the_fault(self, ratio: float, plain: Any) -> bool:
         raise NotImplementedError
 
 
@@ -62,20 +62,25 @@ class ScaledStep(Scaled):
             self.model.weight.grad = self.gradient()[None] / self.scale
         super().stepping()
 
-    def is_the_fault(self, ratio: float) -> bool:
+    def is_the_fault(self, ratio: float, plain: Any) -> bool:
         return ratio > 2
 
 
 class ScaledClip(Scaled):
     """Only the flagged clip acts. Cured, it sees the gradients unscaled. Planted, it sees them scaled once more."""
 
+    least_kept = 1.0
+    """The smallest share of a gradient that the clip let through."""
+
     def noted(self, name: str, value: Any) -> None:
         if name == "clip":
             widening = {"cured": self.scale, "planted": 1 / self.scale, None: 1.0}[self.control]
+            before = self.gradient().norm()
             self.last_clip.cut(self.model.weight, widening)
+            self.least_kept = min(self.least_kept, float(self.gradient().norm() / before))
 
-    def is_the_fault(self, ratio: float) -> bool:
-        return ratio < 0.5
+    def is_the_fault(self, ratio: float, plain: Any) -> bool:
+        return bool(ratio < 0.5 and self.least_kept < 0.5 * plain.least_kept)
 
 
 class ScaleNotUpdated(Loop):
