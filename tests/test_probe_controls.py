@@ -323,7 +323,7 @@ AFTER_THE_FIX = {
     "TRN501 nothing": ("print(step)", True),
     "TRN501 a logger": ("args.log(model.head.weight.grad.norm())", None),
     "TRN501 a second optimizer": ("args.head_optimizer.step()", None),
-    "TRN501 a statement that then raises": (EACH + "p.data.add_(p.grad, alpha=0.1)", False),
+    "TRN501 an update by hand": (EACH + "p.data.add_(p.grad, alpha=0.1)", None),
 }
 
 

@@ -272,7 +272,9 @@ def test_rows_that_the_mask_may_have_selected_are_not_confirmed(project, body):
 
 
 def test_an_operand_that_rounds_to_a_pole_is_confirmed_and_its_fix_is_not(project):
-    probe = probed(project, function("return torch.log(1 - x.log_softmax(1)[:, 0].exp())"), "--precision", "fp32")
+    probe = probed(
+        project, function("z = x.log_softmax(1)[:, 0]\nreturn torch.log(1 - z.exp())"), "--precision", "fp32"
+    )
     assert (probe["verdict"], probe["precisions"]["fp32"]["fix_holds"]) == ("confirmed", False)
 
 

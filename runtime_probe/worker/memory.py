@@ -20,17 +20,20 @@ def cap_memory(device: str) -> None:
         return
     import resource
 
-    def peak() -> int:
+    usage = Path("/proc/self/statm")
+
+    def in_use() -> int:
+        if usage.exists():  # Linux hands the parent's peak down to a new program, so that says nothing here.
+            return int(usage.read_text().split()[1]) * resource.getpagesize()
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
     def guard(limit: int) -> None:
-        while peak() <= limit:
+        while in_use() <= limit:
             time.sleep(_POLL_SECONDS)
         os.write(2, f"\n{OVER_THE_CAP}\n".encode())
         os._exit(1)
 
-    threading.Thread(target=guard, args=(peak() + ALLOWANCE[device],), daemon=True).start()
-    usage = Path("/proc/self/statm")
+    threading.Thread(target=guard, args=(in_use() + ALLOWANCE[device],), daemon=True).start()
     if device == "cpu" and usage.exists():  # CUDA reserves far more than it uses.
         limit = int(usage.read_text().split()[5]) * resource.getpagesize() + ALLOWANCE[device]
         soft, hard = resource.getrlimit(resource.RLIMIT_DATA)

@@ -14,7 +14,11 @@ from trainlint.workspace import Workspace
 MAX_FRAME_ROWS = 6
 MAX_FRAME_COLUMNS = 200
 GUTTER = "bold blue"
-_FIX_NOTES = {None: ("", ""), True: ("; the fix holds", "green"), False: ("; the fix does not hold", "red")}
+_FIX_NOTES = {
+    None: ("", ""),
+    True: ("; the fix removes this failure", "green"),
+    False: ("; the fix does not hold", "red"),
+}
 STYLES = {
     "error": "bold red",
     "warning": "bold yellow",
