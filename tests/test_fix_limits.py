@@ -31,6 +31,13 @@ def loop(*lines):
 
 # The rule; a program with a gap; what leaves it fixable; and each thing that does not. `---` starts `other.py`.
 CASES = [
+    (
+        "103",
+        function("terms = {'a': x.exp().sum(-1).log(), 'b': y}", "{}"),
+        "return terms['a'] * 2",
+        ["for term in terms.values(): term *= 2", "nn.Sequential(nn.ReLU(True))(terms['a'])", "terms[mask] *= 2"],
+    ),
+    ("111", function("return (x * mask).sum() / mask.sum()") + "\nf(a, b, {})", "b > 0", ["torch.ones(3) / 6"]),
     ("101", function("out = {'logits': x * 2}", "return {}.sigmoid().log(), out"), "y", ["out['logits']"]),
     ("107", function("return F.binary_cross_entropy(({}).sigmoid(), y)"), "x + mask", ["x + mask.log()"]),
     (
@@ -68,8 +75,8 @@ CASES = [
     (
         "201",
         function("x = x.masked_fill(mask, -1e9)", "return {}"),
-        "x.topk(2)",
-        ["y * x.log_softmax(-1)", "Categorical(logits=x)"],
+        "x.softmax(-1, dtype=torch.float32)",
+        ["x.amax(1)", "x.type_as(y).softmax(-1)", "y * x.log_softmax(-1)", "Categorical(logits=x)"],
     ),
     (
         "203",
@@ -203,6 +210,7 @@ CASES = [
             "import os; os.environ['RANK']",
             "import other",
             "import accelerate",
+            "parser.add_argument('--local-rank')",
         ],
     ),
     (

@@ -80,7 +80,7 @@ def main(x, y, settings):
     model.unit = 4
     model.load_state_dict({{"stored": torch.tensor(5.0)}})
     setattr(model, "sig" + "moid", nn.Softplus())
-    result, *others = {callee}(x, y, **settings)
+    result, others = {callee}(x, y, **settings)
 {afterwards}
     total = result * 1
     return total, others
@@ -161,7 +161,7 @@ class Writer:
         changes = ["x.mul_(2)", "result *= 2", "result[...] += 1", "result = F.relu(result, inplace=True)"]
         self.lines.append(self.pick([""], changes))
         self.returned += [name for name in "kw" if f"({name} :=" in "".join(self.lines)]
-        self.lines.append(f"return [{', '.join(['result', *self.returned])}]")
+        self.lines.append(f"return result, [{', '.join(self.returned)}]")
         afterwards = self.pick(["pass"], [*changes, "[each.retain_grad() for each in others]"])
         odd = [("forward", "model"), ("compute", "dict(run=model.compute)['run']")]
         method, callee = self.pick([("compute", "model.compute")], odd)

@@ -44,6 +44,7 @@ class _Pattern(NamedTuple):
     regex: re.Pattern[str]
     folders_only: bool
     is_negated: bool
+    has_a_name: bool
 
 
 class Globs:
@@ -59,15 +60,21 @@ class Globs:
 
     def verdict(self, path: str, is_folder: bool = False) -> bool | None:
         """True where a pattern matches the path itself, False where a `!` pattern does, else `None`."""
-        return self._verdict([relative], is_folder) if (relative := self._relative(path)) else None
+        matches = self._last_match([relative], is_folder) if (relative := self._relative(path)) else []
+        return not self._last_first[matches[0]].is_negated if matches else None
 
     def cover(self, path: str, is_folder: bool = False) -> bool:
-        """By the path or the nearest folder above it that a pattern matches. Here `folder/**` matches the folder."""
-        relative, verdict = self._relative(path), None
-        while relative and verdict is None:
-            verdict = self._verdict([relative, relative + "/"] if is_folder else [relative], is_folder)
+        """By the path or the nearest folder above it that a pattern matches. Here `folder/**` matches the folder.
+
+        Unlike in git, a later `!` pattern that names a folder brings back all that lies below it.
+        """
+        relative, matches = self._relative(path), []
+        while relative:
+            matches += self._last_match([relative, relative + "/"] if is_folder else [relative], is_folder)
             relative, is_folder = relative.rpartition("/")[0], True
-        return bool(verdict)
+        later = (self._last_first[index] for index in matches if index < matches[0])
+        is_brought_back = any(each.is_negated and each.has_a_name for each in later)
+        return bool(matches) and not (self._last_first[matches[0]].is_negated or is_brought_back)
 
     def _relative(self, path: str) -> str:
         """Empty where no pattern can match."""
@@ -77,9 +84,10 @@ class Globs:
             else ""
         )
 
-    def _verdict(self, spellings: list[str], is_folder: bool) -> bool | None:
-        usable = (each for each in self._last_first if is_folder or not each.folders_only)
-        return next((not each.is_negated for each in usable if any(map(each.regex.fullmatch, spellings))), None)
+    def _last_match(self, spellings: list[str], is_folder: bool) -> list[int]:
+        """Its place in `_last_first`, if there is one."""
+        usable = ((index, each) for index, each in enumerate(self._last_first) if is_folder or not each.folders_only)
+        return next(([index] for index, each in usable if any(map(each.regex.fullmatch, spellings))), [])
 
 
 def _compiled(line: str) -> _Pattern:
@@ -89,7 +97,7 @@ def _compiled(line: str) -> _Pattern:
     regex = anywhere + "".join(map(_translated, _TOKEN.finditer(body.removeprefix("/"))))
     if not body.endswith("/**"):
         regex += "(?<!/)"  # No name is empty.
-    return _Pattern(re.compile(regex, re.DOTALL), line.endswith("/"), line.startswith("!"))
+    return _Pattern(re.compile(regex, re.DOTALL), line.endswith("/"), line.startswith("!"), bool(body.strip("*/")))
 
 
 def _translated(token: re.Match[str]) -> str:

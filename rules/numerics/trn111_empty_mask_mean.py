@@ -31,14 +31,17 @@ from trainlint.analysis.guards import ingredients, is_repaired, is_tested
 from trainlint.analysis.intervals import interval
 from trainlint.analysis.masks import is_mask
 from trainlint.analysis.operations import operation
+from trainlint.analysis.origin import present
 from trainlint.analysis.triggers import Trigger
 from trainlint.analysis.values import Value, given_name, source_of, spelling
 from trainlint.claims import Singular
 from trainlint.knowledge import names
+from trainlint.knowledge.operations import BOOLEAN_RESULTS, words
 from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import may_not_be_a_tensor
+from trainlint.rewrite.certainty import in_every_call, may_not_be_a_tensor
 from trainlint.rule import Report, rule
 
+WHOLE_NUMBERS = BOOLEAN_RESULTS | words("invert logical_and logical_or one_hot ones ones_like zeros zeros_like")
 DIVISION_BY_SUM = Trigger(r"sum\(") & Trigger(
     r"/=?\s*\(?[\w.\[\]:,()-]*\bsum\([^()]*\)(?!\.clamp)",
     r" (\w+)\s*=\s*[\w.()]*\bsum\([^()]*\)(?!\.clamp)[\s\S]{0,900}?/\s*\1\b",
@@ -65,6 +68,7 @@ def check(file: File) -> Iterator[Report]:
         rewrite = Rewrite(division.value)
         rewrite.wrap(division["other"], "", ".clamp(min=1)", atom=True)
         rewrite.require(is_mask(count.input) and not may_not_be_a_tensor(count.input))
+        rewrite.require(not any(map(_may_be_fractional, in_every_call(count.input))))
         yield Report(
             division.value,
             f"this is 0 / 0 where `{source_of(count.input)}` is empty, and the NaN reaches every weight; clamp the "
@@ -84,3 +88,9 @@ def _can_be_empty(weights: Value) -> bool:
         and interval(weights).low <= 0
         and not any(names.NEVER_EMPTY_MASK.search(spelling(part)) for part in parts)
     )
+
+
+def _may_be_fractional(weights: Value) -> bool:
+    """Such weights can sum to less than 1 without being empty."""
+    made = (operation(plain(option)) for option in present(plain(weights)))
+    return any(each and each.name not in WHOLE_NUMBERS for each in made)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from trainlint.analysis.flow import carriers
 from trainlint.analysis.neighbours import has_unseen_callers, twins
 from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import called, follow, present
+from trainlint.analysis.origin import called, follow, origin, present
 from trainlint.analysis.values import (
     Attribute,
     AttributeStore,
@@ -29,26 +29,29 @@ MAX_STEPS = 300
 
 class Consumer(NamedTuple):
     value: Value
-    """A call, an operator, a store or an attribute. For a `return` to unseen callers, the value itself."""
+    """A call, an operator, a store or an attribute. Where the trail is lost, the value itself."""
     takes: Value
 
     @property
     def operation(self) -> Operation | None:
-        return None if self.is_unseen_caller else operation_at(self.value)
+        return None if self.is_lost else operation_at(self.value)
 
     @property
-    def is_unseen_caller(self) -> bool:
+    def is_lost(self) -> bool:
+        """The value goes to callers that are not found, or into a container that is looped over or passed on."""
         return self.value is self.takes
 
     @property
     def hands_it_on(self) -> bool:
         """Whether code that is out of sight gets hold of the value here."""
         step = self.value
-        if self.is_unseen_caller or isinstance(step, AttributeStore | Opaque):
+        if self.is_lost or isinstance(step, AttributeStore | Opaque):
             return True
         if isinstance(step, Operator):
             is_stored = step.name == "setitem" and step.operands[2] is self.takes
             return is_stored or step.name in ("comprehension", "and", "or")
+        if (found := self.operation) and isinstance(found.input, Opaque) and self.takes in found.input.parts:
+            return True  # Only the last layer of a `Sequential` is known.
         is_own_method = isinstance(step, Call) and getattr(step.function, "base", None) is self.takes
         return not is_own_method and is_foreign(step)
 
@@ -82,24 +85,36 @@ def consumers(value: Value, through: Callable[[Consumer], bool] = lambda _: Fals
 
 
 def _consumers_of(holder: Value) -> Iterator[Consumer]:
+    if any(isinstance(option, Items) for option in present(holder)):
+        return  # A container that may hold the value, which is dealt with where the value goes in.
     for user in holder.users:
         if isinstance(user, Items):
-            yield from (Consumer(each, holder) for each in user.users if not _only_repacks(each))
+            yield from _through_container(user, holder)
         elif isinstance(user, Attribute):
             yield from [] if user.target is holder else [Consumer(call_of(user) or user, holder)]
-        elif not isinstance(user, Name | Choice) and not (_is_a_container(holder) and _only_repacks(user)):
+        elif not isinstance(user, Name | Choice):
             scope = follow(user) if isinstance(user, Call) and not operation_at(user) else None
             is_followed = scope and any(getattr(each, "argument", None) is holder for each in scope.values)
             yield from [] if is_followed else [Consumer(user, holder)]
 
 
-def _is_a_container(value: Value) -> bool:
-    return any(isinstance(option, Items) for option in present(value))
-
-
-def _only_repacks(user: Value) -> bool:
-    """Of a container. `carriers` follows the item where it is taken out again."""
-    return isinstance(user, Name | Choice | Element) or getattr(user, "name", None) in ("getitem", "add")
+def _through_container(container: Value, item: Value) -> Iterator[Consumer]:
+    """`carriers` follows an item that is taken out by a constant index. Any other way out loses it."""
+    pending = [container]
+    for current in pending:
+        further: list[Value] = (
+            [current.scope.caller] if current.scope.caller and current in current.scope.returns else []
+        )
+        for user in current.users:
+            found = operation_at(user)
+            is_picked = isinstance(user, Element) or (found and found.name == "getitem")
+            if isinstance(user, Name | Choice | Items) or (is_picked and isinstance(origin(user), Items)):
+                further.append(user)
+            elif found and found.get("tensors") is current:
+                yield Consumer(user, item)
+            elif not (is_picked and origin(user) is not user):
+                yield Consumer(item, item)
+        pending += [each for each in further if each not in pending]
 
 
 def is_returned(value: Value) -> bool:

@@ -51,7 +51,7 @@ def viewed_by(step: Value) -> Value | None:
 
 
 def views(consumer: Consumer) -> bool:
-    return not consumer.is_unseen_caller and viewed_by(consumer.value) is consumer.takes
+    return not consumer.is_lost and viewed_by(consumer.value) is consumer.takes
 
 
 def _may_overwrite(consumer: Consumer) -> bool:

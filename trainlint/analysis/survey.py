@@ -103,7 +103,7 @@ class Survey:
             ):
                 self.words.add("-inf")
             case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)):
-                self.words.add("-inf" if word.lower().startswith("-inf") else word[:_LONGEST_WORD])
+                self.words.add(_as_word(word[:_LONGEST_WORD]))
             case ast.Call():
                 self.calls.append(node)
             case ast.Name(id=name) | ast.arg(arg=name):
@@ -179,6 +179,13 @@ class Survey:
         return any(
             (each.lineno, each.col_offset) < place < (each.end_lineno, each.end_col_offset) for each in self._f_strings
         )
+
+
+def _as_word(text: str) -> str:
+    """The flag `--local-rank` counts as `local_rank`."""
+    if text.startswith("--"):
+        return text.lstrip("-").replace("-", "_")
+    return "-inf" if text.lower().startswith("-inf") else text
 
 
 def _parse(text: str) -> ast.Module | None:

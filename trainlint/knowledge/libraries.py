@@ -42,7 +42,7 @@ SIGNS_OF_SEVERAL_PROCESSES = words(
 )
 SIGNS_OF_OWN_MASKING = words("attention_mask packing padding_free DataCollatorWithFlattening cu_seqlens cu_seq_lens_q")
 """Eager attention adds a boolean 4D mask to the scores, and may not keep packed samples apart."""
-SIGNS_OF_OTHER_TENSORS = words("cfloat cdouble complex64 complex128 view_as_complex nested_tensor")
+SIGNS_OF_OTHER_TENSORS = words("cfloat cdouble complex complex64 complex128 view_as_complex polar fft nested_tensor")
 """`exp` and `log` take these, and the stable functions do not."""
 TIME_FIRST_LAYERS = words("Transformer TransformerEncoderLayer TransformerDecoderLayer MultiheadAttention RNN LSTM GRU")
 """Unless they are given `batch_first=True`."""

@@ -178,11 +178,10 @@ def _is_private(name: str, source: Value, match: _Match, strictly: bool) -> bool
     reads = reads_of(name, source)
     for read in (each for each in reads or () if each not in match.variables):
         others = consumers(read, views)
-        if others is None or (strictly and (is_returned(read) or any(each.is_unseen_caller for each in others))):
+        if others is None or (strictly and (is_returned(read) or any(each.is_lost for each in others))):
             return False
         if any(
-            not (each.operation or each.is_unseen_caller)
-            and getattr(each.value, "name", "") not in known.DESCRIBE_A_TENSOR
+            not (each.operation or each.is_lost) and getattr(each.value, "name", "") not in known.DESCRIBE_A_TENSOR
             for each in others
         ):
             return False

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from trainlint.analysis.constants import constant, constants, named_dtype, number, numbers
 from trainlint.analysis.consumers import Consumer, consumers
-from trainlint.analysis.dtypes import dtype_operand, kind
+from trainlint.analysis.dtypes import dtype_operand, kind, requested_dtype
 from trainlint.analysis.flow import Use
 from trainlint.analysis.guards import ingredients
 from trainlint.analysis.masks import Fill, carries_fill, is_mask, lowest_fill, path_to_softmax
@@ -20,13 +20,13 @@ from trainlint.analysis.survey import Survey, survey
 from trainlint.analysis.values import Attribute, Value, spelling
 from trainlint.findings import Fix
 from trainlint.knowledge import operations as known
+from trainlint.precision import Precision
 from trainlint.rewrite.certainty import in_every_call, may_hold_integers, may_not_be_a_tensor
 from trainlint.rewrite.edits import Rewrite
 
 LARGE = 1e4
 _IGNORE_THE_SIZE = known.LIKE_CONSTRUCTORS | known.words(
-    "softmax logsumexp sigmoid tanh exp relu max min amax amin maximum minimum clamp clamp_min "
-    "clamp_max scaled_dot_product_attention size dim numel is is_not topk print len"
+    "softmax sigmoid tanh exp relu clamp_min scaled_dot_product_attention size dim numel is is_not print len"
 )
 _REPAIRS = known.words("nan_to_num nan_to_num_ isnan")
 
@@ -46,7 +46,7 @@ def limit_fix(fill: Fill, path: Sequence[Use] = ()) -> Fix | None:
     rewrite.require(not (path and survey(at.scope.module).words & {"double", "float64"}))
     fix = rewrite.fix(f"use {limit}")
     # TorchScript has no `finfo`.
-    return fix if fix and not _size_matters(fill) and not may_be_scripted(at) else None
+    return fix if fix and not _size_matters(fill, path) and not may_be_scripted(at) else None
 
 
 def _dtype_text(last: Operation, filled: Value | None, rewrite: Rewrite) -> str | None:
@@ -68,7 +68,7 @@ def _is_a_dtype(value: Value) -> bool:
     return spelling(value).endswith("dtype") or all(map(named_dtype, present(value)))
 
 
-def _size_matters(fill: Fill) -> bool:
+def _size_matters(fill: Fill, path: Sequence[Use]) -> bool:
     """The limit is not equal to the old constant, and it overflows where it is scaled, summed or added to another."""
     at = fill.operation.value
     later = consumers(at, _carries)
@@ -76,9 +76,18 @@ def _size_matters(fill: Fill) -> bool:
         return True
     if number(fill.constant) == -math.inf and any_file_near(at, lambda names: names.words & _REPAIRS):
         return True  # The NaN of a row that is all padding may be turned into zeros on purpose.
+    if any(_narrows(each) and each.value.node not in (use.operation.value.node for use in path) for each in later):
+        return True
     # What meets its softmax here is returned only to be used as the same mask again.
     is_spent = any(each.operation and each.operation.name == "softmax" for each in later)
-    return any(not is_spent if each.is_unseen_caller else _depends_on_size(each) for each in later)
+    return any(not is_spent if each.is_lost else _depends_on_size(each) for each in later)
+
+
+def _narrows(consumer: Consumer) -> bool:
+    """The limit of fp32 is `-inf` in bf16, where -1e9 fits."""
+    found = consumer.operation
+    asked = requested_dtype(found, Precision.BF16) if found and found.input is consumer.takes else None
+    return asked not in (None, "float32", "float64")
 
 
 def _uses(consumer: Consumer) -> list[Use]:
