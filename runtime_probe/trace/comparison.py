@@ -56,6 +56,14 @@ class Journal:
         self._results.close()
 
 
+def has_results(recording: Recording) -> bool:
+    """Whether every process that trained has left a journal, and at least one a loss, a gradient or a weight."""
+    try:
+        return sum(path.with_suffix(".results").stat().st_size for path in recording.trainers) > 0
+    except OSError:
+        return False
+
+
 def compare(first: Recording, second: Recording) -> Divergence | None:
     found = []
     for (path, process), other_path in zip(first.trainers.items(), second.trainers, strict=False):

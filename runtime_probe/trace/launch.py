@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import json
 import os
-import shutil
-import signal
-import subprocess
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from trainlint.errors import UsageError
 
-from .agent.messages import Settings
-from .processes import Descendants, reap
-
-POLL_SECONDS = 0.05
-SLOW_RANK_SECONDS = 60
-STRAGGLER_SECONDS = 3
-FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_AGENT = Path(__file__).with_name("agent")
-
-
-@dataclass(frozen=True)
-class Ending:
-    how: Literal["finished", "stopped", "failed", "interrupted"]
-    status: int = 0
+from .agent.children import reaching
+from .agent.settings import Settings
+from .descendants import Descendants
+from .inbox import Inbox
+from .job import Job
+from .recording import Recording
+from .signals import IGNORED_BY_PYTHON, Relay
+from .witness import Witness
 
 
 @dataclass(frozen=True)
@@ -39,106 +26,37 @@ class Command:
     steps: int | None
     journal: bool
     keeps_off_stdout: bool
+    blocked_signals: set[int]
+    """As trainlint found them."""
 
-    def run(self, folder: Path) -> Ending:
-        descendants = Descendants()
-        # At a terminal the command shares the keyboard, Ctrl-C included. Elsewhere it is told by this process alone.
-        shares_terminal = _is_in_foreground()
-        with _signals() as received:
-            process = self._start(folder, own_session=not shares_terminal)
-            try:
-                ending = _wait(process, folder, descendants, received, shares_terminal)
-            finally:
-                killed = descendants.kill()
-                process.wait()
-                reap(killed)
-        return ending
-
-    def _start(self, folder: Path, own_session: bool) -> subprocess.Popen[bytes]:
-        startup = folder / "startup"
-        startup.mkdir(parents=True)
-        shutil.copyfile(_AGENT / "startup.py", startup / "sitecustomize.py")
-        settings: Settings = {
-            "agent": str(_AGENT / "__init__.py"),
-            "folder": str(folder),
-            "host": os.getpid(),
-            "steps": self.steps,
-            "journal": self.journal,
-        }
-        (startup / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
-        path = os.pathsep.join(filter(None, [str(startup), os.environ.get("PYTHONPATH")]))
+    def run(self, scratch: Path, name: str) -> Recording:
+        """The signals must be held."""
+        folder = scratch / name
+        faults = []
         try:
-            return subprocess.Popen(
-                self.words,
-                env={**os.environ, "PYTHONPATH": path},
-                stdout=sys.__stderr__ if self.keeps_off_stdout else None,
-                start_new_session=own_session,
+            folder.mkdir()
+        except OSError:
+            faults.append("no temporary folder could be made")
+        descendants = Descendants()
+        with closing(Inbox(folder)) as inbox:
+            pid = self._start(Settings(str(folder), inbox.paths, inbox.inode, self.steps, self.journal))
+            with closing(Witness(self.words, scratch)) as witness:
+                descendants.strangers.add(witness.pid)
+                job = Job(pid, self.steps is not None, descendants, inbox, Relay(pid, descendants, witness, inbox))
+                ending = job.wait()
+        return Recording.read(folder, ending, inbox, faults, list(job.lookout.found.values()))
+
+    def _start(self, settings: Settings) -> int:
+        """It gets trainlint's process group, terminal and open files, as it would have had them alone."""
+        words = reaching(self.words, settings)
+        try:
+            return os.posix_spawnp(
+                words[0],
+                words,
+                {**os.environ, "PYTHONPATH": settings.python_path(os.environ.get("PYTHONPATH"))},
+                file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] * self.keeps_off_stdout,
+                setsigmask=self.blocked_signals,
+                setsigdef=IGNORED_BY_PYTHON,
             )
-        except OSError as error:
-            raise UsageError(f"cannot run {self.words[0]}: {error.strerror}") from error
-
-
-def _wait(
-    process: subprocess.Popen[bytes], folder: Path, descendants: Descendants, received: list[int], shares_terminal: bool
-) -> Ending:
-    """The first signal is the command's to handle. A second one ends it."""
-    forwarded = False
-    deadline = None
-    while process.poll() is None and len(received) < 2:
-        if received and not forwarded:
-            forwarded = True
-            with suppress(ProcessLookupError):
-                if not shares_terminal:
-                    os.killpg(process.pid, received[0])
-                elif received[0] == signal.SIGTERM:
-                    process.terminate()
-        if stopped := list(folder.glob("*.stopped")):
-            deadline = deadline or time.monotonic() + SLOW_RANK_SECONDS
-            if received or time.monotonic() > deadline or _all_stopped(stopped, folder, descendants):
-                return Ending("interrupted", 128 + received[0]) if received else Ending("stopped")
-        time.sleep(POLL_SECONDS)
-    deadline = time.monotonic() + STRAGGLER_SECONDS
-    # After a signal, a shell may be gone while the script under it is still saving.
-    while len(received) < 2 and descendants.alive():
-        if time.monotonic() > deadline and not (received and _training(folder) & descendants.alive()):
-            break
-        time.sleep(POLL_SECONDS)
-    if received:
-        return Ending("interrupted", 128 + received[0])
-    status = process.returncode
-    return Ending("failed", 128 - status if status < 0 else status) if status else Ending("finished")
-
-
-def _all_stopped(stopped: list[Path], folder: Path, descendants: Descendants) -> bool:
-    ranks = stopped[0].read_text()
-    enough = not ranks.isdigit() or len(stopped) >= int(ranks)
-    return enough and not _training(folder) & descendants.alive()
-
-
-def _training(folder: Path) -> set[int]:
-    return set(map(_pid, folder.glob("*.training"))) - set(map(_pid, folder.glob("*.stopped")))
-
-
-def _pid(marker: Path) -> int:
-    return int(marker.name.partition("-")[0])
-
-
-@contextmanager
-def _signals() -> Iterator[list[int]]:
-    received: list[int] = []
-    # Under nohup, a hangup stays ignored.
-    handled = [each for each in FORWARDED if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN]
-    before = {each: signal.signal(each, lambda number, _: received.append(number)) for each in handled}
-    try:
-        yield received
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
-
-
-def _is_in_foreground() -> bool:
-    try:
-        with open(os.ctermid(), "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        except (OSError, ValueError) as error:
+            raise UsageError(f"cannot run {words[0]}: {getattr(error, 'strerror', error)}") from error

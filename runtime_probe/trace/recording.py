@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from .agent.messages import Snapshot
-from .launch import Ending
+from .inbox import Inbox
+from .job import Ending
+from .unreached import Unreached
 
 
 @dataclass(frozen=True)
@@ -15,11 +18,23 @@ class Recording:
     ending: Ending
     by_path: dict[Path, Snapshot]
     """By rank, then in the order of starting."""
+    faults: list[str]
+    """Why watching ended early."""
+    unreached: list[Unreached]
 
     @classmethod
-    def read(cls, folder: Path, ending: Ending) -> Recording:
-        found = [(path, json.loads(path.read_text(encoding="utf-8"))) for path in folder.glob("*.snapshot")]
-        return cls(ending, dict(sorted(found, key=lambda each: (each[1]["rank"], each[1]["started"]))))
+    def read(cls, folder: Path, ending: Ending, inbox: Inbox, faults: list[str], found: list[Unreached]) -> Recording:
+        by_path: dict[Path, Snapshot] = {}
+        with suppress(OSError):
+            for path in folder.glob("*.snapshot"):
+                by_path[path] = json.loads(path.read_text(encoding="utf-8"))
+        faults = faults or list(dict.fromkeys(inbox.faults.values()))
+        if not faults and inbox.training - {each["pid"] for each in by_path.values()}:
+            faults = ["what a process had seen is missing from the temporary folder"]
+        if not any(each.cause in inbox.uncounted.values() for each in found):
+            faults += dict.fromkeys(inbox.uncounted.values())
+        in_order = sorted(by_path.items(), key=lambda each: (each[1]["rank"], each[1]["started"]))
+        return cls(ending, dict(in_order), faults, found)
 
     @property
     def processes(self) -> list[Snapshot]:
@@ -28,11 +43,7 @@ class Recording:
     @property
     def trainers(self) -> dict[Path, Snapshot]:
         """Launchers and helpers import torch too."""
-        return {path: each for path, each in self.by_path.items() if each["passes"]}
-
-    @property
-    def is_comparable(self) -> bool:
-        return self.ending.how in ("finished", "stopped") and bool(self.trainers) and "thread" not in self.unseen
+        return {path: each for path, each in self.by_path.items() if each["passes"] or each["steps"]}
 
     @property
     def steps(self) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
@@ -18,16 +19,18 @@ from trainlint.workspace import Workspace
 from .event import Event
 from .findings import Judged
 from .recording import Recording
+from .signals import name_of
 from .spans import UNKNOWN
 
 UNSEEN = {
     "compiled": "operations inside torch.compile, only what leaves it; TORCH_COMPILE_DISABLE=1 shows them all",
     "subclass": "operations on tensor subclasses, such as DTensor",
-    "thread": "training in another thread than the one that imported torch",
+    "captured": "operations in CUDA graphs, whether captured or replayed",
 }
 ENDINGS = {
     "finished": "the command finished",
     "stopped": "stopped by --steps",
+    "cut off": "stopped, because --steps cannot count the steps of a process that is not watched",
     "failed": "the command failed with status {}",
     "interrupted": "interrupted",
 }
@@ -79,14 +82,14 @@ def closing_lines(recording: Recording, findings: Sequence[Judged], events: Sequ
     processes, ending = recording.processes, recording.ending
     ranks = len({each["rank"] for each in recording.trainers.values()})
     where = f" on {recording.device}" + f", {ranks} ranks" * (ranks > 1)
-    yield f"Traced {counted(recording.steps, 'step')}{where}: {ENDINGS[ending.how].format(ending.status)}."
+    signals = ", ".join(name_of(each) for each in dict.fromkeys(ending.signals) if each != signal.SIGINT)
+    how = ENDINGS[ending.how].format(ending.status) + f", after {signals}" * bool(signals)
+    yield f"Traced {counted(recording.steps, 'step')}{where}: {how}."
     verdicts = Counter(each.verdict.outcome for each in findings)
     tally = ", ".join(f"{count} {outcome}" for outcome, count in sorted(verdicts.items()))
     yield f"{counted(len(events), 'event')}, {counted(len(findings), 'finding')}{f' ({tally})' * bool(tally)}."
-    if not processes:
-        yield "Nothing was seen: no Python process reported. It must import torch, and keep PYTHONPATH and `site`."
-    elif not recording.trainers:
-        yield "No backward pass was seen."
+    if ending.left_running:
+        yield f"Still running, and no longer watched: {ending.left_running} of the command's processes."
     if forgiven := max((each["forgiven"] for each in processes), default=0):
         yield f"No alarm: scaled gradients overflowed {counted(forgiven, 'time')}, and a GradScaler skips such steps."
     for reason in sorted(recording.unseen):

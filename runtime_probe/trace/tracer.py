@@ -6,7 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -14,59 +14,73 @@ from trainlint.checker import Checker
 from trainlint.errors import UsageError
 from trainlint.reporters.text import print_errors
 
-from . import data, divergence, non_finite, report
-from .comparison import compare
+from . import data, divergence, non_finite, report, signals
 from .evidence import Evidence
 from .findings import judged_findings
+from .gaps import gaps
 from .launch import Command
-from .recording import Recording
 from .spans import Spans
+from .twice import Comparison, compared, obstacle
 
 
 def trace(
     words: Sequence[str], steps: int | None, twice: bool, as_json: bool, output_file: str | None, checker: Checker
 ) -> int:
-    command = Command(words, steps, journal=twice, keeps_off_stdout=as_json and not output_file)
     spans = Spans(checker.workspace)
-    with _output(output_file) as stream, tempfile.TemporaryDirectory(prefix="trainlint-") as folder:
-        runs = [_record(command, Path(folder, "first"))]
-        first = runs[0]
-        if twice and first.is_comparable:
-            runs.append(_record(command, Path(folder, "second")))
-        last = runs[-1]
-        errors = [f"the agent gave up\n{each['fault']}" for run in runs for each in run.processes if each["fault"]]
-        compared = len(runs) == 2 and last.is_comparable and not errors
-        evidence = Evidence(first, spans, compared, compare(first, last) if compared else None)
+    with _output(output_file) as stream, signals.held() as blocked, _scratch() as scratch:
+        command = Command(words, steps, twice, keeps_off_stdout=as_json and not output_file, blocked_signals=blocked)
+        runs = [first := command.run(scratch, "first")]
+        if twice and not obstacle(first):
+            runs.append(command.run(scratch, "second"))
+        signals.allow_ending()
+        comparison = compared(runs) if twice else Comparison("", is_made=False)
+        evidence = Evidence(first, spans, comparison.is_made, comparison.divergence)
 
         events = [*non_finite.events(first, spans), *data.events(first, spans)]
         events += [divergence.event(evidence.divergence, spans)] if evidence.divergence else []
+        errors: list[str] = []
         findings = list(judged_findings(words, evidence, checker, errors))
-        if as_json:
-            report.write_json(findings, events, stream)
-        else:
-            report.write_full(findings, events, checker.workspace, stream)
-        closing = [*report.closing_lines(first, findings, events), *[_comparison(evidence, runs)] * twice]
-        print(*closing, sep="\n", file=sys.stderr if as_json else stream)
+        missed = [gap for run in runs for gap in gaps(run)]
+        closing = [*report.closing_lines(first, findings, events), *missed, *[comparison.text] * twice]
+        try:
+            if as_json:
+                report.write_json(findings, events, stream)
+            else:
+                report.write_full(findings, events, checker.workspace, stream)
+            print(*closing, sep="\n", file=sys.stderr if as_json else stream)
+            stream.flush()
+        except OSError as error:
+            errors.append(f"cannot write the report: {error.strerror}")
+            _discard(stream)
 
-    print_errors(errors)
-    if last.ending.status:
-        return last.ending.status
-    if errors or not first.processes:
+    try:
+        print_errors(errors)
+        sys.stderr.flush()
+    except OSError:
+        _discard(sys.stderr)
+    if status := runs[-1].ending.status:
+        return status
+    if errors or missed or (twice and not comparison.is_made):
         return 2
     return int(bool(events) or any(each.verdict.outcome != "dismissed" for each in findings))
 
 
-def _record(command: Command, folder: Path) -> Recording:
-    return Recording.read(folder, command.run(folder))
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """On a full disk, a path that can hold nothing: the job starts all the same."""
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="trainlint-", ignore_cleanup_errors=True)
+    except OSError:
+        yield Path(os.devnull)
+        return
+    with folder:
+        yield Path(folder.name)
 
 
-def _comparison(evidence: Evidence, runs: list[Recording]) -> str:
-    if not evidence.compared:
-        which = "first" if len(runs) == 1 else "second"
-        return f"No comparison: the {which} run was cut short, or its training was not seen."
-    if evidence.divergence:
-        return "The two runs differ."
-    return "The two runs are identical in every loss, gradient and weight."
+def _discard(stream: TextIO) -> None:
+    """Or what is left in its buffer would fail again, and hide the command's status."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 from argparse import Namespace
 
 from trainlint.checker import Checker
@@ -17,6 +18,7 @@ def run(arguments: Namespace) -> int:
         raise UsageError("--steps must be at least 1")
     if os.name != "posix":
         raise UsageError("trace needs Linux or macOS, where it can end every process of a run")
+    _fill_closed_streams()
     configuration = Configuration(file=arguments.config)
     configuration.for_folder(os.getcwd())  # A mistake in it should show before the run.
     # By name, as the engine does not depend on the probe.
@@ -26,3 +28,11 @@ def run(arguments: Namespace) -> int:
         words, arguments.steps, arguments.twice, as_json, arguments.output_file, Checker(configuration)
     )
     return status
+
+
+def _fill_closed_streams() -> None:
+    """Or the next file to be opened would take the place of one, and get the command's output."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, stream := open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(stream.fileno(), True)

@@ -20,26 +20,26 @@ NODES = {"ProdBackward0", "ProdBackward1", "CumprodBackward0", "MaskedFillBackwa
 COMPOSITES = ("linalg_svdvals.default", "linalg_eigvalsh.default", "embedding_bag.default", "embedding_bag.padding_idx")
 
 
-def keep_node_exact(node: Any, watcher: Watcher) -> None:
+def keep_node_exact(node: Any) -> None:
     if "trainlint" in node.metadata:  # A graph that was retained.
         return
     node.metadata["trainlint"] = True
     left: list[Any] = []
 
     def leave(_: Any) -> None:
-        if _get_current_dispatch_mode() is watcher:
+        if isinstance(_get_current_dispatch_mode(), Watcher):
             left.append(_pop_mode())
 
     def come_back(results: Any, gradients: Any) -> None:
         if left:
-            _record(watcher, None, gradients, results)
+            _record(left[-1], None, gradients, results)
             _push_mode(left.pop())
 
     node.register_prehook(leave)
     node.register_hook(come_back)
 
 
-def keep_composites_exact(current: Callable[[], Watcher]) -> object:
+def keep_composites_exact(on_fault: Callable[[Exception], None]) -> object:
     """For as long as the returned library is kept."""
     library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     for name in COMPOSITES:
@@ -47,13 +47,13 @@ def keep_composites_exact(current: Callable[[], Watcher]) -> object:
         operator = getattr(getattr(torch.ops.aten, packet), overload)
         formula = partial(operator._op_dk, torch._C.DispatchKey.CompositeImplicitAutograd)
         for key in ("AutogradCPU", "AutogradCUDA"):
-            library.impl(operator, observed(formula, partial(_as_a_whole, current, packet)), key)
+            library.impl(operator, observed(formula, partial(_as_a_whole, packet), on_fault), key)
     return library
 
 
-def _as_a_whole(current: Callable[[], Watcher], name: str, proceed: Function, *args: Any, **kwargs: Any) -> Any:
-    watcher = current()
-    if _get_current_dispatch_mode() is not watcher:
+def _as_a_whole(name: str, proceed: Function, *args: Any, **kwargs: Any) -> Any:
+    watcher = _get_current_dispatch_mode()
+    if not isinstance(watcher, Watcher):
         return proceed(*args, **kwargs)
     with watcher.switched(on=False):
         results = proceed(*args, **kwargs)
@@ -62,9 +62,13 @@ def _as_a_whole(current: Callable[[], Watcher], name: str, proceed: Function, *a
 
 
 def _record(watcher: Watcher, name: str | None, operands: Iterable[Any], results: Iterable[Any]) -> None:
-    with watcher.own_work():
-        place = watcher.places.of_operator()
-        watcher.places.module_calls = []
-        operation = watcher.tape.begin(name or str(place.node), place, operands)
-        for result in filter(watcher.tape.follows, flattened(results)):
-            watcher.tape.write(operation, result)
+    try:
+        if watcher.is_awake and watcher.can_measure():
+            with watcher.own_work():
+                place = watcher.places.of_operator()
+                watcher.places.module_calls = []
+                operation = watcher.tape.begin(name or str(place.node), place, operands)
+                for result in filter(watcher.tape.follows, flattened(results)):
+                    watcher.tape.write(operation, result)
+    except Exception as error:
+        watcher.seen.give_up(error)

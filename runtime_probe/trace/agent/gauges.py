@@ -27,6 +27,13 @@ def is_measurable(item: Any) -> bool:
     )
 
 
+def plain(tensor: Any) -> Any:
+    """This rank's shard of a DTensor, or the tensor under the wrappers of `torch.func`."""
+    while isinstance(tensor, torch.Tensor) and torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return getattr(tensor, "_local_tensor", tensor)
+
+
 def tensors_in(item: Any) -> Iterator[torch.Tensor]:
     """Those of a batch, or of a call's arguments."""
     if isinstance(item, Mapping):

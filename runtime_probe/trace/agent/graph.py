@@ -1,31 +1,34 @@
-"""Prepares an autograd graph for a watched backward pass."""
+"""Walks an autograd graph before its backward pass."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
 
-from .exactness import NODES, keep_node_exact
-from .watcher import Watcher
 
-
-def prepare(roots: Iterable[Any], watcher: Watcher) -> tuple[list[torch.Tensor], int]:
-    """Returns the tensors that will receive gradients, and the number of the oldest node."""
+def nodes(roots: Iterable[Any]) -> Iterator[Any]:
     waiting: list[Any] = [root.grad_fn for root in roots if getattr(root, "grad_fn", None)]
-    seen, leaves, oldest = set(waiting), [], sys.maxsize
+    seen = set(waiting)
     while waiting:
         node = waiting.pop()
-        oldest = min(oldest, node._sequence_nr())
-        kind = type(node).__name__
-        if kind == "AccumulateGrad":
-            leaves.append(node.variable)
-        elif kind in NODES:
-            keep_node_exact(node, watcher)
+        yield node
         for following, _ in node.next_functions:
             if following is not None and following not in seen:
                 seen.add(following)
                 waiting.append(following)
-    return leaves, oldest
+
+
+def leaves(roots: Iterable[Any]) -> list[torch.Tensor]:
+    """The tensors that can receive gradients."""
+    return [node.variable for node in nodes(roots) if type(node).__name__ == "AccumulateGrad"]
+
+
+def is_nested() -> bool:
+    """Whether this pass is a part of another: in a reentrant checkpoint, or in one `torch.func.grad` inside another."""
+    if torch._C._current_autograd_node() is not None:
+        return True
+    functorch: Any = torch._C._functorch
+    transforms = functorch.get_interpreter_stack() or []
+    return sum(each.key() == functorch.TransformType.Grad for each in transforms) > 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import threading
 from typing import Any
 
 import torch
@@ -12,52 +13,80 @@ from torch.utils.data import dataloader
 from torch.utils.data._utils import worker
 
 from .exactness import keep_composites_exact
-from .messages import Settings
 from .session import Session
+from .settings import Settings
 from .shield import Function, observed
+from .steps import Steps
 from .training import Training
+from .watcher import Watcher
 
 _session: Session
 _kernels: object
 
 
 def install(settings: Settings) -> None:
-    global _kernels
-    _begin(settings)
-    _kernels = keep_composites_exact(lambda: _session.training.watcher)
-    _observe(torch.autograd, "_engine_run_backward", Training.backward)
-    _observe(torch.amp.GradScaler, "scale", Training.scale)
-    _observe(torch.amp.GradScaler, "step", Training.scaler_step)
-    _observe(dataloader._BaseDataLoaderIter, "__next__", Training.next_batch)
-    _observe(dataloader._BaseDataLoaderIter, "_next_index", Training.next_indices)
-    _observe(torch.optim.Optimizer, "_patch_step_function", Training.new_optimizer)
-    _observe_optimizers()
-    worker._worker_loop = observed(worker._worker_loop, _leave_alone)
-    os.register_at_fork(after_in_child=_begin_again)
-    atexit.register(_finish)
-    os._exit = observed(os._exit, _finish_first)  # How a forked process ends.
-
-
-def _begin(settings: Settings) -> None:
+    """Counting lies outside the watching, so that it holds whatever becomes of that."""
     global _session
     _session = Session(settings)
-    _session.training.watcher.__enter__()  # type: ignore[no-untyped-call]
+    os.register_at_fork(after_in_child=_begin_again)
+    atexit.register(_finish)
+    os._exit = observed(os._exit, _finish_first, _give_up)  # How a forked process ends.
+    worker._worker_loop = observed(worker._worker_loop, _leave_alone, _give_up)
+    _observe(torch.autograd, "_engine_run_backward", Training.backward, Steps.backward)
+    _observe(torch.optim.Optimizer, "_patch_step_function", Training.new_optimizer, Steps.new_optimizer)
+    _observe(torch.amp.GradScaler, "step", count=Steps.scaler_step)
+    _observe(torch.cuda.CUDAGraph, "capture_begin", count=Steps.begin_capture)
+    _observe(torch.cuda.CUDAGraph, "capture_end", count=Steps.end_capture)
+    _observe(torch.cuda.CUDAGraph, "replay", count=Steps.replay)
+    _observe_optimizers()
+    try:
+        _begin_watching()
+    except Exception as error:
+        _give_up(error)
+
+
+def _begin_watching() -> None:
+    global _kernels
+    _observe(torch.amp.GradScaler, "scale", Training.scale)
+    _observe(dataloader._BaseDataLoaderIter, "__next__", Training.next_batch)
+    _observe(dataloader._BaseDataLoaderIter, "_next_index", Training.next_indices)
+    _kernels = keep_composites_exact(_give_up)
+    thread: Any = threading.Thread
+    thread._bootstrap_inner = observed(thread._bootstrap_inner, _watch_thread, _give_up)
+    _session.threads.watch_this_one(awake=True).watcher.announce()
 
 
 def _begin_again() -> None:
-    inherited = _session.training.watcher
-    if _get_current_dispatch_mode() is inherited:
-        inherited.__exit__(None, None, None)  # type: ignore[no-untyped-call]
-    inherited.active = False
-    _begin(_session.settings)
+    global _session
+    inherited = _session
+    try:
+        inherited.seen.is_over = True
+        if isinstance(mode := _get_current_dispatch_mode(), Watcher):
+            mode.leave()
+        _session = Session(inherited.settings)
+        _session.is_loader_worker = inherited.is_loader_worker
+        _session.threads.watch_this_one(awake=True)
+    except Exception as error:
+        _give_up(error)
 
 
-def _observe(owner: Any, name: str, method: Function) -> None:
-    setattr(owner, name, _through_session(getattr(owner, name), method))
+def _observe(owner: Any, name: str, watch: Function | None = None, count: Function | None = None) -> None:
+    setattr(owner, name, _through_session(getattr(owner, name), watch, count))
 
 
-def _through_session(original: Function, method: Function) -> Function:
-    return observed(original, lambda *args, **kwargs: method(_session.training, *args, **kwargs))
+def _through_session(function: Function, watch: Function | None, count: Function | None) -> Function:
+    def watching(proceed: Function, *args: Any, **kwargs: Any) -> Any:
+        if not watch or _session.is_loader_worker:
+            return proceed(*args, **kwargs)
+        return watch(_session.threads.current(), proceed, *args, **kwargs)
+
+    def counting(proceed: Function, *args: Any, **kwargs: Any) -> Any:
+        if not count or _session.is_loader_worker:
+            return proceed(*args, **kwargs)
+        return count(_session.steps, proceed, *args, **kwargs)
+
+    function = observed(function, watching, _give_up) if watch else function
+    return observed(function, counting, _lose_count) if count else function
 
 
 def _observe_optimizers() -> None:
@@ -65,25 +94,43 @@ def _observe_optimizers() -> None:
     wrap = torch.optim.Optimizer.profile_hook_step
 
     def wrap_and_observe(step: Function) -> Function:
-        return _through_session(wrap(step), Training.optimizer_step)
+        return _through_session(wrap(step), Training.optimizer_step, Steps.optimizer_step)
 
     torch.optim.Optimizer.profile_hook_step = staticmethod(wrap_and_observe)  # type: ignore[method-assign,assignment]
 
 
+def _watch_thread(proceed: Function, thread: Any) -> Any:
+    """torch's own threads pin memory, or run the replicas of DataParallel."""
+    is_torchs = str(getattr(getattr(thread, "_target", None), "__module__", "")).startswith("torch.")
+    if not (is_torchs or _session.is_loader_worker):
+        _session.threads.watch_this_one(awake=_session.settings.journal)
+    return proceed(thread)
+
+
 def _leave_alone(proceed: Function, *args: Any, **kwargs: Any) -> Any:
     """A loader's worker is judged by the batches that it gives."""
-    atexit.unregister(_finish)
-    with _session.training.watcher.switched(on=False):
-        return proceed(*args, **kwargs)
+    _session.is_loader_worker = _session.seen.is_over = True
+    _session.threads.current().watcher.leave()
+    return proceed(*args, **kwargs)
 
 
 def _finish() -> None:
-    _session.finish()
+    if not _session.is_loader_worker:
+        _session.finish()
 
 
 def _finish_first(proceed: Function, *args: Any, **kwargs: Any) -> Any:
+    seen = _session.seen
     try:
-        if _session.training.has_seen_anything:
+        if seen.passes or seen.tape.pending or seen.tape.sites.data():
             _finish()
     finally:
         proceed(*args, **kwargs)
+
+
+def _give_up(error: Exception) -> None:
+    _session.seen.give_up(error)
+
+
+def _lose_count(error: Exception) -> None:
+    _session.lose_count(error)

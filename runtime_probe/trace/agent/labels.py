@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .batches import COMPARED_PASSES
 from .causality import Causality
 from .gauges import is_measurable
 from .messages import Alignment
@@ -16,6 +17,7 @@ from .places import Place
 AGREEMENT = 0.98
 MIN_POSITIONS = 6
 IGNORED = -100
+EXAMINE_EVERY = 50
 
 
 class Labels:
@@ -58,6 +60,11 @@ class Labels:
                 if self.causality.holds(ids.shape[1]):
                     return ahead, positions
         return None
+
+
+def labels_for(passes_done: int) -> Labels | None:
+    """None for a pass that is not examined."""
+    return Labels() if passes_done < COMPARED_PASSES or passes_done % EXAMINE_EVERY == 0 else None
 
 
 def _targets(name: str, arguments: dict[str, Any]) -> torch.Tensor | None:

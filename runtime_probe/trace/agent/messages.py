@@ -1,4 +1,4 @@
-"""The JSON that passes between trainlint and its agents, through a folder."""
+"""The JSON that agents leave for trainlint in a folder."""
 
 from __future__ import annotations
 
@@ -17,13 +17,7 @@ BATCH = "batch"
 RECEIVED = "received"
 UPDATE = "optimizer.step"
 
-
-class Settings(TypedDict):
-    agent: str
-    folder: str
-    host: int
-    steps: int | None
-    journal: bool
+Unseen = Literal["captured", "compiled", "subclass"]
 
 
 class Operand(TypedDict):
@@ -107,10 +101,12 @@ class Feed(TypedDict):
 class Snapshot(TypedDict):
     """What one process has seen so far."""
 
+    pid: int
     started: float
     rank: int
     steps: int
     passes: int
+    training_threads: int
     accelerators: list[str]
     files: list[str]
     sites: list[Site]
@@ -119,8 +115,7 @@ class Snapshot(TypedDict):
     alignments: list[Alignment]
     loaders: list[Loader]
     feed: Feed
-    unseen: list[Literal["compiled", "subclass", "thread"]]
-    fault: str | None
+    unseen: list[Unseen]
 
 
 class Line(TypedDict):

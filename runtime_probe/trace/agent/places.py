@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import cache
 from itertools import islice
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -53,14 +53,17 @@ def node_count() -> int:
 
 
 class Places:
+    """For one thread, and those of autograd that work for it. What belongs to the code is shared."""
+
+    _stacks: ClassVar[dict[tuple[Any, ...], tuple[Frame, ...]]] = {}
+    _places: ClassVar[dict[tuple[Any, ...], Place]] = {}
+    _names: ClassVar[WeakKeyDictionary[torch.nn.Module, str]] = WeakKeyDictionary()
+
     def __init__(self) -> None:
         self.backward_call = threading.get_ident(), Place()
         """The thread that called backward, and so made the graph, and where. Each thread numbers its own nodes."""
         self.module_calls: list[FrameType] = []
         """Those under way at the latest place, innermost first. They hold tensors, so whoever asked clears them."""
-        self._stacks: dict[tuple[Any, ...], tuple[Frame, ...]] = {}
-        self._places: dict[tuple[Any, ...], Place] = {}
-        self._names: WeakKeyDictionary[torch.nn.Module, str] = WeakKeyDictionary()
         self._makers: dict[int, list[Place]] = defaultdict(lambda: [Place()] * REMEMBERED_NODES)
         self._node_counts: dict[int, int] = {}
 

@@ -1,127 +1,138 @@
-"""One traced process: what it has seen, when that is saved, and the stop at `--steps`."""
+"""One traced process: what it has seen, when that is saved, and what trainlint is told."""
 
 from __future__ import annotations
 
-import gc
-import io
 import json
 import os
-import signal
 import sys
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
 import torch
 
+from . import notices
+from .handlers import reraise_if_from_handler
 from .journal import Journal
-from .messages import Settings, Snapshot
+from .messages import Snapshot, Unseen
+from .observations import Observations
 from .places import project_files
-from .training import Training
+from .settings import Settings
+from .steps import Steps
+from .stop import stop
+from .threads import Threads
 
 SAVE_SECONDS = 5
-_exit = os._exit
 
 
 class Session:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.is_loader_worker = False
         self._started = time.time()
-        self._stem = os.path.join(settings["folder"], f"{os.getpid()}-{time.time_ns()}")
+        self._stem = os.path.join(settings.folder, f"{os.getpid()}-{time.time_ns()}")
         self._rank = 0
-        self._saved_at: float | None = None
-        self._saved_failure = False
-        self.training = Training(Journal(self._stem) if settings["journal"] else None, self._after_step)
+        self._saved_at = -float(SAVE_SECONDS)
+        self._saved_news: object = None
+        self._has_lost_count = False
+        self.seen = Observations(Journal(self._stem) if settings.journal else None, self._report_fault)
+        self.steps = Steps(self.seen.capture, self._on_count)
+        self.threads = Threads(self.seen, self.steps, self.lose_count)
 
-    def _after_step(self) -> None:
-        training, limit = self.training, self.settings["steps"]
-        if limit is not None and training.tape.step > limit:
-            self._stop()
-        failed = training.watcher.alarm.failure is not None
-        # A process that is killed saves nothing, so save along the way.
-        if self._saved_at is None or time.monotonic() > self._saved_at + SAVE_SECONDS or failed > self._saved_failure:
-            if not self._host_is_alive():
-                _exit(1)
-            self._save()
-            self._saved_at, self._saved_failure = time.monotonic(), failed
-            self._write("training", "")
+    def _on_count(self, done: int) -> None:
+        seen, limit = self.seen, self.settings.steps
+        seen.tape.step = done + 1
+        if limit is not None and done >= limit:
+            stop(self.settings, _local_ranks, self.finish)
+        # A process that is killed saves nothing, so save along the way, and whatever is worth an event at once.
+        news = seen.alarm.failure is None, len(seen.alignments), len(seen.loaders.repeating), done.bit_length()
+        if done and (news != self._saved_news or time.monotonic() > self._saved_at + SAVE_SECONDS):
+            self._saved_at, self._saved_news = time.monotonic(), news
+            if not notices.send(self.settings, "training"):
+                self._end_watching()
+            elif not seen.is_over:
+                self._save()
 
     def finish(self) -> None:
-        watcher = self.training.watcher
-        with watcher.own_work():
-            watcher.settle()
-            watcher.alarm.finish()
-            self.training.keep_alignments()
+        """After a fault, what was seen until then is still worth a report."""
+        seen = self.seen
+        if not seen.is_over:
+            try:
+                training = self.threads.current()
+                with training.watcher.own_work():
+                    seen.settle()
+                    seen.alarm.finish()
+                    training.keep_alignments()
+            except Exception as error:
+                seen.give_up(error)
         self._save()
 
-    def _stop(self) -> NoReturn:
-        """Waits to be killed. Any way out of here would run `finally` blocks, or let a launcher carry on and save."""
-        try:
-            with suppress(ValueError):  # Outside the main thread.
-                for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                    signal.signal(number, signal.SIG_IGN)
-            self.finish()
-            _flush_logs()
-            world = torch.distributed.get_world_size() if _is_distributed() else 1
-            self._write("stopped", os.environ.get("LOCAL_WORLD_SIZE", str(world)))
-            while self._host_is_alive():
-                time.sleep(0.2)
-        finally:
-            _exit(1)
+    def lose_count(self, error: Exception) -> None:
+        reraise_if_from_handler(error)
+        if not self._has_lost_count:
+            self._has_lost_count = True
+            notices.send(self.settings, "uncounted", f"the agent failed to count its steps: {error!r}")
+
+    def _report_fault(self, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno:
+            cause = f"it could not write to the temporary folder: {error.strerror}"
+        else:
+            cause = "the agent failed:\n" + "".join(traceback.format_exception(error, limit=-3)).rstrip()
+        notices.send(self.settings, "fault", cause)
+        self._end_watching()
+
+    def _end_watching(self) -> None:
+        self.seen.is_over = True
+        if self.seen.journal:
+            self.seen.journal.discard()
 
     def _save(self) -> None:
-        training = self.training
-        watcher = training.watcher
+        temporary = Path(f"{self._stem}.tmp")
+        try:
+            with self.seen:
+                temporary.write_text(json.dumps(self._snapshot()), encoding="utf-8")
+                temporary.replace(f"{self._stem}.snapshot")
+        except Exception as error:
+            self.seen.give_up(error)
+            with suppress(OSError):
+                temporary.unlink()
+
+    def _snapshot(self) -> Snapshot:
+        seen = self.seen
         if _is_distributed():  # The group may be gone by the last save.
             self._rank = torch.distributed.get_rank()
         elif not self._rank and os.environ.get("RANK", "").isdigit():
             self._rank = int(os.environ["RANK"])
-        snapshot: Snapshot = {
+        also_unseen: dict[Unseen, bool] = {"compiled": _has_compiled(), "captured": seen.capture.has_happened}
+        return {
+            "pid": os.getpid(),
             "started": self._started,
             "rank": self._rank,
-            "steps": training.tape.step - 1,
-            "passes": training.passes,
-            "accelerators": sorted(training.tape.accelerators),
+            "steps": self.steps.done,
+            "passes": seen.passes,
+            "training_threads": seen.training_threads,
+            "accelerators": sorted(seen.tape.accelerators),
             "files": project_files(),
-            "sites": training.tape.sites.data(),
-            "failure": watcher.alarm.failure,
-            "forgiven": watcher.alarm.forgiven,
-            "alignments": list(training.alignments.values()),
-            "loaders": list(training.loaders.repeating.values()),
-            "feed": watcher.inputs.feed,
-            "unseen": sorted(watcher.unseen | ({"compiled"} if _has_compiled() else set())),
-            "fault": watcher.fault,
+            "sites": seen.tape.sites.data(),
+            "failure": seen.alarm.failure,
+            "forgiven": seen.alarm.forgiven,
+            "alignments": list(seen.alignments.values()),
+            "loaders": list(seen.loaders.repeating.values()),
+            "feed": seen.inputs.feed,
+            "unseen": sorted(seen.unseen | {reason for reason, holds in also_unseen.items() if holds}),
         }
-        self._write("snapshot", json.dumps(snapshot))
-
-    def _write(self, suffix: str, text: str) -> None:
-        with suppress(OSError):  # trainlint has gone, and its folder with it.
-            temporary = Path(f"{self._stem}.tmp")
-            temporary.write_text(text, encoding="utf-8")
-            temporary.replace(f"{self._stem}.{suffix}")
-
-    def _host_is_alive(self) -> bool:
-        try:
-            os.kill(self.settings["host"], 0)
-        except ProcessLookupError:
-            return False
-        except PermissionError:
-            pass
-        return True
 
 
 def _is_distributed() -> bool:
     return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
+def _local_ranks() -> int:
+    local = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return int(local) if local.isdigit() else torch.distributed.get_world_size() if _is_distributed() else 1
+
+
 def _has_compiled() -> bool:
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
     return bool(counters.get("stats", {}).get("unique_graphs"))
-
-
-def _flush_logs() -> None:
-    """What the script has written so far would reach its files at a normal exit."""
-    for stream in [sys.stdout, sys.stderr, *(each for each in gc.get_objects() if type(each) is io.TextIOWrapper)]:
-        with suppress(Exception):
-            stream.flush()

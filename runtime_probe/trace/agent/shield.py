@@ -1,4 +1,4 @@
-"""Keeps `torch.compile` out of the agent's code, and leaves the user's code compiled as it was."""
+"""Stands between the job and the agent: `torch.compile` does not get in, and a fault does not get out."""
 
 from __future__ import annotations
 
@@ -26,25 +26,43 @@ set_compiler: Callable[[Any], Any] = _frames.set_eval_frame
 """Takes the compiler's frame callback, or None, and returns the one before."""
 
 
-def observed(original: Function, observer: Function) -> Function:
-    """`observer` is called in the original's place, with the original as its first argument."""
+def observed(original: Function, observer: Function, on_fault: Callable[[Exception], None]) -> Function:
+    """`observer` is called in the original's place, with the original as its first argument.
+
+    Should the observer fail, the original still runs once, and its caller gets its own result or exception.
+    """
 
     @wraps(original)
     @never_compile
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         compiler = set_compiler(None)
+        results: list[Any] = []
+        errors: list[BaseException] = []
 
         @never_compile
         def proceed(*args: Any, **kwargs: Any) -> Any:
             set_compiler(compiler)
             try:
-                return original(*args, **kwargs)
+                results.append(original(*args, **kwargs))
+            except BaseException as error:
+                errors.append(error)
+                raise
             finally:
                 set_compiler(None)
+            return results[0]
 
         try:
-            return observer(proceed, *args, **kwargs)
+            try:
+                return observer(proceed, *args, **kwargs)
+            except Exception as error:
+                if errors and error is errors[0]:
+                    raise
+                on_fault(error)
+            if errors:
+                raise errors[0]
+            return results[0] if results else proceed(*args, **kwargs)
         finally:
+            errors.clear()  # Its traceback holds this frame, and with it the job's tensors.
             set_compiler(compiler)
 
     vars(wrapper)["_torchdynamo_disable"] = True  # A compiled caller breaks its graph here.

@@ -2,41 +2,44 @@
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode, _push_mode
 
-from .alarm import Alarm
-from .batches import ModelInputs
-from .labels import Labels
+from .handlers import reraise_if_from_handler
+from .labels import Labels, labels_for
+from .observations import Observations
 from .operators import LOSSES, TESTS, Operator, flattened, operator_of
 from .places import Place, Places, node_count
 from .shield import never_compile, set_compiler
-from .tape import Tape
-from .values import Operation, Value
+from .updates import Updates
+from .values import Operation
 
 MAX_PENDING = 8192
 
 
 class Watcher(TorchDispatchMode):
+    """For one thread."""
+
     supports_higher_order_operators = True
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(
+        self, seen: Observations, updates: Updates, lose_count: Callable[[Exception], None], awake: bool
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.tape = tape
+        self.seen = seen
+        self.tape = seen.tape
         self.places = Places()
-        self.alarm = Alarm()
-        self.inputs = ModelInputs()
-        self.labels: Labels | None = Labels()
+        self.labels = labels_for(seen.passes)
         """Set during the passes whose labels and inputs are examined."""
-        self.unseen: set[Literal["compiled", "subclass", "thread"]] = set()
-        self.fault: str | None = None
         self.active = True
-        self._scalars: list[tuple[Value, int, int | None]] = []
+        self.is_awake = awake
+        """A thread that only loads, logs or saves is left alone. One wakes when it first builds a graph."""
+        self._updates = updates
+        self._lose_count = lose_count
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -45,6 +48,18 @@ class Watcher(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # `never_compile` does that.
+
+    def announce(self) -> None:
+        """Sets torch's flags that say a mode is in use. They are shared by all threads, so they are set for good."""
+        self.__enter__()  # type: ignore[no-untyped-call]
+        _pop_mode()
+
+    def leave(self) -> None:
+        if _get_current_dispatch_mode() is self:
+            _pop_mode()
+
+    def can_measure(self) -> bool:
+        return not (self.seen.is_over or self.seen.capture.is_under_way())
 
     @contextmanager
     def switched(self, on: bool) -> Iterator[None]:
@@ -67,60 +82,78 @@ class Watcher(TorchDispatchMode):
 
     @contextmanager
     def own_work(self) -> Iterator[None]:
-        """For measuring outside an operator. A fault of the agent's ends the watching, never the run."""
+        """For measuring outside an operator."""
         try:
-            with self.switched(on=False), torch.no_grad():
+            with self.seen, self.switched(on=False), torch.no_grad(), torch._C._DisableFuncTorch():
                 yield
-        except Exception:
-            self._give_up()
-
-    def settle(self) -> None:
-        self.tape.settle()
-        for value, step, tested_at_node in self._scalars:
-            self.alarm.possible_loss(value, step, tested_at_node)
-        self._scalars.clear()
+        except Exception as error:
+            self.seen.give_up(error)
 
     @never_compile
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         compiler = set_compiler(None)
         try:
-            operator = operator_of(func)
-            if operator and self.active and not self.fault and (operator.computes or self.labels):
-                return self._watch(operator, func, types, args, kwargs or {})
-            return func(*args, **kwargs or {})
+            kwargs = kwargs or {}
+            operator = arguments = operation = None
+            try:
+                operator = operator_of(func) if self.active else None
+                if operator and (operator.computes or self.labels) and self._looks_at(args):
+                    arguments = operator.bind(args, kwargs)
+                    if operator.computes:
+                        with self.seen:
+                            operation = self._begin(operator, arguments, types)
+            except Exception as error:
+                arguments = None
+                self.seen.give_up(error)
+            try:
+                output = func(*args, **kwargs)
+            except RuntimeError as error:
+                if operation:
+                    self._note_failure(operation, error)
+                raise
+            if operator and arguments is not None:
+                self._after(operator, operation, arguments, output)
+            if operator and self._updates.is_expecting:
+                try:
+                    self._updates.see_operator(operator, args, output)
+                except Exception as error:
+                    self._lose_count(error)
+            return output
         finally:
             set_compiler(compiler)
 
-    def _watch(self, operator: Operator, func: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        arguments, operation = operator.bind(args, kwargs), None
+    def _looks_at(self, args: Any) -> bool:
+        if not self.is_awake and torch.is_grad_enabled():
+            self.is_awake = any(isinstance(each, torch.Tensor) and each.requires_grad for each in flattened(args))
+        return self.is_awake and self.can_measure()
+
+    def _note_failure(self, operation: Operation, failure: RuntimeError) -> None:
         try:
-            if operator.computes:
-                operation = self._begin(operator, arguments, types)
-        except Exception:
-            self._give_up()
+            with self.seen:
+                try:
+                    self.seen.settle()
+                except RuntimeError as error:  # After a device error, nothing can be fetched.
+                    reraise_if_from_handler(error)
+                self.tape.sites.note(operation, None)["error"] = str(failure).partition("\n")[0]
+        except Exception as error:
+            self.seen.give_up(error)
+
+    def _after(self, operator: Operator, operation: Operation | None, arguments: dict[str, Any], output: Any) -> None:
         try:
-            output = func(*args, **kwargs)
-        except RuntimeError as error:
-            if operation:
-                with suppress(RuntimeError):  # After a device error, nothing can be fetched.
-                    self.settle()
-                self.tape.sites.note(operation, None)["error"] = str(error).partition("\n")[0]
-            raise
-        try:
-            if operation:
-                self._end(operator, operation, arguments, output)
-            # A reentrant checkpoint runs its part of a training pass without gradients.
-            if self.labels and (torch.is_grad_enabled() or self.labels.has_begun):
-                self._examine(self.labels, operator, operation.place if operation else Place(), arguments, output)
-        except Exception:
-            self._give_up()
+            with self.seen:
+                if operation:
+                    self._end(operator, operation, arguments, output)
+                # A reentrant checkpoint runs its part of a training pass without gradients.
+                if self.labels and (torch.is_grad_enabled() or self.labels.has_begun):
+                    self._examine(self.labels, operator, operation.place if operation else Place(), arguments, output)
+        except Exception as error:
+            self.seen.give_up(error)
         self.places.module_calls = []
-        return output
 
     def _begin(self, operator: Operator, arguments: dict[str, Any], types: Any) -> Operation | None:
         place = self.places.of_operator()
         if place.compiled or types:
-            self.unseen.add("compiled" if place.compiled else "subclass")
+            self.seen.unseen.add("compiled" if place.compiled else "subclass")
             for tensor in filter(self.tape.follows, flattened(map(arguments.get, operator.written))):
                 self.tape.forget(tensor)
             return None
@@ -139,12 +172,12 @@ class Watcher(TorchDispatchMode):
         for tensor in filter(tape.follows, results):
             value = tape.write(operation, tensor)
             if not value.shape and not operation.place.node and _may_give_loss(operator, arguments):
-                self._scalars.append((value, tape.step, None))
+                self.seen.scalars.append((value, tape.step, None))
         if operator.name in TESTS and operation.operands and not operation.place.node:
             if arguments["self"].numel() == 1 and arguments["self"].requires_grad:
-                self._scalars.append((operation.operands[0], tape.step, node_count()))
+                self.seen.scalars.append((operation.operands[0], tape.step, node_count()))
         if len(tape.pending) > MAX_PENDING and not operation.place.node:
-            self.settle()
+            self.seen.settle()
 
     def _examine(self, labels: Labels, operator: Operator, place: Place, arguments: Any, output: Any) -> None:
         if torch._C._current_autograd_node() or (operator.computes and not place.stack):
@@ -152,10 +185,7 @@ class Watcher(TorchDispatchMode):
         labels.see(operator.name, arguments, output, place, self.tape.step)
         if calls := self.places.module_calls:
             labels.causality.see_module(calls[0].f_locals["self"])
-            self.inputs.see_call(calls[-1], list(place.stack))
-
-    def _give_up(self) -> None:
-        self.fault = self.fault or traceback.format_exc(limit=-3)
+            self.seen.inputs.see_call(calls[-1], list(place.stack))
 
 
 def _may_give_loss(operator: Operator, arguments: dict[str, Any]) -> bool:

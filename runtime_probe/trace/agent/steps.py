@@ -1,0 +1,130 @@
+"""Counts a process's steps. It measures nothing, so `--steps` holds after the watching has ended."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from . import graph
+from .capture import Capture
+from .shield import Function
+from .updates import Updates
+
+USUAL_PASSES = 8
+"""So many gradients after an optimizer's step need no explanation, and cost no search for another kind of update."""
+
+
+class Calls(threading.local):
+    is_stepping = False
+    optimizer_steps = 0
+
+
+class Steps:
+    """Each method with a `proceed` stands around one of torch's, and calls it once."""
+
+    def __init__(self, capture: Capture, on_count: Callable[[int], None]) -> None:
+        self.done = 0
+        self.has_optimizer = False
+        self.updates = Updates(lambda: self.done, self._count)
+        self._capture = capture
+        self._on_count = on_count
+        self._calls = Calls()
+        self._passes = 0
+        self._usual_passes_left = 0
+        self._by_optimizer: Any = WeakIdKeyDictionary()
+        self._by_graph: Any = WeakIdKeyDictionary()
+        self._captured: list[Any] = []
+        """The optimizers that have stepped in the CUDA graph being captured; None for a pass without one."""
+
+    def backward(self, proceed: Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+        if graph.is_nested() or self._calls.is_stepping:
+            return proceed(tensors, *args, **kwargs)
+        is_a_step = kwargs.get("accumulate_grad") and not self.has_optimizer
+        if self._usual_passes_left:
+            self._usual_passes_left -= 1
+        elif not (is_a_step or self._capture.is_under_way()):
+            self._expect_update(graph.leaves(tensors))
+        result = proceed(tensors, *args, **kwargs)
+        if is_a_step:
+            self._count_step_of(None)
+        return result
+
+    def weights_among(self, tensors: list[Any]) -> list[Any]:
+        """Without an optimizer, a script may train any tensor."""
+        if not self.has_optimizer:
+            return tensors
+        groups = [group for optimizer in list(self._by_optimizer) for group in vars(optimizer).get("param_groups", [])]
+        held = {id(each) for group in groups for each in group["params"]}
+        return [each for each in tensors if isinstance(each, torch.nn.Parameter) or id(each) in held]
+
+    def _expect_update(self, leaves: list[torch.Tensor]) -> None:
+        has_parameters = any(isinstance(each, torch.nn.Parameter) for each in leaves)
+
+        def is_doubtful(leaf: torch.Tensor) -> bool:
+            return self.has_optimizer or (has_parameters and not isinstance(leaf, torch.nn.Parameter))
+
+        self.updates.see_gradient(self.weights_among(leaves), is_doubtful)
+
+    def new_optimizer(self, proceed: Function, optimizer: Any) -> Any:
+        """What came before the first one was preparation. Optimizers that take turns share their steps."""
+        if not self.has_optimizer:
+            self.has_optimizer, self.done = True, 0
+            self.updates.forget()
+            self._on_count(0)
+        self._by_optimizer.setdefault(optimizer, self.done)
+        return proceed(optimizer)
+
+    def optimizer_step(self, proceed: Function, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._calls.is_stepping:  # An optimizer that calls another.
+            return proceed(optimizer, *args, **kwargs)
+        self.updates.forget()
+        self._calls.is_stepping = True
+        try:
+            result = proceed(optimizer, *args, **kwargs)
+        finally:
+            self._calls.is_stepping = False
+        self._count_step_of(optimizer)
+        return result
+
+    def scaler_step(self, proceed: Function, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        """A step that the scaler skips still counts, or a run that skips them all would never stop."""
+        before = self._calls.optimizer_steps
+        result = proceed(scaler, optimizer, *args, **kwargs)
+        if self._calls.optimizer_steps == before and self.has_optimizer:
+            self._count_step_of(getattr(optimizer, "optimizer", optimizer))
+        return result
+
+    def begin_capture(self, proceed: Function, cuda_graph: Any, *args: Any, **kwargs: Any) -> Any:
+        self._captured = []
+        return self._capture.begin(proceed, cuda_graph, *args, **kwargs)
+
+    def end_capture(self, proceed: Function, cuda_graph: Any, *args: Any, **kwargs: Any) -> Any:
+        self._by_graph[cuda_graph], self._captured = self._captured, []
+        return self._capture.end(proceed, cuda_graph, *args, **kwargs)
+
+    def replay(self, proceed: Function, cuda_graph: Any, *args: Any, **kwargs: Any) -> Any:
+        result = proceed(cuda_graph, *args, **kwargs)
+        for optimizer in self._by_graph.get(cuda_graph, []):
+            if optimizer is not None or not self.has_optimizer:
+                self._count_step_of(optimizer)
+        return result
+
+    def _count_step_of(self, optimizer: Any) -> None:
+        self._calls.optimizer_steps += 1
+        if self._capture.is_under_way():  # It runs when the graph is replayed.
+            self._captured.append(optimizer)
+        elif optimizer is None:
+            self._passes += 1
+            self._count(self._passes)
+        else:
+            self._usual_passes_left = USUAL_PASSES
+            self._by_optimizer[optimizer] = steps = self._by_optimizer.get(optimizer, 0) + 1
+            self._count(steps)
+
+    def _count(self, steps: int) -> None:
+        self.done = max(self.done, steps)
+        self._on_count(self.done)
