@@ -33,7 +33,10 @@ def test_each_cause(project, cause):
 
 def test_a_run_that_trains_nothing_is_not_called_identical(project):
     project.write("train.py", "import torch")
-    assert "No comparison" in trace(project, None, options=TWICE).err
+    traced = trace(project, None, options=TWICE)
+    assert "No backward pass was seen" in traced.err
+    assert "No comparison" in traced.err
+    assert traced.status == 2
 
 
 @pytest.mark.gpu

@@ -28,7 +28,8 @@ class Recording:
         with suppress(OSError):
             for path in folder.glob("*.snapshot"):
                 by_path[path] = json.loads(path.read_text(encoding="utf-8"))
-        faults = faults or list(dict.fromkeys(inbox.faults.values()))
+        # Ranks fail alike, so one speaks for all whose last line is the same.
+        faults = faults or list({text.rpartition("\n")[2]: text for text in inbox.faults.values()}.values())
         if not faults and inbox.training - {each["pid"] for each in by_path.values()}:
             faults = ["what a process had seen is missing from the temporary folder"]
         if not any(each.cause in inbox.uncounted.values() for each in found):

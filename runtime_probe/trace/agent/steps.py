@@ -51,6 +51,8 @@ class Steps:
         result = proceed(tensors, *args, **kwargs)
         if is_a_step:
             self._count_step_of(None)
+        elif result and self.updates.is_expecting:
+            self.updates.see_results(args[3], result)
         return result
 
     def weights_among(self, tensors: list[Any]) -> list[Any]:
@@ -70,17 +72,21 @@ class Steps:
         self.updates.see_gradient(self.weights_among(leaves), is_doubtful)
 
     def new_optimizer(self, proceed: Function, optimizer: Any) -> Any:
+        self._meet(optimizer)
+        return proceed(optimizer)
+
+    def _meet(self, optimizer: Any) -> None:
         """What came before the first one was preparation. Optimizers that take turns share their steps."""
         if not self.has_optimizer:
             self.has_optimizer, self.done = True, 0
             self.updates.forget()
             self._on_count(0)
         self._by_optimizer.setdefault(optimizer, self.done)
-        return proceed(optimizer)
 
     def optimizer_step(self, proceed: Function, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         if self._calls.is_stepping:  # An optimizer that calls another.
             return proceed(optimizer, *args, **kwargs)
+        self._meet(optimizer)  # A fork inherits one.
         self.updates.forget()
         self._calls.is_stepping = True
         try:

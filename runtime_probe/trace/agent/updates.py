@@ -62,6 +62,13 @@ class Updates:
             self._lineages[storage] = Lineage(weight, is_itself=True, has_moved=False)
             self._states[leaf] = weight, weakref.ref(storage), tensor._version
 
+    def see_results(self, inputs: Any, gradients: Any) -> None:
+        """Of `autograd.grad`. The other term of an update may be older than the first gradient."""
+        for leaf, gradient in zip(inputs, map(plain, gradients), strict=True):
+            if isinstance(leaf, torch.Tensor) and (state := self._states.get(leaf)) and is_measurable(gradient):
+                lineage = Lineage(state[0], is_itself=False, has_moved=False)
+                self._lineages.setdefault(gradient.untyped_storage(), lineage)
+
     def _weight_of(self, leaf: torch.Tensor, tensor: torch.Tensor) -> Weight | None:
         """Counts the update that shows only now: a copy in the weight's place, or a write that was not seen."""
         storage = tensor.untyped_storage()

@@ -109,10 +109,10 @@ class Watcher(TorchDispatchMode):
                 output = func(*args, **kwargs)
             except RuntimeError as error:
                 if operation:
-                    self._note_failure(operation, error)
+                    self._guarded(self._note_failure, operation, error)
                 raise
             if operator and arguments is not None:
-                self._after(operator, operation, arguments, output)
+                self._guarded(self._after, operator, operation, arguments, output)
             if operator and self._updates.is_expecting:
                 try:
                     self._updates.see_operator(operator, args, output)
@@ -127,28 +127,27 @@ class Watcher(TorchDispatchMode):
             self.is_awake = any(isinstance(each, torch.Tensor) and each.requires_grad for each in flattened(args))
         return self.is_awake and self.can_measure()
 
-    def _note_failure(self, operation: Operation, failure: RuntimeError) -> None:
+    def _guarded(self, work: Callable[..., None], *args: Any) -> None:
         try:
             with self.seen:
-                try:
-                    self.seen.settle()
-                except RuntimeError as error:  # After a device error, nothing can be fetched.
-                    reraise_if_from_handler(error)
-                self.tape.sites.note(operation, None)["error"] = str(failure).partition("\n")[0]
-        except Exception as error:
-            self.seen.give_up(error)
-
-    def _after(self, operator: Operator, operation: Operation | None, arguments: dict[str, Any], output: Any) -> None:
-        try:
-            with self.seen:
-                if operation:
-                    self._end(operator, operation, arguments, output)
-                # A reentrant checkpoint runs its part of a training pass without gradients.
-                if self.labels and (torch.is_grad_enabled() or self.labels.has_begun):
-                    self._examine(self.labels, operator, operation.place if operation else Place(), arguments, output)
+                work(*args)
         except Exception as error:
             self.seen.give_up(error)
         self.places.module_calls = []
+
+    def _note_failure(self, operation: Operation, failure: RuntimeError) -> None:
+        try:
+            self.seen.settle()
+        except RuntimeError as error:  # After a device error, nothing can be fetched.
+            reraise_if_from_handler(error)
+        self.tape.sites.note(operation, None)["error"] = str(failure).partition("\n")[0]
+
+    def _after(self, operator: Operator, operation: Operation | None, arguments: dict[str, Any], output: Any) -> None:
+        if operation:
+            self._end(operator, operation, arguments, output)
+        # A reentrant checkpoint runs its part of a training pass without gradients.
+        if self.labels and (torch.is_grad_enabled() or self.labels.has_begun):
+            self._examine(self.labels, operator, operation.place if operation else Place(), arguments, output)
 
     def _begin(self, operator: Operator, arguments: dict[str, Any], types: Any) -> Operation | None:
         place = self.places.of_operator()
