@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from trace_scripts import comment_at, install, lines_of, trace
+from trainlint.runtime_probe.trace.programs import whether_it_trains
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 EXECUTABLE = f"'{sys.executable}'"
@@ -15,7 +17,7 @@ SHOW = """
     print("trainlint_agent.arrival" in sys.modules, own_path, sys.argv, sys.path[0], sys.flags, __name__, flush=True)
 """
 LAUNCHES = """
-    import os, subprocess, sys
+    import os, pickle, subprocess, sys
 
     show = [sys.executable, "show.py", "-x"]
     subprocess.run(show, env={})
@@ -29,7 +31,7 @@ LAUNCHES = """
     subprocess.run([sys.executable, "-Em", "show", "-x"])
     subprocess.run([sys.executable, "-S", "-c", "import show", "-x"])
     os.environ["PYTHONPATH"] = "own"
-    os.system(f"'{sys.executable}' show.py")
+    pickle.loads(pickle.dumps(os.system))(f"'{sys.executable}' show.py")
     del os.environ["PYTHONPATH"]
     subprocess.run(show)
     os.execve(sys.executable, show, {})
@@ -94,6 +96,31 @@ def test_neither_an_unwatched_helper_nor_a_loaders_gradients_stop_a_healthy_job(
     assert (traced.out, traced.status) == ("step\n" * 3, 0)
 
 
+@pytest.mark.parametrize(
+    ("program", "answer"),
+    [
+        ("-c from own import fit as go; go()", "trains"),
+        ("-c import registered", "trains"),
+        ("-c import transformers; transformers.Trainer().train()", "trains"),
+        ("-m own", "trains"),
+        ("-c import own, torch; own.tokenize()", "does not train"),
+        ("-c import tokenizers, plots; tokenizers.trainers.BpeTrainer()", "does not train"),
+        ("-c import lab; lab.launch()", "may train"),
+        ("-c import elsewhere; elsewhere.launch()", "may train"),
+        ("-c import importlib; importlib.import_module(input())", "may train"),
+        ("-m ipykernel_launcher", "may train"),
+        ("-", "may train"),
+    ],
+)
+def test_what_the_source_of_an_unwatched_program_tells(project, program, answer):
+    project.write("own.py", "def tokenize(): ...\ndef fit(): loss.backward()\nif __name__ == '__main__': fit()")
+    project.write("registered.py", "@register\ndef fit(): loss.backward()")
+    project.write("site/lab/loop.py", "loss.backward()")
+    project.write("site/plots.py", "")
+    words = ["python", "-u", *program.split(" ", 1)]
+    assert whether_it_trains(words, project.root, [], Path("site")) == answer
+
+
 def test_updates_by_hand_are_steps_and_inner_gradients_are_not(project):
     traced = trace(project, "by_hand", options=("--steps", 3))
     assert "stopped by --steps" in traced.err
@@ -101,6 +128,7 @@ def test_updates_by_hand_are_steps_and_inner_gradients_are_not(project):
         "in_place": 2,
         "through_data_with_a_penalty_and_an_attack": 2,
         "with_an_inner_loop": 2,
+        "after_passes_that_prepare": 2,
         "inner_updates_under_an_optimizer": 2,
         # A copy shows itself as the new weight only in the next graph.
         "into_copies": 3,

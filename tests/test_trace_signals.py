@@ -105,25 +105,6 @@ def test_a_second_ctrl_c_kills_the_command(project):
     assert not psutil.pid_exists(job)
 
 
-def test_an_exception_from_a_handler_reaches_the_job_from_inside_the_agent(project):
-    source = """
-        import signal, torch
-
-        class Preempted(Exception): ...
-
-        def warn(*_):
-            raise Preempted
-
-        signal.signal(signal.SIGUSR1, warn)
-        weight = torch.ones(2, requires_grad=True)
-        weight.sum().backward()
-        measure, torch.aminmax = torch.aminmax, lambda _: signal.raise_signal(signal.SIGUSR1)
-        try:
-            weight * 2
-        except Preempted:
-            torch.aminmax = measure
-            print("saved")
-    """
-    project.write("train.py", source)
-    traced = trace(project, None)
-    assert (traced.out, traced.status) == ("saved\n", 0)
+def test_no_exception_from_a_handler_is_lost_in_the_agent(project):
+    traced = trace(project, "interrupted")
+    assert (traced.out, traced.status) == ("400 raised, 400 caught\n", 0)

@@ -66,9 +66,10 @@ class Job:
             self._attend()
             if self._relay.received.count(signal.SIGINT) > 1:
                 return "interrupted"
-            if (began := time.monotonic()) >= next_look:
+            if time.monotonic() >= next_look:
+                used = time.process_time()
                 alive = self._descendants.alive()
-                next_look = began + (time.monotonic() - began) / LOOKING_SHARE
+                next_look = time.monotonic() + (time.process_time() - used) / LOOKING_SHARE
                 if how := self._verdict(alive):
                     self._relay.attend()  # The signal that ended it may have come to trainlint as well.
                     return how

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,28 +13,31 @@ from typing import Literal
 from .agent.children import python_arguments
 
 Answer = Literal["trains", "may train", "does not train"]
-TRAINING_CALLS = {"backward", "grad", "grad_and_value", "zero_grad", "train_batch", "LightningCLI"}
-OPEN_ENDED_CALLS = {
-    *("fit", "learn", "train", "main", "cli_main"),
-    *("exec", "__import__", "import_module", "run_module", "run_path", "instantiate", "Fire"),
+TRAINING_CALLS = {"backward", "grad", "grad_and_value", "zero_grad", "LightningCLI"}
+TOKENIZER_TRAINERS = {"BpeTrainer", "UnigramTrainer", "WordLevelTrainer", "WordPieceTrainer", "SentencePieceTrainer"}
+DYNAMIC_CALLS = {"exec", "globals", "__import__", "import_module", "run_module", "run_path", "instantiate", "Fire"}
+FAMILIAR_LIBRARIES = {
+    *("torch", "torchvision", "torchaudio", "transformers", "datasets", "accelerate", "peft", "trl", "diffusers"),
+    *("timm", "lightning", "pytorch_lightning", "numpy", "scipy", "pandas", "sklearn", "matplotlib", "wandb"),
+    *("tokenizers", "sentencepiece", "huggingface_hub"),
 }
-"""Where the project does not define them, they run code that cannot be read here."""
+"""They train only through a trainer or one of the calls above."""
 MOST_FILES = 500
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-def whether_it_trains(words: Sequence[str], folder: Path, python_path: Iterable[str]) -> Answer:
-    roots = [folder / entry for entry in python_path]
+def whether_it_trains(words: Sequence[str], folder: Path, python_path: Iterable[str], libraries: Path) -> Answer:
+    """`libraries` is the folder that torch is installed in."""
+    roots = [folder, *(folder / entry for entry in python_path)]
     try:
         match python_arguments(words)[1]:
             case ["-c", code, *_]:
-                return Program(code, folder, [folder, *roots]).answer()
-            case ["-m", module, *_]:
-                script = [*_files_of(f"{module}.__main__", [folder, *roots])][-1]
-                return Program(script.read_bytes(), script.parent, [folder, *roots]).answer()
+                return Program(code, folder, roots).answer(libraries)
+            case ["-m", module, *_] if files := [*_files_of(f"{module}.__main__", roots)]:
+                return Program(files[-1].read_bytes(), files[-1].parent, roots).answer(libraries)
             case [path, *_] if (script := (folder / path).resolve()).is_file():
-                return Program(script.read_bytes(), script.parent, [script.parent, *roots, folder]).answer()
-    except (OSError, SyntaxError, ValueError, IndexError, RecursionError):
+                return Program(script.read_bytes(), script.parent, [script.parent, *roots]).answer(libraries)
+    except (OSError, SyntaxError, ValueError, RecursionError):
         pass
     return "may train"
 
@@ -44,13 +48,23 @@ class Program:
     def __init__(self, source: str | bytes, folder: Path, roots: list[Path]) -> None:
         self._roots = roots
         self._read: set[Path] = set()
+        self._foreign: set[str] = set()
         self._definitions: dict[str, list[ast.AST]] = defaultdict(list)
         self._aliases: dict[str, str] = {}
         self._running: list[ast.AST] = []
         self._add(source, folder, is_main=True)
 
-    def answer(self) -> Answer:
-        called, waiting, named = set(), list(self._running), set()
+    def answer(self, libraries: Path) -> Answer:
+        called = self._called()
+        if called & TRAINING_CALLS or any(name.endswith("Trainer") for name in called - TOKENIZER_TRAINERS):
+            return "trains"
+        unfamiliar = self._foreign - FAMILIAR_LIBRARIES - sys.stdlib_module_names
+        if called & DYNAMIC_CALLS or len(self._read) > MOST_FILES or any(_may_train(libraries / n) for n in unfamiliar):
+            return "may train"
+        return "does not train"
+
+    def _called(self) -> set[str]:
+        called, named, waiting = set(), set(), list(self._running)
         while waiting:
             for node in ast.walk(waiting.pop()):
                 if isinstance(node, ast.Call):
@@ -58,10 +72,7 @@ class Program:
                 if (name := self._name(node)) not in named:
                     named.add(name)
                     waiting += self._definitions.get(name, [])
-        if called & TRAINING_CALLS or any(name.endswith("Trainer") for name in called):
-            return "trains"
-        is_open = called & OPEN_ENDED_CALLS - self._definitions.keys() or len(self._read) > MOST_FILES
-        return "may train" if is_open else "does not train"
+        return called
 
     def _name(self, node: ast.AST) -> str:
         if isinstance(node, ast.Name):
@@ -73,27 +84,29 @@ class Program:
             warnings.simplefilter("ignore")
             module = ast.parse(source)
         for statement in module.body:
-            if isinstance(statement, _DEFINITIONS):
+            if isinstance(statement, _DEFINITIONS) and not statement.decorator_list:  # A decorator may register it.
                 self._definitions[statement.name].append(statement)
-                if is_main and not isinstance(statement, ast.ClassDef) and statement.decorator_list:  # A subcommand.
-                    self._running.append(statement)
             elif is_main or not (isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test)):
                 self._running.append(statement)
-        for path in self._imported(module, folder):
-            if path not in self._read and len(self._read) <= MOST_FILES:
-                self._read.add(path)
-                self._add(path.read_bytes(), path.parent, is_main=False)
+        for name, roots in self._imports(module, folder):
+            paths = set(_files_of(name, roots))
+            if not paths and roots is self._roots:
+                self._foreign.add(name.partition(".")[0])
+            for path in paths:
+                if path not in self._read and len(self._read) <= MOST_FILES:
+                    self._read.add(path)
+                    self._add(path.read_bytes(), path.parent, is_main=False)
 
-    def _imported(self, module: ast.Module, folder: Path) -> Iterator[Path]:
+    def _imports(self, module: ast.Module, folder: Path) -> Iterator[tuple[str, list[Path]]]:
+        """Each dotted name with the folders in which to look for it."""
         for node in ast.walk(module):
             if isinstance(node, ast.Import):
-                for alias in node.names:
-                    yield from _files_of(alias.name, self._roots)
+                yield from ((alias.name, self._roots) for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
                 roots = [folder.joinpath(*[".."] * (node.level - 1)).resolve()] if node.level else self._roots
                 for alias in node.names:
                     self._aliases |= {alias.asname: alias.name} if alias.asname else {}
-                    yield from _files_of(f"{node.module or ''}.{alias.name}".lstrip("."), roots)
+                    yield f"{node.module or ''}.{alias.name}".lstrip("."), roots
 
 
 def _files_of(module: str, roots: list[Path]) -> Iterator[Path]:
@@ -103,3 +116,10 @@ def _files_of(module: str, roots: list[Path]) -> Iterator[Path]:
         for length in range(1, len(parts) + 1):
             stem = root.joinpath(*parts[:length])
             yield from filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py")))
+
+
+def _may_train(library: Path) -> bool:
+    """One that is not installed beside torch comes from a place that cannot be known here."""
+    sources = [*library.rglob("*.py"), *library.parent.glob(f"{library.name}.py")]
+    signs = b".backward(", b"autograd.grad(", b"Trainer("
+    return not sources or any(sign in text for text in map(Path.read_bytes, sources) for sign in signs)

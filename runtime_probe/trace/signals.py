@@ -25,6 +25,7 @@ ASK_TO_END = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 @contextmanager
 def held() -> Iterator[set[int]]:
     """Gives those that were blocked before. Blocked, not handled: the command inherits what nohup has ignored."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # While it is ignored, the command's status is thrown away.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, HELD)
     try:
         yield set(before)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -41,6 +42,7 @@ class Lookout:
 
     def look(self, alive: dict[int, int]) -> None:
         self._words = {pid: words for pid, words in self._words.items() if pid in alive}
+        self.with_torch &= alive.keys()
         for pid in alive:
             words = words_of(pid)
             if pid not in self.with_torch or words != self._words.get(pid):  # Other words mean another program.
@@ -75,7 +77,7 @@ class Lookout:
         if not folder or not any(words):  # It has just ended.
             return
         if (key := (folder, *words)) not in self._answers:
-            self._answers[key] = whether_it_trains(words, Path(folder), _python_path(owner))
+            self._answers[key] = whether_it_trains(words, Path(folder), _python_path(owner), _libraries(pid))
         answer = "trains" if pid in self._inbox.training else self._answers[key]
         self.found[pid] = Unreached(shlex.join([os.path.basename(words[0]), *words[1:]]), answer, cause)
 
@@ -87,6 +89,11 @@ def _is_worker(pid: int) -> bool:
 def _python_path(pid: int) -> list[str]:
     variables = dict(each.partition("=")[::2] for each in os.fsdecode(processes.read(pid, "environ")).split("\0"))
     return variables.get("PYTHONPATH", "").split(os.pathsep)
+
+
+def _libraries(pid: int) -> Path:
+    found = re.search(rb" (/.*)/torch/lib/", processes.read(pid, "maps"))
+    return Path(os.fsdecode(found[1]) if found else os.devnull)
 
 
 def _has_run_backward(pid: int) -> bool:

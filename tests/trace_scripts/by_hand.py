@@ -1,4 +1,4 @@
-"""Loops without torch.optim. Each runs in a fork, as a rank that `--steps` must stop, and logs its whole steps."""
+"""Loops whose steps are hard to count. Each runs in a fork, as a rank to be stopped, and logs its whole steps."""
 
 import os
 
@@ -51,6 +51,17 @@ def with_torch_func(model, x):
     while True:
         gradients = torch.func.grad(lambda weights: functional_call(model, weights, x).square().sum())(weights)
         weights = {name: each - 0.01 * gradients[name] for name, each in weights.items()}
+        yield
+
+
+def after_passes_that_prepare(model, x):
+    for _ in range(9):
+        model(x).sum().backward()
+    optimizer = torch.optim.SGD(model.parameters())
+    while True:
+        optimizer.zero_grad()
+        model(x).sum().backward()
+        optimizer.step()
         yield
 
 

@@ -60,6 +60,8 @@ class AfterTorch:
 
 def _attach(settings: Settings) -> None:
     try:
+        ctypes = importlib.import_module("ctypes")
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_mark))  # Or it would go before torch as Python shuts down.
         importlib.import_module(".hooks", __package__).install(settings)
     except Exception as error:
         reraise_if_from_handler(error)

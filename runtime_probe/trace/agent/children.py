@@ -79,10 +79,12 @@ class Children:
         self._settings = settings
 
     def observe(self) -> None:
-        for name in ("execv", "execve", "posix_spawn", "posix_spawnp"):
+        posix = sys.modules["posix"]
+        for name in ("execv", "execve", "posix_spawn", "posix_spawnp", "system"):
             if hasattr(os, name):
-                setattr(os, name, _mending(getattr(os, name), self._execute))
-        os.system = _mending(os.system, self._system)
+                start = _mending(getattr(os, name), self._system if name == "system" else self._execute)
+                setattr(os, name, start)
+                setattr(posix, name, start)  # pickle looks for it there, as in `pool.map(os.system, commands)`.
         native: Any = __import__("_posixsubprocess")
         native.fork_exec = _mending(native.fork_exec, self._fork_exec)
         if hasattr(sys.modules.get("subprocess"), "_fork_exec"):  # A .pth file has imported it already.
@@ -116,7 +118,7 @@ class Children:
         path = self._settings.python_path(own.get(_VARIABLE))
         if given is not None:
             return {**own, _VARIABLE: path}
-        if path != own.get(_VARIABLE):
+        if self._settings.entry not in own.get(_VARIABLE, ""):
             os.putenv(_VARIABLE, path)
         return None
 

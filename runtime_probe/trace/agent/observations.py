@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
-from typing import Any
 
 from .alarm import Alarm
 from .batches import Loaders, ModelInputs
@@ -15,11 +13,9 @@ from .messages import Alignment, Unseen
 from .tape import Tape
 from .values import Value
 
-LOCK_SECONDS = 20
-
 
 class Observations:
-    """A thread enters it, as a context manager, to read or change it."""
+    """To be read and changed within `bookkeeping`."""
 
     def __init__(self, journal: Journal | None, on_fault: Callable[[Exception], None]) -> None:
         self.journal = journal
@@ -37,15 +33,6 @@ class Observations:
         self.is_over = False
         """The job goes on unwatched."""
         self._on_fault = on_fault
-        self._lock = threading.RLock()
-
-    def __enter__(self) -> None:
-        # The holder may be in a signal handler that waits for this thread.
-        if not self._lock.acquire(timeout=LOCK_SECONDS):
-            raise TimeoutError("one thread kept another waiting")
-
-    def __exit__(self, *_: Any) -> None:
-        self._lock.release()
 
     def settle(self) -> None:
         if self.capture.is_under_way():

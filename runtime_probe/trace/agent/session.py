@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from . import notices
-from .handlers import reraise_if_from_handler
+from .handlers import bookkeeping, reraise_if_from_handler
 from .journal import Journal
 from .messages import Snapshot, Unseen
 from .observations import Observations
@@ -43,7 +43,7 @@ class Session:
     def _on_count(self, done: int) -> None:
         seen, limit = self.seen, self.settings.steps
         seen.tape.step = done + 1
-        if limit is not None and done >= limit:
+        if limit is not None and done >= limit and not self.steps.is_preparing():
             stop(self.settings, _local_ranks, self.finish)
         # A process that is killed saves nothing, so save along the way, and whatever is worth an event at once.
         news = seen.alarm.failure is None, len(seen.alignments), len(seen.loaders.repeating), done.bit_length()
@@ -90,7 +90,7 @@ class Session:
     def _save(self) -> None:
         temporary = Path(f"{self._stem}.tmp")
         try:
-            with self.seen:
+            with bookkeeping:
                 temporary.write_text(json.dumps(self._snapshot()), encoding="utf-8")
                 temporary.replace(f"{self._stem}.snapshot")
         except Exception as error:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,11 +14,13 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from . import graph
 from .capture import Capture
+from .places import project_files
 from .shield import Function
 from .updates import Updates
 
 USUAL_PASSES = 8
 """So many gradients after an optimizer's step need no explanation, and cost no search for another kind of update."""
+LONGEST_PREPARATION = 1000
 
 
 class Calls(threading.local):
@@ -46,7 +51,7 @@ class Steps:
         is_a_step = kwargs.get("accumulate_grad") and not self.has_optimizer
         if self._usual_passes_left:
             self._usual_passes_left -= 1
-        elif not (is_a_step or self._capture.is_under_way()):
+        elif not ((is_a_step and self.updates.has_counted) or self._capture.is_under_way()):
             self._expect_update(graph.leaves(tensors))
         result = proceed(tensors, *args, **kwargs)
         if is_a_step:
@@ -54,6 +59,12 @@ class Steps:
         elif result and self.updates.is_expecting:
             self.updates.see_results(args[3], result)
         return result
+
+    def is_preparing(self) -> bool:
+        """Passes that update nothing, as for Fisher information, in a script that will build an optimizer."""
+        if self.has_optimizer or self.updates.has_counted or self.done > LONGEST_PREPARATION:
+            return False
+        return any(map(_names_an_optimizer, project_files()))
 
     def weights_among(self, tensors: list[Any]) -> list[Any]:
         """Without an optimizer, a script may train any tensor."""
@@ -134,3 +145,8 @@ class Steps:
     def _count(self, steps: int) -> None:
         self.done = max(self.done, steps)
         self._on_count(self.done)
+
+
+@cache
+def _names_an_optimizer(path: str) -> bool:
+    return Path(path).is_file() and bool(re.search(rb"(?m)^[^#\n]*(\boptim\b|Trainer\()", Path(path).read_bytes()))

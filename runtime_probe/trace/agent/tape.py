@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 
@@ -15,6 +14,7 @@ from .journal import Journal
 from .messages import OUTSIDE, PART, PATCH, RECEIVED
 from .places import Place
 from .sites import Sites
+from .storages import ByStorage
 from .values import Operation, Value
 
 CONSTANTS = (int, float, bool)
@@ -27,7 +27,7 @@ class Tape:
         self.accelerators: set[str] = set()
         self.pending: list[tuple[Operation, Value]] = []
         self._journal = journal
-        self._contents: WeakKeyDictionary[torch.UntypedStorage, Value] = WeakKeyDictionary()
+        self._contents: ByStorage[Value] = ByStorage()
         self._ranges: list[tuple[Value, tuple[torch.Tensor, torch.Tensor]]] = []
         self._digests: list[tuple[Value, torch.Tensor]] = []
 
@@ -79,7 +79,7 @@ class Tape:
             self._patch(tensor, Operation(RECEIVED, place, self.step, sent, [], []))
 
     def forget(self, tensor: torch.Tensor) -> None:
-        self._contents.pop(tensor.untyped_storage(), None)
+        self._contents.discard(tensor.untyped_storage())
 
     def settle(self) -> None:
         """The one point at which the host waits for the device."""

@@ -1,7 +1,7 @@
 """Recognises an update that a script writes itself, as opposed to a gradient that is only a part of a step.
 
-A tensor that a gradient was taken through is updated when something is added to it, in place or in a copy that takes
-its place in the next graph. No value is read, so the device is never waited for.
+A tensor that a gradient was taken through is updated when it is overwritten, or when a copy with something added
+takes its place in the next graph. No value is read, so the device is never waited for.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .gauges import is_measurable, plain
 from .operators import Operator, flattened
+from .storages import ByStorage
 
 LONGEST_INNER_LOOP = 20
-_ADDING = ("add", "sub", "addcdiv", "addcmul", "lerp", "addmm", "addr")
-_KEEPING = ("mul", "div", "copy", "clone", "_to_copy", "clamp", "clamp_min", "clamp_max", "where")
-ADDS = {prefix + name: name in _ADDING for name in (*_ADDING, *_KEEPING) for prefix in ("", "_foreach_")}
+ADDING = {"add", "sub", "addcdiv", "addcmul", "lerp", "addmm", "addr"}
+KEEPING = {"mul", "div", "clone", "_to_copy", "clamp", "clamp_min", "clamp_max", "where"}
 
 
 @dataclass(eq=False)
@@ -42,8 +42,9 @@ class Lineage(NamedTuple):
 class Updates:
     def __init__(self, done: Callable[[], int], count: Callable[[int], None]) -> None:
         self.is_expecting = False
+        self.has_counted = False
         self._done, self._count = done, count
-        self._lineages: weakref.WeakKeyDictionary[torch.UntypedStorage, Lineage] = weakref.WeakKeyDictionary()
+        self._lineages: ByStorage[Lineage] = ByStorage()
         self._states: Any = WeakIdKeyDictionary()
 
     def forget(self) -> None:
@@ -66,8 +67,8 @@ class Updates:
         """Of `autograd.grad`. The other term of an update may be older than the first gradient."""
         for leaf, gradient in zip(inputs, map(plain, gradients), strict=True):
             if isinstance(leaf, torch.Tensor) and (state := self._states.get(leaf)) and is_measurable(gradient):
-                lineage = Lineage(state[0], is_itself=False, has_moved=False)
-                self._lineages.setdefault(gradient.untyped_storage(), lineage)
+                if not self._lineages.get(storage := gradient.untyped_storage()):
+                    self._lineages[storage] = Lineage(state[0], is_itself=False, has_moved=False)
 
     def _weight_of(self, leaf: torch.Tensor, tensor: torch.Tensor) -> Weight | None:
         """Counts the update that shows only now: a copy in the weight's place, or a write that was not seen."""
@@ -84,14 +85,14 @@ class Updates:
         return lineage.weight if lineage and lineage.is_itself else None
 
     def see_operator(self, operator: Operator, args: Any, output: Any) -> None:
-        adds = ADDS.get(operator.name)
-        if adds is None or torch._C._current_autograd_node():
+        name = operator.name.removeprefix("_foreach_")
+        overwrites = operator.computes and operator.written and name != "embedding_renorm"
+        if not (name in ADDING or name in KEEPING or overwrites) or torch._C._current_autograd_node():
             return
-        results = flattened([args[0] if output is None else output])
-        for index, result in enumerate(results):
+        for index, result in enumerate(flattened(args[:1] if output is None else [output])):
             if is_measurable(result):
-                operands = [each[index] if type(each) in (list, tuple) else each for each in args]
-                self._inherit(result, operands, adds)
+                operands = [each[index : index + 1] if type(each) in (list, tuple) else each for each in args]
+                self._inherit(result, flattened(operands), name in ADDING)
 
     def _inherit(self, result: torch.Tensor, operands: list[Any], adds: bool) -> None:
         storage = result.untyped_storage()
@@ -99,7 +100,11 @@ class Updates:
         known = [self._lineages.get(each.untyped_storage()) for each in operands if is_measurable(each)]
         sources = [each for each in known if each]
         if own and own.is_itself:
-            if adds or any(each.has_moved and each.weight is own.weight for each in sources):
+            if (
+                adds
+                or not own.weight.is_doubtful
+                or any(each.has_moved and each.weight is own.weight for each in sources)
+            ):
                 self._updated(own.weight)
         elif source := next((each for each in sources if each.weight.size == result.numel()), None):
             self._lineages[storage] = Lineage(source.weight, is_itself=False, has_moved=adds or source.has_moved)
@@ -112,4 +117,5 @@ class Updates:
             weight.first_step, weight.updates = self._done(), 0  # A real step has ended its loop.
         weight.updates += 1
         if not weight.is_doubtful or weight.updates > LONGEST_INNER_LOOP:
+            self.has_counted = True
             self._count(weight.first_step + weight.updates)

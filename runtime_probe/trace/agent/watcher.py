@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode, _push_mode
 
-from .handlers import reraise_if_from_handler
+from .handlers import bookkeeping
 from .labels import Labels, labels_for
 from .observations import Observations
 from .operators import LOSSES, TESTS, Operator, flattened, operator_of
@@ -84,7 +84,7 @@ class Watcher(TorchDispatchMode):
     def own_work(self) -> Iterator[None]:
         """For measuring outside an operator."""
         try:
-            with self.seen, self.switched(on=False), torch.no_grad(), torch._C._DisableFuncTorch():
+            with bookkeeping, self.switched(on=False), torch.no_grad(), torch._C._DisableFuncTorch():
                 yield
         except Exception as error:
             self.seen.give_up(error)
@@ -100,7 +100,7 @@ class Watcher(TorchDispatchMode):
                 if operator and (operator.computes or self.labels) and self._looks_at(args):
                     arguments = operator.bind(args, kwargs)
                     if operator.computes:
-                        with self.seen:
+                        with bookkeeping:
                             operation = self._begin(operator, arguments, types)
             except Exception as error:
                 arguments = None
@@ -129,17 +129,15 @@ class Watcher(TorchDispatchMode):
 
     def _guarded(self, work: Callable[..., None], *args: Any) -> None:
         try:
-            with self.seen:
+            with bookkeeping:
                 work(*args)
         except Exception as error:
             self.seen.give_up(error)
         self.places.module_calls = []
 
     def _note_failure(self, operation: Operation, failure: RuntimeError) -> None:
-        try:
+        with suppress(RuntimeError):  # After a device error, nothing can be fetched.
             self.seen.settle()
-        except RuntimeError as error:  # After a device error, nothing can be fetched.
-            reraise_if_from_handler(error)
         self.tape.sites.note(operation, None)["error"] = str(failure).partition("\n")[0]
 
     def _after(self, operator: Operator, operation: Operation | None, arguments: dict[str, Any], output: Any) -> None:

@@ -9,8 +9,6 @@ import sys
 if __name__ == "__main__":
     here = os.path.dirname(__file__)
     entry, program = sys.argv[1:3]
-    if sys.path[0] == os.path.realpath(here):  # Python put this folder where the program's belongs.
-        sys.path[0] = {"-c": "", "-m": os.getcwd()}.get(program, os.path.dirname(os.path.realpath(program)))
     if "trainlint_agent" not in sys.modules:
         try:
             package = sys.modules["trainlint_agent"] = type(sys)("trainlint_agent")
@@ -19,6 +17,8 @@ if __name__ == "__main__":
         except Exception:
             pass  # The process goes on alone, and trainlint sees from outside that it has no agent.
 
+    if sys.path[0] == os.path.realpath(here):  # Python put this folder where the program's belongs.
+        sys.path[0] = {"-c": "", "-m": os.getcwd()}.get(program, os.path.dirname(os.path.realpath(program)))
     ours, main = sys.modules[__name__], type(sys)(__name__)
     vars(main)["__builtins__"] = __builtins__
     sys.modules[__name__] = main
