@@ -137,6 +137,7 @@ def test_updates_by_hand_are_steps_and_inner_gradients_are_not(project):
     }
     assert {name: len(lines_of(name)) for name in whole_steps} == whole_steps
     assert traced.events == []
+    assert "Watching ended" not in traced.err
 
 
 @pytest.mark.parametrize("way", ["one for each step", "older than torch", "side by side"])

@@ -65,6 +65,14 @@ def test_a_report_that_cannot_be_written_does_not_hide_the_commands_status(proje
         assert process.wait(120) == 7
 
 
+def test_trainlint_waits_for_the_job_after_an_error_of_its_own(project, scratch):
+    wait_for_the_error = "while ls -l /proc/$PPID/fd 2>&1 | grep -q inbox; do sleep 0.1; done"
+    script = f"echo nonsense | tee $TMPDIR/trainlint-*/first/inbox; {wait_for_the_error}; echo saved"
+    done = project.spawn("trace", "--", "sh", "-c", script, timeout=120)
+    assert (done.out, done.status) == ("nonsense\nsaved\n", 2)
+    assert "internal error" in done.err
+
+
 def test_no_fault_in_the_agent_changes_the_job(project):
     traced = trace(project, "broken_agent", options=["--twice"])
     [tried] = traced.out.splitlines()

@@ -15,8 +15,8 @@ from .signals import Relay
 from .unreached import Lookout
 
 POLL_SECONDS = 0.05
-LOOKING_SHARE = 0.05
-"""Of a core, on a machine with so many processes that listing them takes long."""
+LOOK_SECONDS = 0.25
+"""Listing the processes costs more than a poll. Importing torch takes longer than this, so none slips through."""
 SLOW_RANK_SECONDS = 60
 STRAGGLER_SECONDS = 3
 LATE_START_SECONDS = 30
@@ -61,16 +61,15 @@ class Job:
         return Ending(how, status, self._relay.received, len(self._descendants.alive()))
 
     def _follow(self) -> How:
-        next_look = 0.0
+        next_look, last_state = 0.0, None
         while True:
             self._attend()
             if self._relay.received.count(signal.SIGINT) > 1:
                 return "interrupted"
-            if time.monotonic() >= next_look:
-                used = time.process_time()
-                alive = self._descendants.alive()
-                next_look = time.monotonic() + (time.process_time() - used) / LOOKING_SHARE
-                if how := self._verdict(alive):
+            state = self._code, len(self._inbox.stopped)
+            if time.monotonic() >= next_look or state != last_state:
+                next_look, last_state = time.monotonic() + LOOK_SECONDS, state
+                if how := self._verdict(self._descendants.alive()):
                     self._relay.attend()  # The signal that ended it may have come to trainlint as well.
                     return how
             time.sleep(POLL_SECONDS)

@@ -19,6 +19,9 @@ def in_place(model, x):
 def through_data_with_a_penalty_and_an_attack(model, x):
     for _ in range(9):  # Saliency maps, before training.
         grad(model(x.requires_grad_()).sum(), x)
+    torch.autograd.functional.jacobian(model, x, vectorize=True)
+    with torch._subclasses.FakeTensorMode():
+        grad(fake := torch.ones(1, requires_grad=True), fake)
     while True:
         delta = torch.zeros_like(x, requires_grad=True)
         for _ in range(5):

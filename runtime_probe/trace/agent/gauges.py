@@ -21,6 +21,7 @@ def is_measurable(item: Any) -> bool:
         and item.layout is torch.strided
         and not (item.is_meta or item.is_nested or item.is_quantized or item._is_zerotensor())
         and not torch._C._functorch.is_functorch_wrapped_tensor(item)
+        and torch._C._has_storage(item)
         and item.numel() > 0
         and item.untyped_storage().nbytes() > 0
         and not (item.is_cuda and torch.cuda.is_current_stream_capturing())

@@ -19,6 +19,7 @@ from .updates import Updates
 from .values import Operation
 
 MAX_PENDING = 8192
+SYMBOLIC_MODES = (torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY)
 
 
 class Watcher(TorchDispatchMode):
@@ -59,7 +60,7 @@ class Watcher(TorchDispatchMode):
             _pop_mode()
 
     def can_measure(self) -> bool:
-        return not (self.seen.is_over or self.seen.capture.is_under_way())
+        return not (self.seen.is_over or self.seen.capture.is_under_way() or _is_symbolic())
 
     @contextmanager
     def switched(self, on: bool) -> Iterator[None]:
@@ -183,6 +184,11 @@ class Watcher(TorchDispatchMode):
         if calls := self.places.module_calls:
             labels.causality.see_module(calls[0].f_locals["self"])
             self.seen.inputs.see_call(calls[-1], list(place.stack))
+
+
+def _is_symbolic() -> bool:
+    """Under fake tensors or `make_fx`, measuring would fail, or become a part of the job's graph."""
+    return bool(torch._C._len_torch_dispatch_stack()) and any(map(torch._C._get_dispatch_mode, SYMBOLIC_MODES))
 
 
 def _may_give_loss(operator: Operator, arguments: dict[str, Any]) -> bool:
