@@ -62,7 +62,7 @@ class Relay:
             if number not in self._waiting:
                 self._waiting[number] = now
                 self.received += [number] * (signal.getsignal(number) != signal.SIG_IGN)
-        self._witnessed |= dict.fromkeys(self._witness.saw(), now)
+        self._witnessed |= dict.fromkeys(self._witness.saw(), time.monotonic())
         for number, since in list(self._waiting.items()):
             if now > since + TOGETHER_SECONDS:
                 del self._waiting[number]

@@ -50,7 +50,7 @@ def trace(
             print(*closing, sep="\n", file=sys.stderr if as_json else stream)
             stream.flush()
         except OSError as error:
-            errors.append(f"cannot write the report: {error.strerror}")
+            errors.append(f"cannot write the report\n{error.strerror}")
             _discard(stream)
 
     try:

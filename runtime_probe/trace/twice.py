@@ -20,7 +20,7 @@ def obstacle(run: Recording) -> str | None:
     if run.ending.signals:
         return "got a signal"
     if any(gaps(run)):
-        return "was not watched in its training"
+        return "was not watched throughout"
     if run.ending.how not in ("finished", "stopped"):
         return "was cut short"
     return None if has_results(run) else "left no loss, gradient or weight to compare"

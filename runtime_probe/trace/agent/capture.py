@@ -17,8 +17,7 @@ class Capture:
 
     def is_under_way(self) -> bool:
         """On this stream, or by way of torch on any other: a wait in any thread is fatal to it."""
-        uses_cuda = "cuda" in self._accelerators or torch.cuda._initialized
-        if self._graphs or (uses_cuda and torch.cuda.is_current_stream_capturing()):
+        if self._graphs or ("cuda" in self._accelerators and torch.cuda.is_current_stream_capturing()):
             self.has_happened = True
             return True
         return False
