@@ -17,7 +17,7 @@ def job_pid():
 
 
 def noted_up_to_a_marker(process):
-    """Signals are passed on in order, so all that came before the marker have been dealt with."""
+    """A copy of an earlier signal would be passed on no later than the marker."""
     process.send_signal(signal.SIGRTMAX)
     wait_until(lambda: str(int(signal.SIGRTMAX)) in lines_of("signals"))
     return sorted(int(line) for line in lines_of("signals") if int(line) != signal.SIGRTMAX)
@@ -38,6 +38,7 @@ def test_every_fatal_signal_is_passed_on_and_trainlint_waits(project):
             process.send_signal(number)
         wait_until(lambda: len(lines_of("signals")) == len(numbers))
         process.send_signal(signal.SIGTERM)
+        wait_until(lambda: len(lines_of("signals")) > len(numbers))
         assert noted_up_to_a_marker(process) == sorted([*numbers, signal.SIGTERM])
         report = finish(project, process)
     assert report.count("saved") == 1
@@ -71,6 +72,7 @@ def test_a_shell_that_forwards_a_groups_signal_gets_it_once(project):
         noted_up_to_a_marker(process)
         project.write("signals", "")
         os.killpg(process.pid, signal.SIGUSR1)
+        wait_until(lambda: lines_of("signals"))
         assert noted_up_to_a_marker(process) == [signal.SIGUSR1]
 
 
