@@ -49,9 +49,7 @@ def test_excludes_can_whitelist_too(project):
     assert linted(project) == linted(project, "--force-exclude", "src/train.py", "src/other.py") == ["src/train.py"]
 
 
-@pytest.mark.parametrize(
-    "patterns", ["vendor/*,!vendor/ours", "vendor/*,!vendor/ours/**", "vendor/**,!ours,!a.py", "*.py,!ours"]
-)
+@pytest.mark.parametrize("patterns", ["vendor/*,!vendor/ours", "vendor/*,!vendor/ours/**"])
 def test_an_exclude_can_have_an_exception(project, patterns):
     names = ["vendor/ours/a.py", "vendor/theirs/b.py", "vendor/c.py"]
     plant(project, *names)

@@ -11,9 +11,8 @@ import tomli
 
 from trainlint import registry
 from trainlint.errors import UsageError
-from trainlint.globs import Globs
 from trainlint.precision import Precision
-from trainlint.settings import Selection, Settings
+from trainlint.settings import Globs, Selection, Settings
 
 FILE_NAMES = (".trainlint.toml", "trainlint.toml", "pyproject.toml")
 KEYS: dict[str, type] = {
@@ -112,24 +111,19 @@ def _overlay(base: Settings, table: Mapping[str, Any], folder: str, source: str)
 
     select, extend, ignore = (selectors(table.get(key, []), key) for key in ("select", "extend-select", "ignore"))
     per_file = table.get("per-file-ignores", {}).items()
-    excluded = _globs(folder, [*table.get("exclude", []), *table.get("extend-exclude", [])])
+    excluded = Globs(folder, [*table.get("exclude", []), *table.get("extend-exclude", [])])
     return replace(
         base,
         selections=(*base.selections, Selection(select if "select" in table else None, extend, ignore)),
         per_file_ignores=(
             *base.per_file_ignores,
-            *((_globs(folder, [pattern]), selectors(value, "per-file-ignores")) for pattern, value in per_file),
+            *((Globs(folder, [pattern]), selectors(value, "per-file-ignores")) for pattern, value in per_file),
         ),
         exclude=(*(() if "exclude" in table else base.exclude), excluded),
         precisions=_precisions(table["precision"], source) if "precision" in table else base.precisions,
         baseline=os.path.join(folder, table["baseline"]) if "baseline" in table else base.baseline,
         unsafe_fixes=table.get("unsafe-fixes", base.unsafe_fixes),
     )
-
-
-def _globs(folder: str, patterns: list[str]) -> Globs:
-    """Unlike git, a configuration takes `./name` for `/name`."""
-    return Globs(folder, [pattern[1:] if pattern.startswith("./") else pattern for pattern in patterns])
 
 
 def _require(value: Any, kind: type, what: str) -> None:

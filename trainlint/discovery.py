@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from trainlint.config import Configuration
 from trainlint.errors import UsageError
-from trainlint.globs import Globs
+from trainlint.ignore_files import Ignores
 from trainlint.knowledge.operations import words
 from trainlint.repository import Repository, text_of
+from trainlint.settings import Globs
 
 SUFFIXES = (".py", ".ipynb")
 IGNORE_FILES = (".gitignore", ".ignore")
@@ -47,7 +48,7 @@ def find_files(paths: Sequence[str], configuration: Configuration, force_exclude
 def is_excluded(path: str, configuration: Configuration, is_folder: bool = False) -> bool:
     """By the user, or as an untracked part of a tool's folder. Ignore files have no say about a path that is named."""
     settings = configuration.for_file(path)
-    if any(globs.cover(path, is_folder) for globs in settings.exclude):
+    if any(_leaves_out(globs, path, is_folder) for globs in settings.exclude):
         return True
     folders = [*[Path(path)] * is_folder, *Path(path).parents]
     inside = (str(folder) for folder in folders if folder.parent.is_relative_to(settings.folder))
@@ -67,7 +68,7 @@ class _Place(NamedTuple):
 
     folder: str
     repository: Repository | None
-    ignores: Sequence[Globs]
+    ignores: Sequence[Ignores]
     """The one with the last word comes last."""
     is_skipped: bool = False
     """Then it is searched only for the files that git tracks."""
@@ -75,7 +76,7 @@ class _Place(NamedTuple):
     def skips(self, path: str, is_folder: bool) -> bool:
         if self.is_skipped or (is_folder and _belongs_to_a_tool(path)):
             return True
-        verdicts = (globs.verdict(path, is_folder) for globs in reversed(self.ignores))
+        verdicts = (each.verdict(path, is_folder) for each in reversed(self.ignores))
         return next((verdict for verdict in verdicts if verdict is not None), False)
 
     def entered(self, folder: str, is_skipped: bool = False) -> _Place:
@@ -91,7 +92,7 @@ def _walk(top: str, excludes: Excludes) -> Iterator[str]:
     pending = [_start(top)]
     while pending:
         place = pending.pop()
-        excluded = [globs for globs in excludes(place.folder) if not globs.cover(top, True)]
+        excluded = [globs for globs in excludes(place.folder) if not _leaves_out(globs, top, True)]
         try:
             entries = list(os.scandir(place.folder))
         except OSError:
@@ -119,12 +120,14 @@ def _start(top: str) -> _Place:
     for folder in reversed(Path(top).parents):
         if repository and folder.is_relative_to(repository.root):
             place = place.entered(str(folder))
-    return place._replace(ignores=[globs for globs in place.ignores if not globs.cover(top, True)]).entered(top)
+    folders = [top, *map(str, Path(top).parents)]
+    kept = [each for each in place.ignores if not any(each.verdict(folder, True) for folder in folders)]
+    return place._replace(ignores=kept).entered(top)
 
 
 def _leaves_out(excludes: Globs, path: str, is_folder: bool) -> bool:
-    """`folder/**` does not close the folder, so that a `!` pattern can bring back a file in it."""
-    return excludes.cover(path, is_folder) and (not is_folder or bool(excludes.verdict(path, is_folder)))
+    """pathspec would close every folder of a whitelist, which `!*/` is there to keep open."""
+    return bool(excludes.verdict(path, is_folder)) and not (is_folder and "!*/" in excludes.patterns)
 
 
 def _is_source(entry: os.DirEntry[str]) -> bool:
@@ -142,5 +145,5 @@ def _belongs_to_a_tool(folder: str) -> bool:
     )
 
 
-def _read_ignores(folder: str, file: Path) -> Globs:
-    return Globs(folder, text_of(file).replace("\r\n", "\n").split("\n"))
+def _read_ignores(folder: str, file: Path) -> Ignores:
+    return Ignores(folder, text_of(file).replace("\r\n", "\n").split("\n"))

@@ -2,13 +2,44 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainlint import registry
-from trainlint.globs import Globs
 from trainlint.precision import Precision
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+
+class Globs:
+    """Patterns in the syntax of `.gitignore`, relative to a folder."""
+
+    def __init__(self, folder: str, patterns: Iterable[str]) -> None:
+        self.folder = folder
+        self.patterns = [pattern.replace("./", "/", 1) if pattern.startswith("./") else pattern for pattern in patterns]
+
+    @cached_property
+    def _spec(self) -> GitIgnoreSpec:
+        from pathspec import GitIgnoreSpec
+
+        usable: list[Any] = []
+        for pattern in self.patterns:
+            try:
+                usable += GitIgnoreSpec.from_lines([pattern]).patterns
+            except ValueError:
+                continue  # git, too, lets a malformed pattern match nothing.
+        return GitIgnoreSpec(usable)
+
+    def verdict(self, path: str, is_folder: bool = False) -> bool | None:
+        """True where a pattern matches, False where a `!` pattern does, else `None`."""
+        prefix = self.folder.rstrip(os.sep) + os.sep
+        if not self.patterns or not path.startswith(prefix):
+            return None
+        return self._spec.check_file(path.removeprefix(prefix) + "/" * is_folder).include
 
 
 class Selection(NamedTuple):
@@ -45,7 +76,7 @@ class Settings:
         return enabled
 
     def _ignored_in(self, path: str) -> list[str]:
-        return [selector for globs, selectors in self.per_file_ignores if globs.cover(path) for selector in selectors]
+        return [selector for globs, selectors in self.per_file_ignores if globs.verdict(path) for selector in selectors]
 
     def cache_key(self, path: str) -> str:
         """All that bears on a file's findings."""

@@ -1,4 +1,4 @@
-"""Patterns in the syntax of `.gitignore`, matched as git matches them.
+"""The patterns of an ignore file, matched as git matches them.
 
 Git tests each name on the way down by itself. Libraries let a folder's pattern match what lies below the folder too,
 which goes wrong as soon as a `!` pattern is involved.
@@ -44,10 +44,9 @@ class _Pattern(NamedTuple):
     regex: re.Pattern[str]
     folders_only: bool
     is_negated: bool
-    has_a_name: bool
 
 
-class Globs:
+class Ignores:
     """A list of patterns, relative to a folder. The last one that matches decides."""
 
     def __init__(self, folder: str, patterns: Iterable[str]) -> None:
@@ -60,34 +59,11 @@ class Globs:
 
     def verdict(self, path: str, is_folder: bool = False) -> bool | None:
         """True where a pattern matches the path itself, False where a `!` pattern does, else `None`."""
-        matches = self._last_match([relative], is_folder) if (relative := self._relative(path)) else []
-        return not self._last_first[matches[0]].is_negated if matches else None
-
-    def cover(self, path: str, is_folder: bool = False) -> bool:
-        """By the path or the nearest folder above it that a pattern matches. Here `folder/**` matches the folder.
-
-        Unlike in git, a later `!` pattern that names a folder brings back all that lies below it.
-        """
-        relative, matches = self._relative(path), []
-        while relative:
-            matches += self._last_match([relative, relative + "/"] if is_folder else [relative], is_folder)
-            relative, is_folder = relative.rpartition("/")[0], True
-        later = (self._last_first[index] for index in matches if index < matches[0])
-        is_brought_back = any(each.is_negated and each.has_a_name for each in later)
-        return bool(matches) and not (self._last_first[matches[0]].is_negated or is_brought_back)
-
-    def _relative(self, path: str) -> str:
-        """Empty where no pattern can match."""
-        return (
-            path.removeprefix(self._prefix).replace(os.sep, "/")
-            if self._lines and path.startswith(self._prefix)
-            else ""
-        )
-
-    def _last_match(self, spellings: list[str], is_folder: bool) -> list[int]:
-        """Its place in `_last_first`, if there is one."""
-        usable = ((index, each) for index, each in enumerate(self._last_first) if is_folder or not each.folders_only)
-        return next(([index] for index, each in usable if any(map(each.regex.fullmatch, spellings))), [])
+        if not (self._lines and path.startswith(self._prefix)):
+            return None
+        relative = path.removeprefix(self._prefix).replace(os.sep, "/")
+        usable = (each for each in self._last_first if is_folder or not each.folders_only)
+        return next((not each.is_negated for each in usable if each.regex.fullmatch(relative)), None)
 
 
 def _compiled(line: str) -> _Pattern:
@@ -97,7 +73,7 @@ def _compiled(line: str) -> _Pattern:
     regex = anywhere + "".join(map(_translated, _TOKEN.finditer(body.removeprefix("/"))))
     if not body.endswith("/**"):
         regex += "(?<!/)"  # No name is empty.
-    return _Pattern(re.compile(regex, re.DOTALL), line.endswith("/"), line.startswith("!"), bool(body.strip("*/")))
+    return _Pattern(re.compile(regex, re.DOTALL), line.endswith("/"), line.startswith("!"))
 
 
 def _translated(token: re.Match[str]) -> str:
