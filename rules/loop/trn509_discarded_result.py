@@ -67,7 +67,7 @@ def check(file: File) -> Iterator[Report]:
         statement = found.value.place.statement
         if (
             found.in_place
-            or "out" in found.operands
+            or found.operands.keys() & {"out", "inplace"}
             or not (isinstance(statement, cst.Expr) and statement.value is found.value.node)
         ):
             continue
