@@ -31,6 +31,8 @@ def loop(*lines):
 
 # The rule; a program with a gap; what leaves it fixable; and each thing that does not. `---` starts `other.py`.
 CASES = [
+    ("104", function("e = x.exp()", "out = [e.log1p(), [{}]]", "return out"), "e * 2", ["e"]),
+    ("102", function("out = [x.softmax(1).log()]", "return out") + "\n{}", "", ["HEADS = dict(f=f)"]),
     (
         "103",
         function("terms = {'a': x.exp().sum(-1).log(), 'b': y}", "{}"),

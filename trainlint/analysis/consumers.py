@@ -118,4 +118,8 @@ def _through_container(container: Value, item: Value) -> Iterator[Consumer]:
 
 
 def is_returned(value: Value) -> bool:
-    return any(each in value.scope.returns for each in (value, *value.users) if each is value or type(each) is Items)
+    """Itself, or in a container."""
+    holders = [value]
+    for holder in holders:
+        holders += [each for each in holder.users if isinstance(each, Name | Choice | Items) and each not in holders]
+    return any(holder in value.scope.returns for holder in holders)
