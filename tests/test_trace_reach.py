@@ -1,12 +1,11 @@
 """Training is watched and counted wherever it runs. Where it is not, the trace says so and does not pass."""
 
+import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from trace_scripts import comment_at, install, lines_of, trace
-from trainlint.runtime_probe.trace.programs import whether_it_trains
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 EXECUTABLE = f"'{sys.executable}'"
@@ -36,6 +35,29 @@ LAUNCHES = """
     subprocess.run(show)
     os.execve(sys.executable, show, {})
 """
+SHOW_MORE = "print(sys.executable, sys.prefix, os.environ.get('BASH_FUNC_exported%%'), flush=True); sys.exit(3)"
+ANY_SHELL = """
+    PYTHONPATH=own python show.py 'a b' ''
+    PYTHONPATH=own python -c 'import os; os.system("PYTHONPATH=own python show.py")'
+    python -c 'import subprocess; subprocess.run("PYTHONPATH=own python show.py", shell=True)'
+    (unset PYTHONPATH; python3 show.py)
+    export PYTHONPATH=own
+    stage() { env A=1 python show.py; }; stage
+    echo "$? $PYTHONPATH $(which python) $(command -v deepspeed)"
+    python -c 'import os; print(os.getpid())' > pid & wait; [ $! = $(cat pid) ] && echo same process
+"""
+BASH_ONLY = """
+    set -u; exported() { :; }; export -f exported
+    . second/bin/activate
+    PYTHONPATH=own python show.py
+    export PYTHONPATH=own
+    python show.py | cat; echo "${PIPESTATUS[@]} $from_users_startup"
+    first/bin/python show.py
+    PYTHON=first/bin/python; "$PYTHON" show.py
+    echo last; echo "$_ $PYTHONPATH"
+    deactivate
+    exec 2>&1; set -x; python show.py
+"""
 
 
 def test_the_agent_follows_every_way_of_starting_python_and_changes_nothing_else(project):
@@ -49,15 +71,38 @@ def test_the_agent_follows_every_way_of_starting_python_and_changes_nothing_else
 
 
 @linux
+@pytest.mark.parametrize(("shell", "script", "pythons"), [("sh", ANY_SHELL, 5), ("bash", ANY_SHELL + BASH_ONLY, 10)])
+def test_the_agent_follows_a_shell_script_that_replaces_pythonpath(project, monkeypatch, shell, script, pythons):
+    for name in ("first", "second"):
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", name], check=True)
+    project.write("show.py", SHOW + "    " + SHOW_MORE)
+    project.write("run.sh", script)
+    project.write("startup", "from_users_startup=yes")
+    monkeypatch.setenv("PATH", f"{project.root}/first/bin:/usr/bin:/bin")
+    monkeypatch.setenv("BASH_ENV", "startup")
+    alone = subprocess.run([shell, "run.sh"], capture_output=True, text=True)
+    assert (alone.stdout.count("False ["), alone.stderr) == (pythons, "")
+    traced = trace(project, None, command=(shell, "run.sh"))
+    assert traced.out == alone.stdout.replace("False [", "True [")
+    assert traced.status == (alone.returncode or 2)
+
+
+@linux
+def test_a_shim_that_searches_path_again_does_not_come_back_to_the_wrapper(project, monkeypatch):
+    project.write("shims/python", '#!/bin/bash\nexec "$(PATH=${PATH//shims/gone} command -v python)" "$@"')
+    os.chmod("shims/python", 0o755)
+    monkeypatch.setenv("PATH", f"{project.root}/shims:{os.path.dirname(sys.executable)}:/usr/bin:/bin")
+    project.write("show.py", SHOW)
+    assert trace(project, None, command=("bash", "-c", "PYTHONPATH=own python show.py")).out.startswith("True [")
+
+
+@linux
 def test_steps_stop_a_script_that_a_shell_has_cut_off_from_the_agent(project):
-    project.write("loops/__init__.py", "")
     install(project, "gated")
-    project.write("loops/gated.py", project.read("train.py"))
-    project.write("train.py", "from loops import gated")
-    script = f"PYTHONPATH=. {EXECUTABLE} train.py; echo copied > checkpoint"
+    script = f"env -i {EXECUTABLE} train.py; echo copied > checkpoint"
     traced = trace(project, None, options=("--steps", 3), command=("sh", "-c", script))
     assert "stopped, because --steps cannot count" in traced.err
-    assert "train.py` trains, but it was started without trainlint's entries in PYTHONPATH" in traced.err
+    assert "train.py` loaded torch, but it was started without trainlint's entries in PYTHONPATH" in traced.err
     assert traced.status == 2
     assert not lines_of("checkpoint")
 
@@ -74,9 +119,9 @@ def test_without_steps_it_goes_on_and_a_launchers_own_training_does_not_vouch_fo
 
 
 @linux
-def test_neither_an_unwatched_helper_nor_a_loaders_gradients_stop_a_healthy_job(project):
-    project.write("shared.py", "import torch\ndef tokenize(): torch.ones(1)\ndef fit(loss): loss.backward()")
-    project.write("prepare.py", "import shared\nshared.tokenize()")
+def test_neither_a_preparing_script_nor_a_loaders_gradients_stop_a_healthy_job(project, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:/usr/bin:/bin")
+    project.write("prepare.py", "import torch\ntorch.ones(1)")
     source = """
         import torch
 
@@ -91,34 +136,9 @@ def test_neither_an_unwatched_helper_nor_a_loaders_gradients_stop_a_healthy_job(
             (weight * batch).backward()
     """
     project.write("train.py", source)
-    script = f"env -i {EXECUTABLE} prepare.py; {EXECUTABLE} train.py"
+    script = "PYTHONPATH=. python prepare.py && PYTHONPATH=. python train.py"
     traced = trace(project, None, options=("--steps", 3), command=("sh", "-c", script))
     assert (traced.out, traced.status) == ("step\n" * 3, 0)
-
-
-@pytest.mark.parametrize(
-    ("program", "answer"),
-    [
-        ("-c from own import fit as go; go()", "trains"),
-        ("-c import registered", "trains"),
-        ("-c import transformers; transformers.Trainer().train()", "trains"),
-        ("-m own", "trains"),
-        ("-c import own, torch; own.tokenize()", "does not train"),
-        ("-c import tokenizers, plots; tokenizers.trainers.BpeTrainer()", "does not train"),
-        ("-c import lab; lab.launch()", "may train"),
-        ("-c import elsewhere; elsewhere.launch()", "may train"),
-        ("-c import importlib; importlib.import_module(input())", "may train"),
-        ("-m ipykernel_launcher", "may train"),
-        ("-", "may train"),
-    ],
-)
-def test_what_the_source_of_an_unwatched_program_tells(project, program, answer):
-    project.write("own.py", "def tokenize(): ...\ndef fit(): loss.backward()\nif __name__ == '__main__': fit()")
-    project.write("registered.py", "@register\ndef fit(): loss.backward()")
-    project.write("site/lab/loop.py", "loss.backward()")
-    project.write("site/plots.py", "")
-    words = ["python", "-u", *program.split(" ", 1)]
-    assert whether_it_trains(words, project.root, [], Path("site")) == answer
 
 
 def test_updates_by_hand_are_steps_and_inner_gradients_are_not(project):
@@ -130,14 +150,34 @@ def test_updates_by_hand_are_steps_and_inner_gradients_are_not(project):
         "with_an_inner_loop": 2,
         "after_passes_that_prepare": 2,
         "inner_updates_under_an_optimizer": 2,
-        # A copy shows itself as the new weight only in the next graph.
+        "with_two_models_that_take_turns": 2,
+        "through_numpy": 2,
+        # These updates show only in the next gradient.
         "into_copies": 3,
+        "into_projected_copies": 3,
+        "by_way_of_a_list": 3,
+        "with_experts_that_take_turns": 3,
         "with_torch_func": 3,
-        "beside_an_idle_optimizer": 20,
     }
     assert {name: len(lines_of(name)) for name in whole_steps} == whole_steps
     assert traced.events == []
     assert "Watching ended" not in traced.err
+
+
+@pytest.mark.parametrize(
+    ("loop", "steps", "uncounted"),
+    [
+        ("torch.optim.SGD([w])\nfor _ in range(9): w.sum().backward(); w.data -= w.grad", 0, 9),
+        ("import torch.optim\nfor _ in range(9): w.sum().backward()", 9, 9),
+        ("for _ in range(2): w = (w - torch.autograd.grad(w.sum(), w)[0]).detach().requires_grad_()", 2, 0),
+    ],
+)
+def test_a_run_that_ends_before_its_limit_passes_only_if_its_gradients_were_counted(project, loop, steps, uncounted):
+    project.write("train.py", f"import torch\nw = torch.ones(1, requires_grad=True)\n{loop}")
+    traced = trace(project, None, options=("--steps", 3))
+    assert f"Traced {steps} steps on cpu: the command finished" in traced.err
+    assert (f"after {uncounted} gradients in which no step was seen" in traced.err) == bool(uncounted)
+    assert (traced.status == 2) == bool(uncounted)
 
 
 @pytest.mark.parametrize("way", ["one for each step", "older than torch", "side by side"])

@@ -87,6 +87,20 @@ def test_a_warning_that_kills_the_launcher_reaches_the_script_and_spares_its_pip
     assert process.returncode == 128 + signal.SIGUSR1
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_goes_down_through_every_launcher_that_it_kills(project, number):
+    install(project, "notes_signals")
+    project.write("launch.py", "import subprocess, sys\nsubprocess.run([sys.executable, *sys.argv[1:]])")
+    project.write("inner.sh", f"'{sys.executable}' launch.py launch.py train.py | cat; sleep 0")
+    with running("--", "bash", "-c", "trap : EXIT; sh inner.sh; echo next") as process:
+        job_pid()
+        process.send_signal(number)
+        wait_until(lambda: lines_of("signals"))
+        assert "saved" in finish(project, process).splitlines()
+    assert lines_of("signals") == [str(int(number))]
+    assert process.returncode == 128 + number
+
+
 def test_the_command_inherits_what_is_ignored_and_open_and_nothing_that_is_blocked(project):
     with open("extra", "w") as extra:
         script = f"kill -HUP $PPID; grep Sig[BI] /proc/self/status > /dev/fd/{extra.fileno()}; exit 7"

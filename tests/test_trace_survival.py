@@ -28,12 +28,14 @@ def test_the_job_outlives_trainlint_and_its_folder_is_removed(project, scratch):
     assert project.read("checkpoint") == "final"
 
 
-def test_steps_hold_for_a_process_that_starts_after_trainlint_has_died(project, scratch):
+def test_steps_hold_for_a_process_that_starts_after_trainlint_has_died(project, scratch, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:/usr/bin:/bin")
     install(project, "gated")
-    script = f"echo > started; until [ -e go ]; do sleep 0.1; done; {TRAIN}; echo copied > checkpoint"
+    script = "echo > started; until [ -e go ]; do sleep 0.1; done; PYTHONPATH=. python train.py; echo 1 > checkpoint"
     with running("--steps", 3, "--", "sh", "-c", script) as process:
         wait_until(lambda: lines_of("started"))
         process.kill()
+        wait_until(lambda: not os.listdir(scratch))
         project.write("go", "")
         assert process.stdout.read() == ""  # It ends when the last process does.
     assert lines_of("steps") == ["1", "2", "3"]
@@ -98,6 +100,12 @@ def test_training_in_the_background_is_waited_for_and_other_processes_are_left(p
         project.write("end", "")
         assert process.stdout.read() == "uploaded\n"
     assert "Traced 6 steps" in project.read("report")
+
+
+def test_a_helper_that_is_no_python_is_not_waited_for_although_nothing_has_trained(project):
+    with running("-o", "report", "--", "sh", "-c", "sleep 25 &") as process:
+        assert process.wait(120) == 2
+    assert "Still running, and no longer watched: 1 of" in project.read("report")
 
 
 def test_nothing_is_fetched_while_a_graph_is_captured_and_replays_are_steps(project):

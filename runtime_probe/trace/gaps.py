@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from trainlint.reporters.text import counted
+
 from .recording import Recording
 
 LONGEST_COMMAND = 200
@@ -12,16 +14,19 @@ LONGEST_COMMAND = 200
 def gaps(recording: Recording) -> Iterator[str]:
     for cause in recording.faults:
         yield f"Watching ended early, and the job went on, because {cause}"
-    unreached = dict.fromkeys(each for each in recording.unreached if each.answer != "does not train")
-    for each in unreached:
+    for each in dict.fromkeys(recording.unreached):
         command = each.command if len(each.command) <= LONGEST_COMMAND else f"{each.command[:LONGEST_COMMAND]}..."
-        yield f"Not watched: `{command}` {each.answer}, but {each.cause}."
-    if recording.faults or unreached or recording.trainers:
+        yield f"Not watched: `{command}` loaded torch, but {each.cause}. Whether it trains is not known."
+    if uncounted := max((each["uncounted"] for each in recording.processes), default=0):
+        yield (
+            f"Not stopped by --steps: a process ran to its end after {counted(uncounted, 'gradient')} "
+            "in which no step was seen. Updates by hand are not steps beside an optimizer, or if they change only "
+            "a model's input."
+        )
+    if recording.faults or recording.unreached or uncounted or recording.trainers:
         return
     if recording.processes:
         yield "No backward pass was seen, and no step: no training was watched."
-    elif recording.unreached:
-        yield f"Nothing was seen: torch was imported, but {recording.unreached[0].cause}."
     else:
         yield (
             "Nothing was seen: no Python process reported. It must import torch, keep PYTHONPATH, "

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from .descendants import Descendants, ancestors, ended_children
+from .descendants import Descendants, ancestors, ended_children, is_python
 from .inbox import Inbox
 from .signals import Relay
 from .unreached import Lookout
@@ -20,6 +20,7 @@ LOOK_SECONDS = 0.25
 SLOW_RANK_SECONDS = 60
 STRAGGLER_SECONDS = 3
 LATE_START_SECONDS = 30
+"""For a Python in the background to load torch, which is slow from a network disk."""
 
 How = Literal["finished", "stopped", "cut off", "failed", "interrupted"]
 
@@ -80,7 +81,7 @@ class Job:
         for pid, code in ended_children():
             if pid == self._pid:
                 self._code = code
-                self._relay.command_ended(code)
+            self._relay.child_ended(pid, code)
 
     def _stand_by(self) -> None:
         """After a fault of trainlint's own. The agents go on alone, and a batch job must not end before they do."""
@@ -93,7 +94,7 @@ class Job:
 
     def _verdict(self, alive: dict[int, int]) -> How | None:
         self.lookout.look(alive)
-        if self._has_limit and self.lookout.must_stop(alive):
+        if self._has_limit and alive.keys() & self.lookout.found.keys():
             return "cut off"
         now = time.monotonic()
         if self._inbox.stopped:
@@ -104,7 +105,7 @@ class Job:
             self._needed_at = now
             return None
         is_yet_to_train = self._code == 0 and not (self._inbox.training or self._relay.received)
-        patience = LATE_START_SECONDS if is_yet_to_train else STRAGGLER_SECONDS
+        patience = LATE_START_SECONDS if is_yet_to_train and any(map(is_python, alive)) else STRAGGLER_SECONDS
         return None if alive and now < self._needed_at + patience else "finished"
 
     def _have_all_stopped(self, alive: dict[int, int]) -> bool:
@@ -116,7 +117,6 @@ class Job:
 
     def _awaited(self) -> set[int]:
         """A launcher may put training in the background, or die of a signal while the script under it saves."""
-        found = self.lookout.found
-        training = self._inbox.training | {pid for pid in found if found[pid].answer == "trains"}
+        training = self._inbox.training | self.lookout.found.keys()
         is_starting = not training and (self._code == 0 or self._relay.received)
         return self.lookout.with_torch if is_starting else training

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trainlint.errors import UsageError
 
+from .agent import shells
 from .agent.children import reaching
 from .agent.settings import Settings
 from .descendants import Descendants
@@ -49,11 +50,12 @@ class Command:
     def _start(self, settings: Settings) -> int:
         """It gets trainlint's process group, terminal and open files, as it would have had them alone."""
         words = reaching(self.words, settings)
+        environment = {**os.environ, "PYTHONPATH": settings.python_path(os.environ.get("PYTHONPATH"))}
         try:
             return os.posix_spawnp(
                 words[0],
                 words,
-                {**os.environ, "PYTHONPATH": settings.python_path(os.environ.get("PYTHONPATH"))},
+                environment | shells.variables(words[0], environment, settings),
                 file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] * self.keeps_off_stdout,
                 setsigmask=self.blocked_signals,
                 setsigdef=IGNORED_BY_PYTHON,

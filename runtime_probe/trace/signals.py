@@ -54,7 +54,10 @@ class Relay:
         self._command, self._descendants, self._witness, self._inbox = command, descendants, witness, inbox
         self._waiting: dict[int, float] = {}
         self._witnessed: dict[int, float] = {}
-        self._sent: set[tuple[int, int]] = set()
+        self._sent: dict[int, set[int]] = {}
+        """For each signal, the processes that its last copy was passed on to."""
+        self._dying: set[tuple[int, int]] = set()
+        """Processes and the signals that end them. Only a process's parent gets its status."""
 
     def attend(self) -> None:
         now = time.monotonic()
@@ -67,11 +70,23 @@ class Relay:
             if now > since + TOGETHER_SECONDS:
                 del self._waiting[number]
                 self._pass_on(number, since - TOGETHER_SECONDS)
+        if self._dying:
+            self._pass_down()
 
-    def command_ended(self, code: int) -> None:
-        """A launcher that dies of a signal leaves the script under it unwarned."""
-        if (self._command, -code) in self._sent and -code != signal.SIGINT:
-            processes.send(_heirs(-code, self._descendants.alive()), -code)
+    def child_ended(self, pid: int, code: int) -> None:
+        """It may have caught the signal to clean up, and then raised it again."""
+        if pid in self._sent.get(-code, ()):
+            self._dying.add((pid, -code))
+            self._pass_down()
+
+    def _pass_down(self) -> None:
+        """A launcher that dies of a signal leaves the script under it unwarned, and that may be a launcher too."""
+        alive = self._descendants.alive()
+        dead = {(pid, number) for pid, number in self._dying if pid not in alive}
+        self._dying -= dead
+        for number in {number for _, number in dead} - {signal.SIGINT}:
+            for pid in _heirs(number, alive) - self._sent[number]:
+                self._send(pid, number)
 
     def _pass_on(self, number: int, since: float) -> None:
         alive = self._descendants.alive()
@@ -82,22 +97,28 @@ class Relay:
         if self._witnessed.pop(number, 0) > since:
             targets -= group
         self._inbox.read()
+        self._sent[number] = set()
         for pid in targets:
             if self._inbox.handled.pop((pid, number), 0) < since:
-                self._inbox.echoes.add((pid, number))
-                self._sent.add((pid, number))
-                processes.send([pid], number)
+                self._send(pid, number)
+
+    def _send(self, pid: int, number: int) -> None:
+        if not (_is_in_mask("SigCgt", pid, number) or _is_in_mask("SigIgn", pid, number)):
+            self._dying.add((pid, number))
+        self._inbox.echoes.add((pid, number))
+        self._sent[number].add(pid)
+        processes.send([pid], number)
 
 
 def _heirs(number: int, alive: dict[int, int]) -> set[int]:
     """The topmost scripts. A mere warning goes only to those that expect it, as it would kill the others."""
-    candidates = {pid for pid in alive if number in ASK_TO_END or _catches(pid, number)}
+    candidates = {pid for pid in alive if number in ASK_TO_END or _is_in_mask("SigCgt", pid, number)}
     candidates = set(filter(is_python, candidates)) or candidates
     return {pid for pid in candidates if candidates.isdisjoint(ancestors(pid, alive))}
 
 
-def _catches(pid: int, number: int) -> bool:
-    mask = re.search(rb"SigCgt:\s*(\w+)", processes.read(pid, "status"))
+def _is_in_mask(name: str, pid: int, number: int) -> bool:
+    mask = re.search(name.encode() + rb":\s*(\w+)", processes.read(pid, "status"))
     return not mask or bool(int(mask[1], 16) >> (number - 1) & 1)
 
 

@@ -68,19 +68,47 @@ def after_passes_that_prepare(model, x):
         yield
 
 
-def beside_an_idle_optimizer(model, x):
-    optimizer = torch.optim.SGD(model.parameters())
+def into_projected_copies(model, x):
+    weight = torch.tensor([0.2, 0.8], requires_grad=True)
     while True:
-        optimizer.zero_grad()
-        model(x).square().sum().backward()
-        model.weight.data.add_(model.weight.grad, alpha=-0.01)
+        weight = (weight.sqrt() - grad((x @ weight).sum(), weight)[0]).softmax(0).detach().requires_grad_()
+        yield
+
+
+def by_way_of_a_list(model, x):
+    weight = torch.ones(2, requires_grad=True)
+    while True:
+        weight = torch.tensor((weight - grad((x @ weight).sum(), weight)[0]).tolist(), requires_grad=True)
+        yield
+
+
+def through_numpy(model, x):
+    while True:
+        model(x).sum().backward()
+        model.weight.data.numpy()[...] -= 0.01 * model.weight.grad.numpy()
+        yield
+
+
+def with_experts_that_take_turns(model, x):
+    experts = [nn.Linear(2, 2) for _ in range(5)]
+    while True:
+        total = sum(grad(expert(model(x)).sum(), model.weight)[0] for expert in experts)
+        model.weight.data = model.weight.data - 0.01 * total
+        yield
+
+
+def with_two_models_that_take_turns(model, x):
+    critic = nn.Linear(2, 1)
+    while True:
+        for trained in (critic, model):
+            trained.weight.data -= 0.01 * grad(critic(model(x)).sum(), trained.weight)[0]
         yield
 
 
 def inner_updates_under_an_optimizer(model, x):
     optimizer = torch.optim.SGD(model.parameters())
     while True:
-        for _ in range(12):
+        for _ in range(30):
             model.weight.data -= 0.01 * grad(model(x).square().sum(), model.weight)[0]
         for _ in range(40):
             model.bias.data.clamp_(-1, 1)

@@ -11,6 +11,7 @@ from typing import Any
 
 from .handlers import reraise_if_from_handler
 from .settings import STARTUP, Settings
+from .shells import with_wrappers
 
 PYTHON = re.compile(r"[Pp]ython[\d.]*t?")
 ISOLATED = os.path.join(STARTUP, "isolated.py")
@@ -37,6 +38,8 @@ def reaching(words: Sequence[str], settings: Settings, folder: str = "") -> list
     name = os.path.basename(words[0])
     if name == "env":
         return _through_env(words, settings, folder)
+    if name == "sh" and len(words) > 2 and words[1] == "-c":
+        return [*words[:2], with_wrappers(words[2]), *words[3:]]
     if PYTHON.fullmatch(name):
         flags, program = python_arguments(words)
         if {"-I", "-E", "-S"} & set(flags) and _can_run(program, folder):
@@ -101,6 +104,7 @@ class Children:
 
     def _system(self, arguments: list[Any], options: dict[str, Any]) -> None:
         self._environment(None)
+        arguments[0] = with_wrappers(os.fsdecode(arguments[0]))
 
     def _fork_exec(self, arguments: list[Any], options: dict[str, Any]) -> None:
         words, folder, pairs = arguments[0], arguments[4], arguments[5]

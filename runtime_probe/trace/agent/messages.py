@@ -106,6 +106,8 @@ class Snapshot(TypedDict):
     rank: int
     steps: int
     passes: int
+    uncounted: int
+    """At its end under `--steps`, the gradients that no step accounts for."""
     training_threads: int
     accelerators: list[str]
     files: list[str]

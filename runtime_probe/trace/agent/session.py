@@ -36,6 +36,7 @@ class Session:
         self._saved_at = -float(SAVE_SECONDS)
         self._saved_news: object = None
         self._has_lost_count = False
+        self._uncounted = self._final_steps = 0
         self.seen = Observations(Journal(self._stem) if settings.journal else None, self._report_fault)
         self.steps = Steps(self.seen.capture, self._on_count)
         self.threads = Threads(self.seen, self.steps, self.lose_count)
@@ -44,7 +45,7 @@ class Session:
         seen, limit = self.seen, self.settings.steps
         seen.tape.step = done + 1
         if limit is not None and done >= limit and not self.steps.is_preparing():
-            stop(self.settings, _local_ranks, self.finish)
+            stop(self.settings, _local_ranks, self._save_all)
         # A process that is killed saves nothing, so save along the way, and whatever is worth an event at once.
         news = seen.alarm.failure is None, len(seen.alignments), len(seen.loaders.repeating), done.bit_length()
         if done and (news != self._saved_news or time.monotonic() > self._saved_at + SAVE_SECONDS):
@@ -55,6 +56,13 @@ class Session:
                 self._save()
 
     def finish(self) -> None:
+        """The process ends by itself."""
+        if self.settings.steps is not None:
+            self._uncounted = self.steps.uncounted(self.settings.steps)
+        self._final_steps = self.steps.total()
+        self._save_all()
+
+    def _save_all(self) -> None:
         """After a fault, what was seen until then is still worth a report."""
         seen = self.seen
         if not seen.is_over:
@@ -109,8 +117,9 @@ class Session:
             "pid": os.getpid(),
             "started": self._started,
             "rank": self._rank,
-            "steps": self.steps.done,
+            "steps": max(self.steps.done, self._final_steps),
             "passes": seen.passes,
+            "uncounted": self._uncounted,
             "training_threads": seen.training_threads,
             "accelerators": sorted(seen.tape.accelerators),
             "files": project_files(),

@@ -1,4 +1,4 @@
-"""Counts a process's steps. It measures nothing, so `--steps` holds after the watching has ended."""
+"""Counts a process's steps. It needs no watcher, so `--steps` holds after the watching has ended."""
 
 from __future__ import annotations
 
@@ -18,8 +18,6 @@ from .places import project_files
 from .shield import Function
 from .updates import Updates
 
-USUAL_PASSES = 8
-"""So many gradients after an optimizer's step need no explanation, and cost no search for another kind of update."""
 LONGEST_PREPARATION = 1000
 
 
@@ -34,12 +32,15 @@ class Steps:
     def __init__(self, capture: Capture, on_count: Callable[[int], None]) -> None:
         self.done = 0
         self.has_optimizer = False
-        self.updates = Updates(lambda: self.done, self._count)
+        self.updates = Updates(self._count)
         self._capture = capture
         self._on_count = on_count
         self._calls = Calls()
         self._passes = 0
-        self._usual_passes_left = 0
+        self._gradients = 0
+        """Since the last step."""
+        self._most_gradients = 0
+        """In one step."""
         self._by_optimizer: Any = WeakIdKeyDictionary()
         self._by_graph: Any = WeakIdKeyDictionary()
         self._captured: list[Any] = []
@@ -49,20 +50,29 @@ class Steps:
         if graph.is_nested() or self._calls.is_stepping:
             return proceed(tensors, *args, **kwargs)
         is_a_step = kwargs.get("accumulate_grad") and not self.has_optimizer
-        if self._usual_passes_left:
-            self._usual_passes_left -= 1
-        elif not ((is_a_step and self.updates.has_counted) or self._capture.is_under_way()):
-            self._expect_update(graph.leaves(tensors))
+        if not (self.has_optimizer or (is_a_step and self.updates.done) or self._capture.is_under_way()):
+            self.updates.see_gradient(graph.leaves(tensors))
         result = proceed(tensors, *args, **kwargs)
+        self._gradients += 1
         if is_a_step:
             self._count_step_of(None)
-        elif result and self.updates.is_expecting:
-            self.updates.see_results(args[3], result)
         return result
+
+    def uncounted(self, limit: int) -> int:
+        """The gradients at the end of a run that may have belonged to steps beyond the limit."""
+        if self.done >= limit:  # They were taken for preparation, and no optimizer came.
+            return self.done
+        return self._gradients if self._gradients > self._most_gradients else 0
+
+    def total(self) -> int:
+        """With the update that no gradient has followed yet."""
+        if self.has_optimizer or self._passes:
+            return self.done
+        return self.done + self.updates.is_one_unseen
 
     def is_preparing(self) -> bool:
         """Passes that update nothing, as for Fisher information, in a script that will build an optimizer."""
-        if self.has_optimizer or self.updates.has_counted or self.done > LONGEST_PREPARATION:
+        if self.has_optimizer or self.updates.done or self.done > LONGEST_PREPARATION:
             return False
         return any(map(_names_an_optimizer, project_files()))
 
@@ -74,14 +84,6 @@ class Steps:
         held = {id(each) for group in groups for each in group["params"]}
         return [each for each in tensors if isinstance(each, torch.nn.Parameter) or id(each) in held]
 
-    def _expect_update(self, leaves: list[torch.Tensor]) -> None:
-        has_parameters = any(isinstance(each, torch.nn.Parameter) for each in leaves)
-
-        def is_doubtful(leaf: torch.Tensor) -> bool:
-            return self.has_optimizer or (has_parameters and not isinstance(leaf, torch.nn.Parameter))
-
-        self.updates.see_gradient(self.weights_among(leaves), is_doubtful)
-
     def new_optimizer(self, proceed: Function, optimizer: Any) -> Any:
         self._meet(optimizer)
         return proceed(optimizer)
@@ -90,7 +92,7 @@ class Steps:
         """What came before the first one was preparation. Optimizers that take turns share their steps."""
         if not self.has_optimizer:
             self.has_optimizer, self.done = True, 0
-            self.updates.forget()
+            self.updates.is_expecting = False
             self._on_count(0)
         self._by_optimizer.setdefault(optimizer, self.done)
 
@@ -98,7 +100,6 @@ class Steps:
         if self._calls.is_stepping:  # An optimizer that calls another.
             return proceed(optimizer, *args, **kwargs)
         self._meet(optimizer)  # A fork inherits one.
-        self.updates.forget()
         self._calls.is_stepping = True
         try:
             result = proceed(optimizer, *args, **kwargs)
@@ -138,11 +139,11 @@ class Steps:
             self._passes += 1
             self._count(self._passes)
         else:
-            self._usual_passes_left = USUAL_PASSES
             self._by_optimizer[optimizer] = steps = self._by_optimizer.get(optimizer, 0) + 1
             self._count(steps)
 
     def _count(self, steps: int) -> None:
+        self._most_gradients, self._gradients = max(self._most_gradients, self._gradients), 0
         self.done = max(self.done, steps)
         self._on_count(self.done)
 

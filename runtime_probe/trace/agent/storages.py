@@ -24,6 +24,3 @@ class ByStorage(Generic[Item]):
 
     def discard(self, storage: torch.UntypedStorage) -> None:
         self._items.pop(ref(storage), None)
-
-    def clear(self) -> None:
-        self._items.clear()

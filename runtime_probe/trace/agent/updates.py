@@ -1,121 +1,76 @@
-"""Recognises an update that a script writes itself, as opposed to a gradient that is only a part of a step.
+"""Counts the updates of a script that has no optimizer.
 
-A tensor that a gradient was taken through is updated when it is overwritten, or when a copy with something added
-takes its place in the next graph. No value is read, so the device is never waited for.
+A gradient at other weights than the gradient before shows that there was one, however it was computed. One that
+overwrites a weight with a torch operator is seen sooner, as it happens.
 """
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
-from .gauges import is_measurable, plain
+from .gauges import digest, fetch, is_measurable, plain
+from .handlers import bookkeeping
 from .operators import Operator, flattened
 from .storages import ByStorage
 
-LONGEST_INNER_LOOP = 20
-ADDING = {"add", "sub", "addcdiv", "addcmul", "lerp", "addmm", "addr"}
-KEEPING = {"mul", "div", "clone", "_to_copy", "clamp", "clamp_min", "clamp_max", "where"}
 
-
-@dataclass(eq=False)
+@dataclass
 class Weight:
-    size: int
-    first_step: int
-    is_doubtful: bool
-    """It may belong to an inner loop, until it has been updated more often than one would."""
-    updates: int = 0
-    has_gradient: bool = False
-
-
-class Lineage(NamedTuple):
-    weight: Weight
-    is_itself: bool
-    has_moved: bool
+    steps: int
+    """Each has its own count, so that models that take turns share their steps."""
+    has_gradient: bool = True
 
 
 class Updates:
-    def __init__(self, done: Callable[[], int], count: Callable[[int], None]) -> None:
+    def __init__(self, count: Callable[[int], None]) -> None:
+        self.done = 0
         self.is_expecting = False
-        self.has_counted = False
-        self._done, self._count = done, count
-        self._lineages: ByStorage[Lineage] = ByStorage()
-        self._states: Any = WeakIdKeyDictionary()
+        self._count = count
+        self._weights: ByStorage[Weight] = ByStorage()
+        self._digests: set[int] = set()
+        """Of the weights of every gradient since the last update."""
+        self._parameters: set[int] = set()
+        """The ids of those that are parameters."""
 
-    def forget(self) -> None:
-        if self.is_expecting:
-            self.is_expecting = False
-            self._lineages.clear()
-            self._states.clear()
+    @property
+    def is_one_unseen(self) -> bool:
+        """No gradient follows a run's last update."""
+        return bool(self.done and self._digests)
 
-    def see_gradient(self, leaves: list[torch.Tensor], is_doubtful: Callable[[torch.Tensor], bool]) -> None:
-        tensors = [(leaf, tensor) for leaf in leaves if is_measurable(tensor := plain(leaf))]
-        weights = [self._weight_of(leaf, tensor) for leaf, tensor in tensors]
-        for (leaf, tensor), known in zip(tensors, weights, strict=True):
-            weight = known or Weight(tensor.numel(), self._done(), is_doubtful(leaf))
+    def see_gradient(self, leaves: list[torch.Tensor]) -> None:
+        """Beside a model's parameters, other leaves are inputs, as in an attack or a penalty."""
+        weights = [each for each in leaves if isinstance(each, torch.nn.Parameter)] or leaves
+        weights = [each for each in weights if is_measurable(plain(each))]
+        with bookkeeping, torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch(), torch.no_grad():
+            digests = fetch([digest(plain(each)) for each in weights])
+        if self._digests and self._have_changed(weights, digests):
+            self._updated(self.done + 1)
+        self._digests.update(digests)
+        self._parameters.update(id(each) for each in weights if isinstance(each, torch.nn.Parameter))
+        for storage in (plain(each).untyped_storage() for each in weights):
+            self._weights[storage] = weight = self._weights.get(storage) or Weight(self.done)
             weight.has_gradient = self.is_expecting = True
-            storage = tensor.untyped_storage()
-            self._lineages[storage] = Lineage(weight, is_itself=True, has_moved=False)
-            self._states[leaf] = weight, weakref.ref(storage), tensor._version
 
-    def see_results(self, inputs: Any, gradients: Any) -> None:
-        """Of `autograd.grad`. The other term of an update may be older than the first gradient."""
-        for leaf, gradient in zip(inputs, map(plain, gradients), strict=True):
-            if isinstance(leaf, torch.Tensor) and (state := self._states.get(leaf)) and is_measurable(gradient):
-                if not self._lineages.get(storage := gradient.untyped_storage()):
-                    self._lineages[storage] = Lineage(state[0], is_itself=False, has_moved=False)
+    def _have_changed(self, weights: list[torch.Tensor], digests: list[int]) -> bool:
+        """A parameter that joins the known ones, such as another expert, has not changed."""
+        known = [value for each, value in zip(weights, digests, strict=True) if id(each) in self._parameters]
+        return not self._digests.issuperset(known or digests)
 
-    def _weight_of(self, leaf: torch.Tensor, tensor: torch.Tensor) -> Weight | None:
-        """Counts the update that shows only now: a copy in the weight's place, or a write that was not seen."""
-        storage = tensor.untyped_storage()
-        lineage = self._lineages.get(storage)
-        if lineage and lineage.has_moved:
-            self._updated(lineage.weight)
-            return lineage.weight
-        if state := self._states.get(leaf):
-            weight: Weight = state[0]
-            if not weight.is_doubtful and (state[1]() is not storage or state[2] != tensor._version):
-                self._updated(weight)
-            return weight
-        return lineage.weight if lineage and lineage.is_itself else None
-
-    def see_operator(self, operator: Operator, args: Any, output: Any) -> None:
-        name = operator.name.removeprefix("_foreach_")
-        overwrites = operator.computes and operator.written and name != "embedding_renorm"
-        if not (name in ADDING or name in KEEPING or overwrites) or torch._C._current_autograd_node():
+    def see_operator(self, operator: Operator, args: Any) -> None:
+        if not (operator.computes and operator.written) or operator.name == "embedding_renorm":
             return
-        for index, result in enumerate(flattened(args[:1] if output is None else [output])):
-            if is_measurable(result):
-                operands = [each[index : index + 1] if type(each) in (list, tuple) else each for each in args]
-                self._inherit(result, flattened(operands), name in ADDING)
+        for tensor in filter(is_measurable, flattened(args[:1])):
+            if (weight := self._weights.get(tensor.untyped_storage())) and weight.has_gradient:
+                weight.has_gradient = False
+                weight.steps += 1
+                self._updated(weight.steps)
 
-    def _inherit(self, result: torch.Tensor, operands: list[Any], adds: bool) -> None:
-        storage = result.untyped_storage()
-        own = self._lineages.get(storage)
-        known = [self._lineages.get(each.untyped_storage()) for each in operands if is_measurable(each)]
-        sources = [each for each in known if each]
-        if own and own.is_itself:
-            if (
-                adds
-                or not own.weight.is_doubtful
-                or any(each.has_moved and each.weight is own.weight for each in sources)
-            ):
-                self._updated(own.weight)
-        elif source := next((each for each in sources if each.weight.size == result.numel()), None):
-            self._lineages[storage] = Lineage(source.weight, is_itself=False, has_moved=adds or source.has_moved)
-
-    def _updated(self, weight: Weight) -> None:
-        if not weight.has_gradient:
-            return
-        weight.has_gradient = False
-        if weight.is_doubtful and weight.updates <= LONGEST_INNER_LOOP and weight.first_step != self._done():
-            weight.first_step, weight.updates = self._done(), 0  # A real step has ended its loop.
-        weight.updates += 1
-        if not weight.is_doubtful or weight.updates > LONGEST_INNER_LOOP:
-            self.has_counted = True
-            self._count(weight.first_step + weight.updates)
+    def _updated(self, steps: int) -> None:
+        self._digests.clear()
+        self._parameters.clear()
+        self.done = max(self.done, steps)
+        self._count(self.done)

@@ -116,7 +116,7 @@ class Watcher(TorchDispatchMode):
                 self._guarded(self._after, operator, operation, arguments, output)
             if operator and self._updates.is_expecting:
                 try:
-                    self._updates.see_operator(operator, args, output)
+                    self._updates.see_operator(operator, args)
                 except Exception as error:
                     self._lose_count(error)
             return output
