@@ -99,7 +99,7 @@ def _fix(found: Operation) -> Fix | None:
     if not (isinstance(variable, Name) and variable.target and found.name in KEEP_THE_KIND) or call.scope.caller:
         return None
     source, reads = variable.target, reads_of(variable.name, variable.target)
-    if reads is None or isinstance(source, Element | Choice | Name | Attribute) or may_be_trained(source):
+    if reads is None or isinstance(source, Element | Choice | Name | Attribute) or consumers(source) is None:
         return None
     rewrite = Rewrite(call)
     rewrite.wrap(call, f"{variable.name} = ", "")
@@ -107,9 +107,9 @@ def _fix(found: Operation) -> Fix | None:
     rewrite.require(all(region.kind in ("if", "else") for region in set(call.regions()) - set(source.regions())))
     earlier = (user for read in reads if read.order < variable.order for user in read.users or [read])
     rewrite.require(not viewed_by(source) and all(map(_keeps_no_reference, earlier)))
-    later = [consumers(read, views) for read in reads if read.order > call.order]
+    later = (consumers(read, views) for read in reads if read.order > call.order)
     rewrite.require(all(each is not None and not any(map(_needs_the_old_tensor, each)) for each in later))
-    rewrite.require(not may_hold_integers(variable) and not layout_steps(found["mask"]))
+    rewrite.require(not (may_be_trained(source) or may_hold_integers(variable)) and not layout_steps(found["mask"]))
     return rewrite.fix("assign the result")
 
 

@@ -9,6 +9,7 @@ from trainlint.analysis.flow import carriers
 from trainlint.analysis.neighbours import has_unseen_callers, twins
 from trainlint.analysis.operations import Operation, operation_at
 from trainlint.analysis.origin import called, follow, origin, present
+from trainlint.analysis.project import query
 from trainlint.analysis.values import (
     Attribute,
     AttributeStore,
@@ -24,7 +25,8 @@ from trainlint.analysis.values import (
 )
 from trainlint.analysis.variables import is_shared
 
-MAX_STEPS = 300
+MAX_STEPS = 100
+"""Less than `carriers` follows, so that a list which it cut short counts as too long."""
 
 
 class Consumer(NamedTuple):
@@ -71,6 +73,8 @@ def consumers(value: Value, through: Callable[[Consumer], bool] = lambda _: Fals
     pending = [value]
     for current in pending:
         holders = carriers(current, leave_function=False)
+        if len(pending) + len(holders) > MAX_STEPS or any(map(is_shared, holders)):
+            return None
         own = [consumer for holder in holders for consumer in _consumers_of(holder)]
         found += own
         further = [consumer.value for consumer in own if through(consumer)]
@@ -79,8 +83,6 @@ def consumers(value: Value, through: Callable[[Consumer], bool] = lambda _: Fals
             if holder.scope.function and not holder.scope.caller and has_unseen_callers(holder.scope.function):
                 found.append(Consumer(holder, holder))
         pending += [each for each in dict.fromkeys(further) if each not in pending]
-        if len(pending) + len(holders) > MAX_STEPS or any(map(is_shared, holders)):
-            return None
     return found
 
 
@@ -117,9 +119,8 @@ def _through_container(container: Value, item: Value) -> Iterator[Consumer]:
         pending += [each for each in further if each not in pending]
 
 
+@query(unknown=lambda _: False)
 def is_returned(value: Value) -> bool:
     """Itself, or in a container."""
-    holders = [value]
-    for holder in holders:
-        holders += [each for each in holder.users if isinstance(each, Name | Choice | Items) and each not in holders]
-    return any(holder in value.scope.returns for holder in holders)
+    holders = (each for each in value.users if isinstance(each, Name | Choice | Items))
+    return value in value.scope.returns or any(map(is_returned, holders))

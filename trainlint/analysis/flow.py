@@ -104,11 +104,18 @@ def _renamings(value: Value, source: Value) -> Iterator[Value]:
                 yield from (each for each in scope.values if isinstance(each, Parameter) and each.argument is value)
 
 
-def calls_of(function: Function, module: Module | None = None) -> Iterator[Call]:
+def calls_of(function: Function, module: Module | None = None) -> list[Call]:
     """The calls in one module, by default its own, that run the function."""
+    answers, key = function.module.project.answers, (calls_of, function, module or function.module)
+    if key not in answers:
+        answers[key] = list(_calls_of(function, module or function.module))
+    return answers[key]  # type: ignore[no-any-return]
+
+
+def _calls_of(function: Function, module: Module) -> Iterator[Call]:
     through_object = function.owner is not None and function.name in ("__init__", "forward", "__call__")
     name = function.owner.name if function.owner and through_object else function.name
-    for call in Trigger.words(name).calls(module or function.module, any_callee=through_object):
+    for call in Trigger.words(name).calls(module, any_callee=through_object):
         found = target(call)
         if found and found.function is function:
             yield call

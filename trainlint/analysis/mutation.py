@@ -22,6 +22,7 @@ from trainlint.analysis.values import (
 )
 from trainlint.knowledge import operations as known
 
+MAX_SOURCE_STEPS = 24
 _VIEW_ATTRIBUTES = ("data", "T", "mT")
 
 
@@ -66,7 +67,10 @@ def result_may_be_overwritten(result: Value) -> bool:
 @query(unknown=lambda _: True)
 def may_be_overwritten_later(tensor: Value) -> bool:
     """Whether the tensor may change after this expression has given it, here or in a caller."""
-    for source in _sources(tensor):
+    sources = _sources(tensor)
+    if sources is None:
+        return True
+    for source in sources:
         later = consumers(source, views)
         if later is None or _is_shared_state(source):
             return True
@@ -91,11 +95,13 @@ def _is_shared_state(source: Value) -> bool:
     return isinstance(source, Name) and source.scope.function is not None and resolve(source) is not source
 
 
-def _sources(tensor: Value) -> list[Value]:
+def _sources(tensor: Value) -> list[Value] | None:
     """Where the tensor's memory comes from. An attribute or a global is read anew wherever it is named."""
     found: list[Value] = []
     pending = [tensor]
     for current in pending:
+        if len(pending) + len(found) > MAX_SOURCE_STEPS:
+            return None
         match current:
             case Name(target=Value() as before) | Parameter(argument=Value() as before):
                 earlier = [before]

@@ -36,7 +36,7 @@ def has_unseen_callers(function: Function) -> bool:
     if function.owner and name != function.name:  # Objects travel too freely to follow each one.
         is_registered = bool(cst.ensure_type(function.owner.piece.statements()[1][0], cst.ClassDef).decorators)
         return is_registered or len(lineage(function.owner)) > 1 or any(survey(each).mentions(name) for each in files)
-    return any(survey(each).mentions(name) > len(list(calls_of(function, each))) for each in files)
+    return any(survey(each).mentions(name) > len(calls_of(function, each)) for each in files)
 
 
 def _name_in_callers(function: Function) -> str:

@@ -26,6 +26,5 @@ def _scripts(module: Module, name: str | None) -> bool:
     if not any(word in module.document.text for word in (*(f"{each}(" for each in SCRIPTING_CALLS), name) if word):
         return False
     names = survey(module)
-    callees = (getattr(call.func, "attr", getattr(call.func, "id", "")) for call in names.calls)
     is_decorated_user = name in names.words and names.words & {"script", *SIGNS_OF_SCRIPTING}
-    return not names.is_complete or bool(is_decorated_user) or not SCRIPTING_CALLS.isdisjoint(callees)
+    return not names.is_complete or bool(is_decorated_user) or not SCRIPTING_CALLS.isdisjoint(names.callees)

@@ -9,16 +9,21 @@ import ast
 import sys
 from collections import Counter, defaultdict
 from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple
+from functools import cache
+from threading import Lock
+from typing import Any, NamedTuple
 
 import libcst as cst
+from cachetools import LRUCache, cached
 
 from trainlint import syntax
 from trainlint.analysis.definitions import Module
 from trainlint.analysis.newer_syntax import in_older_syntax
 from trainlint.findings import Position
+from trainlint.knowledge.operations import COMPARISONS
 
+LARGE = 1e4
+LARGE_NEGATIVE = "-large"
 _WHOLE_FILE = range(sys.maxsize)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LONGEST_WORD = 40
@@ -45,16 +50,19 @@ class Survey:
         """Names, attributes, keywords, the parts of imports, and strings that could be any of those."""
         self.imports: set[str] = set()
         """Modules and their members, by dotted name, wherever in the file they are imported."""
-        self.comparisons: list[ast.Compare] = []
-        self.assignments: list[ast.Assign | ast.AnnAssign] = []
+        self.compared: set[str] = set()
+        """The variables and attributes that a comparison takes, and `LARGE_NEGATIVE` for such a number."""
+        self.large_negatives = {LARGE_NEGATIVE}
+        """With the variables and attributes that are assigned one."""
         self.definitions: set[str] = set()
         """The names of its functions and classes."""
-        self.calls: list[ast.Call] = []
+        self.callees: set[str] = set()
         self.walrus_rows: set[int] = set()
         self.jump_rows: list[int] = []
         """Those of `continue` and `break`."""
         self._namespaces = [_WHOLE_FILE]
-        self._f_strings: list[ast.expr] = []
+        self._f_strings: list[tuple[tuple[int, int], tuple[int, int]]] = []
+        self.size = len(text) + 1
         self._lines = text.split("\n")
         tree = _parse(text)
         self.is_complete = tree is not None
@@ -63,22 +71,27 @@ class Survey:
         self.words.update(self.bindings, self.reads, self.attributes_read)
 
     def _visit(self, body: list[ast.stmt]) -> None:
-        pending: list[tuple[ast.AST, range, range]] = [(node, _WHOLE_FILE, _WHOLE_FILE) for node in body]
+        """The commonest nodes come first, as this runs on each keystroke in a file with a finding."""
+        pending: list[tuple[Any, range, range]] = [(node, _WHOLE_FILE, _WHOLE_FILE) for node in body]
         while pending:
             node, block, namespace = pending.pop()
-            if type(node) is ast.Name and type(node.ctx) is ast.Load:
+            kind: type = type(node)
+            if kind is ast.Name and type(node.ctx) is ast.Load:
                 self.reads[node.id].append(node.lineno)
                 continue
+            if kind is ast.Constant:
+                self.words.update([_as_word(node.value[:_LONGEST_WORD])] if type(node.value) is str else ())
+                continue
             self._note(node, block, namespace)
-            if isinstance(node, _DEFINITIONS):
+            if kind in _DEFINITIONS:
                 self.definitions.add(node.name)
                 namespace = _rows(node, node)
                 self._namespaces.append(namespace)
-            for field in node._fields:
-                children = getattr(node, field, None)
-                if isinstance(children, ast.AST):
-                    pending.append((children, block, namespace))
-                elif isinstance(children, list) and children:
+            for field in _child_fields(kind):
+                children = getattr(node, field)
+                if type(children) is not list:
+                    pending += [(children, block, namespace)] if isinstance(children, ast.AST) else ()
+                elif children:
                     inner = _rows(children[0], children[-1]) if isinstance(children[0], ast.stmt) else block
                     pending += [(child, inner, namespace) for child in children if isinstance(child, ast.AST)]
 
@@ -102,16 +115,19 @@ class Survey:
                 | ast.Call(args=[ast.Constant(value="inf" | "Inf")]),
             ):
                 self.words.add("-inf")
-            case ast.Constant(value=str(word)) | ast.keyword(arg=str(word)):
-                self.words.add(_as_word(word[:_LONGEST_WORD]))
+            case ast.keyword(arg=str(word)):
+                self.words.add(word)
             case ast.Call():
-                self.calls.append(node)
+                self.callees.add(callee := _last_name(node.func))
+                self.compared.update(map(_last_name, node.args if callee in COMPARISONS else ()))
             case ast.Name(id=name) | ast.arg(arg=name):
                 self.bindings[name].append(Binding(node.lineno, block, namespace))
-            case ast.Assign() | ast.AnnAssign():
-                self.assignments.append(node)
+            case (
+                ast.Assign(targets=[target, *_], value=value) | ast.AnnAssign(target=target, value=ast.expr() as value)
+            ):
+                self.large_negatives.update([_last_name(target)] if _is_large_negative(value) else ())
             case ast.Compare():
-                self.comparisons.append(node)
+                self.compared.update(map(_last_name, (node.left, *node.comparators)))
             case (
                 ast.FunctionDef(name=name)
                 | ast.AsyncFunctionDef(name=name)
@@ -132,7 +148,9 @@ class Survey:
             case ast.Continue() | ast.Break():
                 self.jump_rows.append(node.lineno)
             case ast.JoinedStr():
-                self._f_strings.append(node)
+                self._f_strings.append(
+                    ((node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0))
+                )
 
     def _note_import(self, node: ast.Import | ast.ImportFrom, binding: Binding) -> None:
         prefix = ""
@@ -176,9 +194,30 @@ class Survey:
 
     def in_f_string(self, at: Position) -> bool:
         place = at.row, len(self._lines[at.row - 1][: at.column - 1].encode(errors="replace"))
-        return any(
-            (each.lineno, each.col_offset) < place < (each.end_lineno, each.end_col_offset) for each in self._f_strings
-        )
+        return any(start < place < end for start, end in self._f_strings)
+
+
+@cache
+def _child_fields(kind: Any) -> list[str]:
+    return [field for field in kind._fields if field not in ("ctx", "op", "ops", "attr", "id", "arg", "type_comment")]
+
+
+def _last_name(node: ast.expr) -> str:
+    name = getattr(node, "attr", None) or getattr(node, "id", None)
+    return name or (LARGE_NEGATIVE if _is_large_negative(node) else "")
+
+
+def _is_large_negative(node: ast.expr) -> bool:
+    match node:
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(size) | float(size))):
+            return size >= LARGE
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Attribute(attr="inf") | ast.Call(func=ast.Name(id="float"))):
+            return True
+        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str(text))]):
+            return text.startswith("-")
+        case ast.BinOp():
+            return _is_large_negative(node.left)
+    return False
 
 
 def _as_word(text: str) -> str:
@@ -200,8 +239,13 @@ def _rows(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:
     return range(first.lineno, (last.end_lineno or last.lineno) + 1)
 
 
-_survey = lru_cache(maxsize=32)(Survey)
+# Bounded in characters: an editor fills it with old versions of one long text.
+@cached(LRUCache(1_500_000, getsizeof=lambda names: names.size), lock=Lock())
+def _survey(text: str) -> Survey:
+    return Survey(text)
 
 
 def survey(module: Module) -> Survey:
-    return _survey(module.document.text)
+    if module not in (answers := module.project.answers):
+        answers[module] = _survey(module.document.text)
+    return answers[module]  # type: ignore[no-any-return]

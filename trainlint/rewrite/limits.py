@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import math
 from collections.abc import Sequence
 
@@ -16,7 +15,7 @@ from trainlint.analysis.neighbours import any_file_near
 from trainlint.analysis.operations import Operation
 from trainlint.analysis.origin import present
 from trainlint.analysis.scripting import may_be_scripted
-from trainlint.analysis.survey import Survey, survey
+from trainlint.analysis.survey import LARGE, survey
 from trainlint.analysis.values import Attribute, Value, spelling
 from trainlint.findings import Fix
 from trainlint.knowledge import operations as known
@@ -24,7 +23,6 @@ from trainlint.precision import Precision
 from trainlint.rewrite.certainty import in_every_call, may_hold_integers, may_not_be_a_tensor
 from trainlint.rewrite.edits import Rewrite
 
-LARGE = 1e4
 _IGNORE_THE_SIZE = known.LIKE_CONSTRUCTORS | known.words(
     "softmax sigmoid tanh exp relu clamp_min scaled_dot_product_attention size dim numel is is_not print len"
 )
@@ -72,7 +70,9 @@ def _size_matters(fill: Fill, path: Sequence[Use]) -> bool:
     """The limit is not equal to the old constant, and it overflows where it is scaled, summed or added to another."""
     at = fill.operation.value
     later = consumers(at, _carries)
-    if later is None or _compares_large(survey(at.scope.module)):
+    names = survey(at.scope.module)
+    # Filled scores travel through attributes and containers, and a test for them can stand anywhere in the file.
+    if later is None or (names.compared & names.large_negatives) - {""}:
         return True
     if number(fill.constant) == -math.inf and any_file_near(at, lambda names: names.words & _REPAIRS):
         return True  # The NaN of a row that is all padding may be turned into zeros on purpose.
@@ -116,29 +116,3 @@ def _depends_on_size(consumer: Consumer) -> bool:
 def _may_be_a_mask(addend: Value) -> bool:
     parts = ingredients(addend, limit=30)
     return is_mask(addend) or bool(lowest_fill(addend)) or any(abs(number(part) or 0) >= LARGE for part in parts)
-
-
-def _compares_large(names: Survey) -> bool:
-    """Filled scores travel through attributes and containers, and a test for them can stand anywhere in the file."""
-    large = {
-        getattr(target, "id", None) or getattr(target, "attr", "")
-        for assignment in names.assignments
-        if assignment.value and _is_very_negative(assignment.value)
-        for target in getattr(assignment, "targets", None) or [getattr(assignment, "target", None)]
-    }
-    tests = [side for test in names.comparisons for side in (test.left, *test.comparators)]
-    tests += [side for call in names.calls if getattr(call.func, "attr", "") in known.COMPARISONS for side in call.args]
-    return any(_is_very_negative(side) or getattr(side, "id", getattr(side, "attr", None)) in large for side in tests)
-
-
-def _is_very_negative(node: ast.expr) -> bool:
-    match node:
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int(size) | float(size))):
-            return size >= LARGE
-        case ast.UnaryOp(op=ast.USub(), operand=ast.Attribute(attr="inf") | ast.Call(func=ast.Name(id="float"))):
-            return True
-        case ast.Call(func=ast.Name(id="float"), args=[ast.Constant(value=str(text))]):
-            return text.startswith("-")
-        case ast.BinOp():
-            return _is_very_negative(node.left)
-    return False
