@@ -52,6 +52,10 @@ class Chunk:
         self._text = ("if 1:\n" if nested else "") + text + "\n"
         self._rows_above = first_row - 1 - nested
 
+    @property
+    def first_row(self) -> int:
+        return self._rows_above + 1 + self._nested
+
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         try:
             tree = _parse(_INDENTING_FORM_FEED.sub("", self._text) if "\f" in self._text else self._text)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from threading import Lock
@@ -19,13 +20,14 @@ from cachetools import LRUCache, cached
 from trainlint import syntax
 from trainlint.analysis.definitions import Module
 from trainlint.analysis.newer_syntax import in_older_syntax
-from trainlint.findings import Position
-from trainlint.knowledge.operations import COMPARISONS
+from trainlint.analysis.outline import Chunk, Piece
+from trainlint.knowledge.operations import COMPARISONS, words
 
 LARGE = 1e4
 LARGE_NEGATIVE = "-large"
 _WHOLE_FILE = range(sys.maxsize)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_WITHOUT_ROWS = words("attributes_read attributes_changed words imports compared large_negatives definitions callees")
 _LONGEST_WORD = 40
 
 
@@ -63,12 +65,32 @@ class Survey:
         self._namespaces = [_WHOLE_FILE]
         self._f_strings: list[tuple[tuple[int, int], tuple[int, int]]] = []
         self.size = len(text) + 1
-        self._lines = text.split("\n")
         tree = _parse(text)
         self.is_complete = tree is not None
         """False for newer syntax that has no older form."""
         self._visit(tree.body if tree else [])
         self.words.update(self.bindings, self.reads, self.attributes_read)
+
+    def include(self, part: Survey, rows_above: int) -> None:
+        """Adds the survey of a part of the file."""
+
+        def moved(rows: range) -> range:
+            return rows if rows is _WHOLE_FILE else range(rows.start + rows_above, rows.stop + rows_above)
+
+        for name, bindings in part.bindings.items():
+            self.bindings[name] += [
+                Binding(row + rows_above, moved(block), moved(namespace), imported)
+                for row, block, namespace, imported in bindings
+            ]
+        for name, rows in part.reads.items():
+            self.reads[name] += [row + rows_above for row in rows]
+        for field in _WITHOUT_ROWS:
+            getattr(self, field).update(getattr(part, field))
+        self.walrus_rows.update(row + rows_above for row in part.walrus_rows)
+        self.jump_rows += [row + rows_above for row in part.jump_rows]
+        self._namespaces += map(moved, part._namespaces[1:])
+        self._f_strings += [((a + rows_above, b), (c + rows_above, d)) for (a, b), (c, d) in part._f_strings]
+        self.is_complete &= part.is_complete
 
     def _visit(self, body: list[ast.stmt]) -> None:
         """The commonest nodes come first, as this runs on each keystroke in a file with a finding."""
@@ -192,8 +214,8 @@ class Survey:
         may_be_replaced = name != dotted and any(star.row > max(ran, default=0) for star in self.bindings.get("*", ()))
         return dotted if ran and not may_be_replaced else None
 
-    def in_f_string(self, at: Position) -> bool:
-        place = at.row, len(self._lines[at.row - 1][: at.column - 1].encode(errors="replace"))
+    def in_f_string(self, row: int, text_before: str) -> bool:
+        place = row, len(text_before.encode(errors="replace"))
         return any(start < place < end for start, end in self._f_strings)
 
 
@@ -239,7 +261,7 @@ def _rows(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:
     return range(first.lineno, (last.end_lineno or last.lineno) + 1)
 
 
-# Bounded in characters: an editor fills it with old versions of one long text.
+# Keyed by text, so an edit in the editor costs only the definition that it touched.
 @cached(LRUCache(1_500_000, getsizeof=lambda names: names.size), lock=Lock())
 def _survey(text: str) -> Survey:
     return Survey(text)
@@ -247,5 +269,22 @@ def _survey(text: str) -> Survey:
 
 def survey(module: Module) -> Survey:
     if module not in (answers := module.project.answers):
-        answers[module] = _survey(module.document.text)
+        answers[module] = whole = Survey("")
+        is_cut = all(isinstance(piece.source, Chunk) for piece in module.pieces)
+        for text, rows_above in _parts(module.pieces) if is_cut else [(module.document.text, 0)]:
+            whole.include(_survey(text), rows_above)
     return answers[module]  # type: ignore[no-any-return]
+
+
+def _parts(pieces: list[Piece]) -> Iterator[tuple[str, int]]:
+    """Each with the number of rows above it. A member of a class is surveyed as if it were the only one."""
+    for piece in pieces:
+        members = piece.members if piece.kind == "class" else []
+        first, *others = (each.source.first_row for each in (piece, *members) if isinstance(each.source, Chunk))
+        header = "\n".join(piece.text.split("\n")[: others[0] - first]) if others else piece.text
+        indent = members[0].text[: -len(members[0].text.lstrip())] if members else ""
+        yield f"{header}\n{indent}pass" if members else piece.text, first - 1
+        yield from (
+            (f"class {piece.names and piece.names[0]}:\n{each.text}", row - 2)
+            for each, row in zip(members, others, strict=True)
+        )

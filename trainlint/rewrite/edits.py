@@ -186,7 +186,10 @@ class Rewrite:
         else:
             self.require("#" not in old)
         # The graph does not show a walrus, and an f-string may print its own source.
-        self.require(not self._has_walrus(start, end) and not self._survey.in_f_string(start))
+        self.require(
+            not self._has_walrus(start, end)
+            and not self._survey.in_f_string(start.row, lines[start.row - 1][: start.column - 1])
+        )
         left, right = lines[start.row - 1][: start.column - 1][-1:], lines[end.row - 1][end.column - 1 :][:1]
         if old and _WORD.match(left + (code or right)[:1]):  # `return(a + b).sigmoid().log()`
             code = " " + code
