@@ -29,15 +29,13 @@ def train(model, optimizer, batches):
 import re
 from collections.abc import Iterator
 
-import libcst as cst
-
 from trainlint.analysis.effects import TRAINING, Effect, Timeline
 from trainlint.analysis.file import File
 from trainlint.analysis.modes import feeds
 from trainlint.analysis.neighbours import any_file_near
 from trainlint.analysis.objects import role, same_object
 from trainlint.analysis.origin import objects, origin
-from trainlint.analysis.values import Element, Operator, Value, spelling
+from trainlint.analysis.values import Element, Operator, Value, is_discarded, spelling
 from trainlint.claims import LoopDeparts
 from trainlint.findings import Fix
 from trainlint.rewrite import Rewrite
@@ -84,9 +82,8 @@ def _is_built_in(optimizer: Value, loop: Value | None) -> bool:
 
 
 def _fix(timeline: Timeline, step: Effect, passes: list[Effect]) -> Fix | None:
-    optimizer, statement = step.subject, step.value.place.statement
-    is_a_statement = isinstance(statement, cst.Expr) and statement.value is step.value.node
-    if optimizer is None or not is_a_statement or step.value.scope.caller:
+    optimizer = step.subject
+    if optimizer is None or not is_discarded(step.value) or step.value.scope.caller:
         return None
     if passes[-1].index > timeline.of("step", within=step.loops[0])[0].index:
         return None  # The passes of a GAN leave gradients in each other's models.

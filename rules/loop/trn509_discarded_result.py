@@ -38,7 +38,7 @@ from trainlint.analysis.mutation import overwritten_by, viewed_by, views
 from trainlint.analysis.operations import Operation, operation_at, strip
 from trainlint.analysis.origin import called, present
 from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, Call, Choice, Element, Name, Value, call_of, spelling
+from trainlint.analysis.values import Attribute, Call, Choice, Element, Name, Value, call_of, is_discarded, spelling
 from trainlint.analysis.variables import reads_of
 from trainlint.claims import Misbehaves
 from trainlint.findings import Fix
@@ -64,12 +64,7 @@ STATEMENTS = Trigger(
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     for found in file.operations_near(STATEMENTS, *ONLY_TENSORS, *SHARED):
-        statement = found.value.place.statement
-        if (
-            found.in_place
-            or found.operands.keys() & {"out", "inplace"}
-            or not (isinstance(statement, cst.Expr) and statement.value is found.value.node)
-        ):
+        if found.in_place or found.operands.keys() & {"out", "inplace"} or not is_discarded(found.value):
             continue
         is_tensor = is_torch(found) and (found.name in ONLY_TENSORS or _is_surely_a_tensor(found.input))
         is_shown = file.module.document.is_notebook and found.value.scope.function is None

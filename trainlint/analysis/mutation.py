@@ -23,7 +23,6 @@ from trainlint.analysis.values import (
 from trainlint.knowledge import operations as known
 
 MAX_SOURCE_STEPS = 24
-_VIEW_ATTRIBUTES = ("data", "T", "mT")
 
 
 def overwritten_by(step: Value) -> Value | None:
@@ -44,7 +43,7 @@ def overwritten_by(step: Value) -> Value | None:
 def viewed_by(step: Value) -> Value | None:
     """The tensor whose memory the step's result may share."""
     if isinstance(step, Attribute):
-        return step.base if step.name in _VIEW_ATTRIBUTES else None
+        return step.base if step.name in known.VIEW_ATTRIBUTES else None
     if isinstance(step, Element):
         return step.whole
     found = operation_at(step)

@@ -55,7 +55,7 @@ def chain(value: Value, through: Collection[str]) -> Iterator[Value]:
         found = operation_at(value)
         if found and found.name in through:
             value = found.input
-        elif isinstance(value, Attribute) and value.name in ("data", "T", "mT") and "getitem" in through:
+        elif isinstance(value, Attribute) and value.name in known.VIEW_ATTRIBUTES and "getitem" in through:
             value = value.base
         elif isinstance(value, Element) and "chunk" in through and operation(value.whole, "chunk", "split", "unbind"):
             value = value.whole

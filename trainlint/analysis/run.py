@@ -8,8 +8,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
 
-import libcst as cst
-
 from trainlint.analysis.constants import reachable
 from trainlint.analysis.definitions import Function, Module
 from trainlint.analysis.origin import Target, api, callee_class, class_member, follow, resolve, target
@@ -25,6 +23,7 @@ from trainlint.analysis.values import (
     Name,
     Operator,
     Value,
+    is_discarded,
     spelling,
 )
 from trainlint.knowledge.libraries import HOOKS, INERT_PACKAGES
@@ -150,10 +149,7 @@ class _ScriptWalk(Walk):
         if isinstance(callee, Attribute) and isinstance(base := resolve(callee.base), Call):
             if _package(base) in INERT_PACKAGES:
                 return False
-        statement = call.place.statement
-        for_effect = (
-            isinstance(callee, Imported | Name) and isinstance(statement, cst.Expr) and statement.value is call.node
-        )
+        for_effect = isinstance(callee, Imported | Name) and is_discarded(call)
         return (for_effect and whatever_the_name) or any(map(words.search, [spelling(call), *call.keywords]))
 
     def _start(self) -> Iterator[Value]:

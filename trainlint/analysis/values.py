@@ -227,6 +227,12 @@ def call_of(callee: Value) -> Call | None:
     return next((user for user in callee.users if isinstance(user, Call) and user.function is callee), None)
 
 
+def is_discarded(value: Value) -> bool:
+    """Whether the expression is a statement by itself."""
+    statement = value.place.statement
+    return isinstance(statement, cst.Expr) and statement.value is value.node
+
+
 def source_of(value: Value) -> str:
     """The expression on one line, for a message."""
     if isinstance(value, Parameter):

@@ -233,6 +233,7 @@ MAY_SHARE_MEMORY = (SAME_ELEMENTS | words("dropout numpy")) - words("clone gathe
 KEEP_THEIR_RESULT = words("sigmoid softmax log_softmax logsumexp")
 KEEP_THEIR_INPUT = words("logsigmoid softplus logsumexp binary_cross_entropy_with_logits")
 """For the backward pass, which fails if that tensor has been changed in place since."""
+VIEW_ATTRIBUTES = words("data T mT")
 DESCRIBE_A_TENSOR = words("shape dtype device ndim")
 COMPARISONS = words("eq ne lt le gt ge")
 BOOLEAN_RESULTS = COMPARISONS | words("logical_not any all isnan isfinite")

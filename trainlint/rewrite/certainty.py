@@ -28,6 +28,7 @@ from trainlint.analysis.values import (
     Operator,
     Parameter,
     Value,
+    is_discarded,
     spelling,
 )
 from trainlint.analysis.variables import row_of
@@ -105,8 +106,7 @@ def definition(read: Name, site: Value) -> Value | None:
 def _has_effects(step: Value) -> bool:
     if not isinstance(step, Call):
         return isinstance(step, AttributeStore | Opaque | Defined) or overwritten_by(step) is not None
-    is_discarded = isinstance(step.place.statement, cst.Expr) and step.place.statement.value is step.node
-    return is_discarded or not written_operation(step) or overwritten_by(step) is not None
+    return is_discarded(step) or not written_operation(step) or overwritten_by(step) is not None
 
 
 def in_every_call(value: Value) -> Iterator[Value]:

@@ -8,7 +8,18 @@ import libcst as cst
 
 from trainlint.analysis.definitions import Module
 from trainlint.analysis.survey import survey
-from trainlint.analysis.values import Attribute, Call, Choice, Constant, Defined, Name, Opaque, Operator, Value
+from trainlint.analysis.values import (
+    Attribute,
+    Call,
+    Choice,
+    Constant,
+    Defined,
+    Name,
+    Opaque,
+    Operator,
+    Value,
+    is_discarded,
+)
 from trainlint.analysis.variables import row_of
 from trainlint.findings import Edit, Fix, Position, Span
 from trainlint.rewrite import imports
@@ -130,7 +141,7 @@ class Rewrite:
         statement, lines = value.place.statement, self._module.document.lines
         start, end = self._extent(value, statement)
         indent, rest = lines[start.row - 1][: start.column - 1], lines[end.row - 1][end.column - 1 :]
-        self.require(isinstance(statement, cst.Expr) and statement.value is value.node)
+        self.require(is_discarded(value))
         self.require(not indent.strip(" \t") and rest.lstrip()[:1] in ("", "#"))
         at = Position(end.row, len(lines[end.row - 1]) + 1)
         self._edit(at, at, f"\n{indent}{line}")

@@ -99,7 +99,7 @@ def _uses(consumer: Consumer) -> list[Use]:
 
 
 def _carries(consumer: Consumer) -> bool:
-    is_view = isinstance(consumer.value, Attribute) and consumer.value.name in ("data", "T", "mT")
+    is_view = isinstance(consumer.value, Attribute) and consumer.value.name in known.VIEW_ATTRIBUTES
     return is_view or any(carries_fill(use) or use.operation.name == "log_softmax" for use in _uses(consumer))
 
 
