@@ -23,8 +23,9 @@ lint: $(BIN)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict trainlint rules runtime_probe
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/pre-commit run --all-files
 
 docs: $(BIN)/.installed
-	$(BIN)/python -m trainlint.pages docs/rules
+	$(BIN)/python -m trainlint.linting.pages docs/rules
 	$(BIN)/python docs/picture.py

@@ -129,9 +129,9 @@ def scaling(_: Path) -> None:
 def probe(corpus: Path) -> None:
     from trainlint.runtime_probe.prober import Prober
 
-    from trainlint.checker import Checker
-    from trainlint.config import Configuration
-    from trainlint.precision import Precision
+    from trainlint.library.precision import Precision
+    from trainlint.linting.checker import Checker
+    from trainlint.linting.config import Configuration
 
     probed = measure([TRAINLINT[0], "probe", *TRAINLINT[1:], "--no-cache", "--device=cpu", "transformers"], corpus)
     print(f"probe of transformers: {probed.wall:.0f} s, largest process {probed.megabytes:.0f} MB")

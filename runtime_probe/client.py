@@ -13,8 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from trainlint.errors import UsageError
-from trainlint.knowledge import dtypes
+from trainlint.api import UsageError, dtypes
 
 from .interpreter import find_interpreter
 

@@ -5,24 +5,39 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Hashable, Sequence
 
-from trainlint.analysis.constants import UNKNOWN, constant
-from trainlint.analysis.dtypes import kind
-from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, operation, operation_at
-from trainlint.analysis.origin import called, identity, instance, origin
-from trainlint.analysis.values import Attribute, Call, Choice, Element, Items, Value, spelling
-from trainlint.knowledge import operations as known
+from trainlint.api import (
+    UNKNOWN,
+    Attribute,
+    Call,
+    Choice,
+    Element,
+    Items,
+    Operation,
+    Value,
+    called,
+    constant,
+    identity,
+    instance,
+    is_mask,
+    kind,
+    known,
+    operation,
+    operation_at,
+    origin,
+    spelling,
+    words,
+)
 
 from .patterns import is_named_for_positions, is_pairwise
 from .reorderings import RANKINGS
 
 MAX_SOURCES = 200
-_SET_FREE = known.PRODUCTS | known.words("layer_norm isnan isfinite size dim numel finfo") | known.LIKE_CONSTRUCTORS
+_SET_FREE = known.PRODUCTS | words("layer_norm isnan isfinite size dim numel finfo") | known.LIKE_CONSTRUCTORS
 """They have weights, or read next to nothing of their input."""
 _SETS_FREE = re.compile(r"conv|linear|embedding|_norm$|^len$|^range$|^isinf$|^checkpoint$")
 """The same, among functions that the analysis does not know."""
-_SELECTORS = known.words("mask condition index target")
-_PARTS = known.words("values indices data T mT")
+_SELECTORS = words("mask condition index target")
+_PARTS = words("values indices data T mT")
 
 
 def sources(value: Value, ends: Collection[Hashable] = (), through_selectors: bool = True) -> list[Value]:

@@ -10,37 +10,50 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
-from trainlint.analysis.algebra import plain, summed
-from trainlint.analysis.constants import UNKNOWN, constant, constants, may_enter, named_dtype, number, reachable
-from trainlint.analysis.dtypes import (
+from trainlint.api import (
+    ANY,
     PYTHON_FLOAT,
     PYTHON_INT,
-    dtype,
-    dtype_operand,
-    is_scalar_tensor,
-    kind,
-    requested_dtype,
-)
-from trainlint.analysis.flow import Use
-from trainlint.analysis.intervals import ANY, interval
-from trainlint.analysis.masks import lowest_fill
-from trainlint.analysis.operations import Operation, chain, operation, operation_at
-from trainlint.analysis.origin import api, identity, origin, present
-from trainlint.analysis.values import (
+    UNKNOWN,
     Attribute,
     Choice,
     Constant,
     Element,
     Items,
+    Operation,
+    Precision,
     Region,
+    Use,
     Value,
+    api,
+    chain,
+    constant,
+    constants,
+    dtype,
+    dtype_operand,
     given_name,
+    identity,
+    interval,
+    is_scalar_tensor,
+    kind,
+    known,
+    lowest_fill,
+    may_enter,
+    named_dtype,
+    names,
+    number,
+    operation,
+    operation_at,
+    origin,
+    plain,
+    present,
+    reachable,
+    requested_dtype,
     source_of,
     spelling,
+    summed,
+    words,
 )
-from trainlint.knowledge import names
-from trainlint.knowledge import operations as known
-from trainlint.precision import Precision
 
 from . import patterns
 from .dependence import is_computed_from, is_ranked, sources
@@ -52,11 +65,9 @@ from .spelling import IRRELEVANT, write
 MAX_DEPTH = 25
 MAX_INPUTS = 10
 
-_LEFT_OUT = known.LAYOUT | known.COPIES - {"detach"} | known.words("dropout cat stack")
-ROW_OPERATIONS = known.words("softmax log_softmax normalize")
-_RUNNABLE = (
-    known.ELEMENTWISE | known.CASTS | UNIFORM | ROW_OPERATIONS | known.words("detach tril triu setitem finfo tensor")
-)
+_LEFT_OUT = known.LAYOUT | known.COPIES - {"detach"} | words("dropout cat stack")
+ROW_OPERATIONS = words("softmax log_softmax normalize")
+_RUNNABLE = known.ELEMENTWISE | known.CASTS | UNIFORM | ROW_OPERATIONS | words("detach tril triu setitem finfo tensor")
 _EXTENTS = {
     "mask": "holds zeros and ones",
     "additive": "holds zeros and the minimum of its dtype",
@@ -65,7 +76,7 @@ _EXTENTS = {
     "probabilities": "holds probabilities",
 }
 _CONDITIONS = ("mask", "condition", "index")
-REDUCTIONS = known.words("sum mean var std norm amax amin max min logsumexp")
+REDUCTIONS = words("sum mean var std norm amax amin max min logsumexp")
 _SETTINGS = (
     "p",
     "eps",
@@ -328,9 +339,7 @@ class ElementwiseSlicer:
         """A causal mask is computed, as it never hides a whole row, and so is a guard. Any other is free."""
         if (test := operation(operand, *known.COMPARISONS, *LOGICAL)) and self._is_guard(operand):
             return self.step(test, {})
-        last = operation_at(
-            list(chain(operand, known.SAME_ELEMENTS | known.words("buffer invert logical_not eq ne gt")))[-1]
-        )
+        last = operation_at(list(chain(operand, known.SAME_ELEMENTS | words("buffer invert logical_not eq ne gt")))[-1])
         if last and self.has_square_inputs and last.name in ("tril", "triu") and number(last.input) == 1:
             return f"{self.tensor(operand, 'mask')}.bool()"
         key = "condition", identity(operand), self._view

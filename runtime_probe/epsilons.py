@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint.analysis.constants import number
-from trainlint.analysis.flow import in_callers
-from trainlint.analysis.origin import origin
-from trainlint.analysis.values import Parameter, Value
+from trainlint.api import Parameter, Value, in_callers, number, origin
 
 
 def settled_epsilon(value: Value) -> float | None:

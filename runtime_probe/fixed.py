@@ -4,11 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
-from trainlint.analysis.expressions import ExpressionLowering
-from trainlint.analysis.scope import Variables
-from trainlint.analysis.values import Imported, Name, Value
-from trainlint.findings import Fix, Position
-from trainlint.rewrite import span_of
+from trainlint.api import ExpressionLowering, Fix, Imported, Name, Position, Value, Variables, span_of
 
 
 def after_fix(value: Value, fix: Fix) -> Value | None:

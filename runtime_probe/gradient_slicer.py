@@ -7,15 +7,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from trainlint.analysis.algebra import plain
-from trainlint.analysis.constants import UNKNOWN, constant, number
-from trainlint.analysis.losses import LOSSES
-from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, chain, operation, operation_at
-from trainlint.analysis.origin import called, identity, origin
-from trainlint.analysis.values import Items, Value, given_name, source_of, spelling
-from trainlint.knowledge import names
-from trainlint.knowledge import operations as known
+from trainlint.api import (
+    LOSSES,
+    UNKNOWN,
+    Items,
+    Operation,
+    Value,
+    called,
+    chain,
+    constant,
+    given_name,
+    identity,
+    is_mask,
+    known,
+    names,
+    number,
+    operation,
+    operation_at,
+    origin,
+    plain,
+    source_of,
+    spelling,
+    words,
+)
 
 from .dependence import sources
 from .numeric_slicer import NumericSlicer
@@ -24,8 +38,8 @@ from .program import literal
 from .spelling import write
 
 IGNORED = -100
-_AS_WRITTEN = known.words("item numpy from_numpy tensor sum mean cpu")
-_KEEP_LABELS = known.SAME_ELEMENTS | known.words("masked_fill where setitem")
+_AS_WRITTEN = words("item numpy from_numpy tensor sum mean cpu")
+_KEEP_LABELS = known.SAME_ELEMENTS | words("masked_fill where setitem")
 _LABELS = (0, 1, IGNORED)
 
 

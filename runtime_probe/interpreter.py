@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 
-from trainlint.errors import UsageError
+from trainlint.api import UsageError
 
 _ENVIRONMENT_BINS = [os.path.join(name, folder) for name in (".venv", "venv") for folder in ("bin", "Scripts")]
 

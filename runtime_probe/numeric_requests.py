@@ -5,19 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from trainlint.analysis.flow import Use, uses
-from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.losses import loss_terms
-from trainlint.analysis.masks import fill_of, is_mask
-from trainlint.analysis.operations import operation
-from trainlint.analysis.origin import identity
-from trainlint.analysis.values import Value, source_of
-from trainlint.claims import Collides, LosesPrecision, Overflows, Singular, Stalls, Unstable, WrongGradient, WrongLoss
-from trainlint.findings import Fix
-from trainlint.knowledge import operations as known
-from trainlint.knowledge.dtypes import FLOATS
-from trainlint.precision import Precision
+from trainlint.api import (
+    FLOATS,
+    Collides,
+    Fix,
+    LosesPrecision,
+    Overflows,
+    Precision,
+    Singular,
+    Stalls,
+    Unstable,
+    Use,
+    Value,
+    WrongGradient,
+    WrongLoss,
+    fill_of,
+    identity,
+    ingredients,
+    is_mask,
+    known,
+    loss_terms,
+    operation,
+    records_gradients,
+    source_of,
+    uses,
+)
 
 from .dependence import sources
 from .fixed import after_fix

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from trainlint.analysis.algebra import summed
-from trainlint.analysis.constants import constant, number
-from trainlint.analysis.losses import LOSSES
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import identity
-from trainlint.analysis.values import Attribute, Element, Value, given_name, source_of
-from trainlint.knowledge import operations as known
-from trainlint.precision import Precision
+from trainlint.api import (
+    LOSSES,
+    Attribute,
+    Element,
+    Operation,
+    Precision,
+    Value,
+    constant,
+    given_name,
+    identity,
+    known,
+    number,
+    source_of,
+    summed,
+)
 
 from .elementwise_slicer import REDUCTIONS, ElementwiseSlicer, is_reduction
 from .patterns import holds_flags, is_pairwise

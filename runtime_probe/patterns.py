@@ -5,23 +5,39 @@ from __future__ import annotations
 import operator
 import re
 
-from trainlint.analysis.constants import UNKNOWN, constant, number
-from trainlint.analysis.dtypes import dtype, kind
-from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation, operation, operation_at, strip
-from trainlint.analysis.origin import origin, present
-from trainlint.analysis.values import Attribute, Element, Items, Operator, Parameter, Value, spelling
-from trainlint.knowledge import operations as known
-from trainlint.precision import Precision
+from trainlint.api import (
+    UNKNOWN,
+    Attribute,
+    Element,
+    Items,
+    Operation,
+    Operator,
+    Parameter,
+    Precision,
+    Value,
+    constant,
+    dtype,
+    is_mask,
+    kind,
+    known,
+    number,
+    operation,
+    operation_at,
+    origin,
+    present,
+    spelling,
+    strip,
+    words,
+)
 
 MAX_DEPTH = 20
-LOGICAL = known.words("invert logical_not logical_and logical_or")
-UNIFORM = known.words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
-JOINS = known.words("cat stack")
-CARVE = JOINS | known.words("tril triu setitem pad where masked_fill cumsum")
-_REARRANGE = (known.LAYOUT - known.words("rearrange gather index_select masked_select")) | JOINS | {"tril", "triu"}
-_MAKE_PATTERNS = _REARRANGE | known.ELEMENTWISE | known.COPIES | known.CASTS | known.words("setitem cumsum buffer")
-_TENSOR_OPERANDS = known.words("input other condition mask value data tensors exponent end")
+LOGICAL = words("invert logical_not logical_and logical_or")
+UNIFORM = words("zeros ones full new_zeros new_ones new_full zeros_like ones_like full_like")
+JOINS = words("cat stack")
+CARVE = JOINS | words("tril triu setitem pad where masked_fill cumsum")
+_REARRANGE = (known.LAYOUT - words("rearrange gather index_select masked_select")) | JOINS | {"tril", "triu"}
+_MAKE_PATTERNS = _REARRANGE | known.ELEMENTWISE | known.COPIES | known.CASTS | words("setitem cumsum buffer")
+_TENSOR_OPERANDS = words("input other condition mask value data tensors exponent end")
 _POSITIONS = re.compile(r"(?:^|_)(?:ids?|idxs?|index|indices|tokens?)$", re.IGNORECASE)
 _MASKED_VALUES = re.compile(r"^(?!.*mask$).*(?:masked|padded|logit|score)", re.IGNORECASE)
 _ONE_POSITION = re.compile(r"(?:^|_)(?:id|idx|index|token)$", re.IGNORECASE)

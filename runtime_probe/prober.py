@@ -8,12 +8,9 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from trainlint import registry
-from trainlint.checker import Checker
-from trainlint.claims import Claim
-from trainlint.findings import Finding, Fix, Outcome, Trial, Verdict
-from trainlint.precision import Precision
-from trainlint.progress import tracked
+from trainlint.api import OWN_CODES, Claim, Finding, Fix, Outcome, Precision, Trial, Verdict
+from trainlint.linting.checker import Checker
+from trainlint.linting.progress import tracked
 
 from .client import Worker, WorkerLost
 from .program import CannotSlice
@@ -45,7 +42,7 @@ class Prober:
             claims = checker.lint(path).claims
             precisions = checker.configuration.for_file(path).precisions
             for finding in group:
-                if finding.code in registry.OWN_CODES:
+                if finding.code in OWN_CODES:
                     yield finding
                 else:
                     yield replace(

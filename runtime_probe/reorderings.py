@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import api, called, instance, origin
-from trainlint.analysis.values import Attribute, Call, Value, spelling
-from trainlint.knowledge import operations as known
+from trainlint.api import Attribute, Call, Operation, Value, api, called, instance, origin, spelling, words
 
 _OPERANDS = {
     "sort": "dim descending stable",
@@ -20,7 +17,7 @@ _OPERANDS = {
     "diagonal": "offset dim1 dim2",
     "flip": "dims",
 }
-RANKINGS = known.words("sort argsort topk kthvalue median cummax cummin argmax argmin")
+RANKINGS = words("sort argsort topk kthvalue median cummax cummin argmax argmin")
 
 
 def reordering(value: Value) -> Operation | None:

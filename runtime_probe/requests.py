@@ -6,11 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from trainlint import claims
-from trainlint.analysis.operations import operation_at
-from trainlint.analysis.tokens import alignment
-from trainlint.findings import Fix
-from trainlint.precision import Precision
+from trainlint.api import Fix, Precision, alignment, claims, operation_at
 
 from . import numeric_requests, statement_slicer, switch_slicer
 from .excerpt.assembly import excerpt

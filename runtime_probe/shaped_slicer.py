@@ -8,14 +8,31 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from trainlint.analysis.constants import constant, number
-from trainlint.analysis.dtypes import dtype, kind
-from trainlint.analysis.flow import Use
-from trainlint.analysis.operations import Operation, operation, operation_at, strip
-from trainlint.analysis.origin import identity, origin, present
-from trainlint.analysis.values import Attribute, Choice, Element, Items, Value, given_name, source_of, spelling
-from trainlint.knowledge import operations as known
-from trainlint.precision import Precision
+from trainlint.api import (
+    Attribute,
+    Choice,
+    Element,
+    Items,
+    Operation,
+    Precision,
+    Use,
+    Value,
+    constant,
+    dtype,
+    given_name,
+    identity,
+    kind,
+    known,
+    number,
+    operation,
+    operation_at,
+    origin,
+    present,
+    source_of,
+    spelling,
+    strip,
+    words,
+)
 
 from . import patterns
 from .elementwise_slicer import MAX_DEPTH, REDUCTIONS, ROW_OPERATIONS
@@ -26,11 +43,11 @@ from .reorderings import RANKINGS, reordering
 from .sizes import Sizes
 from .spelling import IRRELEVANT, write
 
-_MOVES = known.LAYOUT | JOINS | known.words("tril triu pad setitem arange eye argmax argmin")
-_PRODUCTS = known.words("matmul bmm mm einsum linear dot outer cosine_similarity cumsum")
+_MOVES = known.LAYOUT | JOINS | words("tril triu pad setitem arange eye argmax argmin")
+_PRODUCTS = words("matmul bmm mm einsum linear dot outer cosine_similarity cumsum")
 _ALONG_AN_AXIS = REDUCTIONS | ROW_OPERATIONS
-_AXES = known.words("dim dim0 dim1 dim2 start_dim end_dim dims")
-_OFFSETS = known.words("diagonal offset k start shifts pad")
+_AXES = words("dim dim0 dim1 dim2 start_dim end_dim dims")
+_OFFSETS = words("diagonal offset k start shifts pad")
 _GIVE_TUPLES = ("chunk", "split", "unbind", "max", "min")
 
 

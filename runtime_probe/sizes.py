@@ -7,17 +7,32 @@ from typing import Any
 
 import libcst as cst
 
-from trainlint.analysis.constants import UNKNOWN, constant, number
-from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import called, identity, origin
-from trainlint.analysis.values import Call, Element, Items, Opaque, Operator, Value, source_of, spelling
-from trainlint.knowledge import operations as known
+from trainlint.api import (
+    UNKNOWN,
+    Call,
+    Element,
+    Items,
+    Opaque,
+    Operation,
+    Operator,
+    Value,
+    called,
+    constant,
+    identity,
+    known,
+    number,
+    operation_at,
+    origin,
+    source_of,
+    spelling,
+    words,
+)
 
 from .patterns import measured
 from .program import CannotSlice, Program, literal
 
 LARGEST_LITERAL = 8192
-_ARITHMETIC = known.words("add sub mul div floordiv mod pow")
+_ARITHMETIC = words("add sub mul div floordiv mod pow")
 
 
 class Sizes:

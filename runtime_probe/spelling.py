@@ -7,10 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import called, resolve
-from trainlint.analysis.values import Attribute, Call
-from trainlint.knowledge.operations import LAYERS, OPERANDS, SYMBOLS, words
+from trainlint.api import LAYERS, OPERANDS, SYMBOLS, Attribute, Call, Operation, called, resolve, words
 
 from .program import Program
 

@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from trainlint.analysis.constants import UNKNOWN, constant, named_dtype
-from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.origin import api
-from trainlint.analysis.values import AttributeStore
-from trainlint.claims import Misbehaves
+from trainlint.api import UNKNOWN, AttributeStore, Misbehaves, Operation, api, constant, named_dtype, operation_at
 
 from .program import Program, literal
 from .spelling import write

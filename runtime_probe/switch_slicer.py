@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.determinism import Determinism
-from trainlint.analysis.values import AttributeStore, Call
+from trainlint.api import AttributeStore, Call, Determinism, constant
 
 from .program import Program
 

@@ -5,23 +5,35 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from trainlint.analysis.batches import sample_field
-from trainlint.analysis.constants import UNKNOWN, constant
-from trainlint.analysis.operations import Operation, operation, operation_at
-from trainlint.analysis.origin import identity, origin
-from trainlint.analysis.tokens import Alignment, Track
-from trainlint.analysis.values import Attribute, Element, Items, Operator, Value, given_name, source_of, spelling
-from trainlint.claims import Miscounts
-from trainlint.knowledge import operations as known
+from trainlint.api import (
+    UNKNOWN,
+    Alignment,
+    Attribute,
+    Element,
+    Items,
+    Miscounts,
+    Operation,
+    Operator,
+    Track,
+    Value,
+    constant,
+    given_name,
+    identity,
+    known,
+    operation,
+    operation_at,
+    origin,
+    sample_field,
+    source_of,
+    spelling,
+    words,
+)
 
 from .program import CannotSlice, Program, literal
 from .spelling import write
 
 _NO_BEARING = (
-    (known.COPIES - {"contiguous"})
-    | known.CASTS
-    | known.WRAPPERS
-    | known.words("div mul dropout setitem masked_fill where")
+    (known.COPIES - {"contiguous"}) | known.CASTS | known.WRAPPERS | words("div mul dropout setitem masked_fill where")
 )
 
 

@@ -6,15 +6,23 @@ from dataclasses import fields, replace
 from difflib import SequenceMatcher
 from typing import Any, TypeVar
 
-from trainlint.analysis.definitions import Class, Function, Module, Namespace
-from trainlint.analysis.effects import Effect, Timeline
-from trainlint.analysis.origin import follow
-from trainlint.analysis.project import Project
-from trainlint.analysis.run import Run
-from trainlint.analysis.scope import Scope
-from trainlint.analysis.values import Defined, Value, spelling
-from trainlint.claims import Claim
-from trainlint.findings import Fix
+from trainlint.api import (
+    Claim,
+    Class,
+    Defined,
+    Effect,
+    Fix,
+    Function,
+    Module,
+    Namespace,
+    Project,
+    Run,
+    Scope,
+    Timeline,
+    Value,
+    follow,
+    spelling,
+)
 
 from .program import CannotSlice
 

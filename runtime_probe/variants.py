@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from trainlint.precision import Precision
+from trainlint.api import Precision
 
 from .numeric_slicer import NumericSlicer
 from .program import CannotSlice

@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 
-from trainlint import registry
+from trainlint.linting import registry
 
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 

@@ -11,8 +11,8 @@ import sys
 import pytest
 from conftest import LOG_SIGMOID
 
-from trainlint import registry, runner
-from trainlint.rule import Rule
+from trainlint.findings.rule import Rule
+from trainlint.linting import registry, runner
 
 BUG = "torch.log(torch.sigmoid({}))"
 DEEP = {

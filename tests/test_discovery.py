@@ -7,8 +7,8 @@ import subprocess
 import pytest
 from conftest import LOG_SIGMOID
 
-from trainlint.config import Configuration
-from trainlint.discovery import find_files
+from trainlint.linting.config import Configuration
+from trainlint.linting.selection import find_files
 
 WHITELIST = "*\n!*/\n!*.py\n"
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from conftest import ROOT
 
-from trainlint.knowledge.dtypes import FLOATS
+from trainlint.library.dtypes import FLOATS
 
 FP16, BF16, FP32 = torch.float16, torch.bfloat16, torch.float32
 

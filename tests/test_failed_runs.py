@@ -8,10 +8,10 @@ import pytest
 from conftest import LOG_SIGMOID
 from test_saved_files import notebook
 
-from trainlint import registry
+from trainlint.findings.rule import Rule
+from trainlint.findings.suppressions import Suppressions
+from trainlint.linting import registry
 from trainlint.reporters import FORMATS
-from trainlint.rule import Rule
-from trainlint.suppressions import Suppressions
 
 
 def break_rule(monkeypatch):

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 from snippets import PREAMBLE
 
-from trainlint import registry
+from trainlint.linting import registry
 
 LOOP = "def train(model, optimizer, scaler, batches):\n    for step, batch in enumerate(batches):\n"
 SCRIPT = (

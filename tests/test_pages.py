@@ -3,7 +3,7 @@ import re
 import pytest
 from conftest import ROOT
 
-from trainlint import pages, registry
+from trainlint.linting import pages, registry
 
 
 def test_the_rule_pages_are_current():

@@ -16,7 +16,7 @@ from conftest import LOG_SIGMOID
 from libcst.metadata import MetadataWrapper, PositionProvider
 from snippets import SNIPPETS
 
-from trainlint.analysis.positions import Positions
+from trainlint.source.positions import Positions
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
 ONE_FILE = [snippet for snippet in SNIPPETS if list(snippet.files) == ["main.py"]]

@@ -11,7 +11,8 @@ import pytest
 from conftest import TRAINLINT
 from snippets import SNIPPETS, without_marks
 
-from trainlint import registry
+from trainlint.findings.finding import UNREADABLE, UNUSED_SUPPRESSION
+from trainlint.linting import registry
 
 OPT_IN = {entry.code: entry.name for entry in registry.entries().values() if not entry.rule.default}
 each_snippet = pytest.mark.parametrize("snippet", SNIPPETS, ids=lambda snippet: snippet.folder)
@@ -121,7 +122,7 @@ def test_triggers_only_save_time(root, checked):
 
 def test_every_rule_has_fixtures():
     expected = {mark[2] for snippet in SNIPPETS for mark in snippet.marks()}
-    assert expected == set(registry.entries()) - {registry.UNREADABLE, registry.UNUSED_SUPPRESSION}
+    assert expected == set(registry.entries()) - {UNREADABLE, UNUSED_SUPPRESSION}
 
 
 @pytest.mark.gpu

@@ -9,8 +9,8 @@ from collections import Counter
 import pytest
 import torch
 
-from trainlint import registry
-from trainlint.rewrite import Formula
+from trainlint.findings.rewrite.matching import Formula
+from trainlint.linting import registry
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
 

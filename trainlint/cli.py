@@ -10,10 +10,10 @@ import sys
 from collections.abc import Sequence
 
 from trainlint import __version__
-from trainlint.config import split
-from trainlint.errors import UsageError
+from trainlint.linting.config import split
 from trainlint.reporters import FORMATS
 from trainlint.reporters.text import printable
+from trainlint.source.errors import UsageError
 
 COMMANDS = ("check", "probe", "trace", "explain", "server")
 

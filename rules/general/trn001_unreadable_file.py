@@ -19,7 +19,7 @@ def loss(logits, labels):
 ```
 """
 
-from trainlint.rule import Rule
+from trainlint.api import Rule
 
 # The engine reports this itself, as a rule needs a file that parses.
 check = Rule(lambda _: (), "error", default=True)

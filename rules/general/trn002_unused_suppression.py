@@ -21,7 +21,7 @@ def loss(margin):
 ```
 """
 
-from trainlint.rule import Rule
+from trainlint.api import Rule
 
 # The engine reports this itself, once every other rule has run.
 check = Rule(lambda _: (), "warning", default=False)

@@ -29,18 +29,29 @@ def train(model, optimizer, batches):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import TRAINING, Effect, Timeline
-from trainlint.analysis.file import File
-from trainlint.analysis.modes import feeds
-from trainlint.analysis.neighbours import any_file_near
-from trainlint.analysis.objects import role, same_object
-from trainlint.analysis.origin import objects, origin
-from trainlint.analysis.values import Element, Operator, Value, is_discarded, spelling
-from trainlint.claims import LoopDeparts
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import is_never_skipped
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Effect,
+    Element,
+    File,
+    Fix,
+    LoopDeparts,
+    Operator,
+    Report,
+    Rewrite,
+    Timeline,
+    Value,
+    any_file_near,
+    feeds,
+    is_discarded,
+    is_never_skipped,
+    objects,
+    origin,
+    role,
+    rule,
+    same_object,
+    spelling,
+)
 
 
 @rule("error")

@@ -27,13 +27,19 @@ def train(model, optimizer, batches):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import TRAINING, Effect, Timeline
-from trainlint.analysis.file import File
-from trainlint.analysis.objects import role, same_object
-from trainlint.analysis.values import spelling
-from trainlint.claims import LoopDeparts
-from trainlint.knowledge import names
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Effect,
+    File,
+    LoopDeparts,
+    Report,
+    Timeline,
+    names,
+    role,
+    rule,
+    same_object,
+    spelling,
+)
 
 
 @rule("error")

@@ -32,17 +32,29 @@ def train(model, optimizer, batches, accumulation_steps):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import plain, terms
-from trainlint.analysis.constants import constant
-from trainlint.analysis.effects import TRAINING, Effect
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.operations import operation, operation_at
-from trainlint.analysis.origin import called, objects, present
-from trainlint.analysis.values import Call, Opaque, Value, source_of, spelling
-from trainlint.claims import LoopDeparts
-from trainlint.knowledge import names
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Call,
+    Effect,
+    File,
+    LoopDeparts,
+    Opaque,
+    Report,
+    Value,
+    called,
+    constant,
+    ingredients,
+    names,
+    objects,
+    operation,
+    operation_at,
+    plain,
+    present,
+    rule,
+    source_of,
+    spelling,
+    terms,
+)
 
 
 @rule("warning")

@@ -38,17 +38,31 @@ def train(model, optimizer, batches, validate):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import terms
-from trainlint.analysis.effects import TRAINING, Effect, Timeline, modulus
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import conditions
-from trainlint.analysis.modes import between, feeds, forwards, is_trained, mode_matters
-from trainlint.analysis.objects import optimized_models, same_object
-from trainlint.analysis.operations import operation
-from trainlint.analysis.origin import called, objects, origin
-from trainlint.analysis.values import Element, spelling
-from trainlint.claims import LoopDeparts
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Effect,
+    Element,
+    File,
+    LoopDeparts,
+    Report,
+    Timeline,
+    between,
+    called,
+    conditions,
+    feeds,
+    forwards,
+    is_trained,
+    mode_matters,
+    modulus,
+    objects,
+    operation,
+    optimized_models,
+    origin,
+    rule,
+    same_object,
+    spelling,
+    terms,
+)
 
 HARM = "without dropout and with frozen batch statistics"
 

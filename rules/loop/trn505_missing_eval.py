@@ -38,16 +38,26 @@ def train(model, optimizer, batches, val_batches):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import TRAINING, Effect, Timeline
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.modes import feeds, is_trained, mode_matters
-from trainlint.analysis.objects import same_object
-from trainlint.analysis.origin import resolve
-from trainlint.analysis.values import Call, Name, Value, spelling
-from trainlint.claims import LoopDeparts
-from trainlint.knowledge import names
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Call,
+    Effect,
+    File,
+    LoopDeparts,
+    Name,
+    Report,
+    Timeline,
+    Value,
+    feeds,
+    ingredients,
+    is_trained,
+    mode_matters,
+    names,
+    resolve,
+    rule,
+    same_object,
+    spelling,
+)
 
 
 @rule("warning")

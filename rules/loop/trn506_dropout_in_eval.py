@@ -29,18 +29,25 @@ class Block(nn.Module):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.guards import conditions
-from trainlint.analysis.modes import depends_on_mode
-from trainlint.analysis.objects import is_module_class
-from trainlint.analysis.origin import called, present
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Parameter, Value, spelling
-from trainlint.claims import DropsInEval
-from trainlint.rewrite import Rewrite
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    Call,
+    DropsInEval,
+    File,
+    Parameter,
+    Report,
+    Rewrite,
+    Trigger,
+    Value,
+    called,
+    conditions,
+    constant,
+    depends_on_mode,
+    is_module_class,
+    present,
+    records_gradients,
+    rule,
+    spelling,
+)
 
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 RATES = Trigger(

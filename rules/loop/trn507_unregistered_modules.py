@@ -31,26 +31,33 @@ class Net(nn.Module):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.definitions import Class, Function
-from trainlint.analysis.file import File
-from trainlint.analysis.objects import has_weights, is_module_class
-from trainlint.analysis.origin import annotation, called, lineage, present, resolve
-from trainlint.analysis.training import receiver_of
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import (
+from trainlint.api import (
     Attribute,
     AttributeStore,
     Call,
+    Class,
     Element,
+    File,
+    Function,
     Items,
     Name,
     Operator,
     Parameter,
+    Report,
+    Trigger,
+    Unregistered,
     Value,
+    annotation,
+    called,
+    has_weights,
+    is_module_class,
+    lineage,
+    present,
+    receiver_of,
+    resolve,
+    rule,
     spelling,
 )
-from trainlint.claims import Unregistered
-from trainlint.rule import Report, rule
 
 CONTAINERS = Trigger(
     r"self\.\w+(?::[^=\n]+)?\s*=\s*(?:\[\s*[\w.]*[A-Z]\w*\(|\{\s*.{0,30}[A-Z]\w*\()",

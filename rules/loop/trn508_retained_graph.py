@@ -35,19 +35,28 @@ def train(model, optimizer, batches):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import TRAINING, Effect
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import carriers, uses
-from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.guards import conditions, ingredients
-from trainlint.analysis.operations import strip
-from trainlint.analysis.training import receiver_of
-from trainlint.analysis.values import Call, Name, Operator, Value
-from trainlint.claims import LoopDeparts
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import may_not_be_a_tensor
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Call,
+    Effect,
+    File,
+    Fix,
+    LoopDeparts,
+    Name,
+    Operator,
+    Report,
+    Rewrite,
+    Value,
+    carriers,
+    conditions,
+    ingredients,
+    may_not_be_a_tensor,
+    receiver_of,
+    records_gradients,
+    rule,
+    strip,
+    uses,
+)
 
 
 @rule("warning")

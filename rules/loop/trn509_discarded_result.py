@@ -29,23 +29,45 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-from trainlint.analysis.algebra import is_torch
-from trainlint.analysis.consumers import Consumer, consumers
-from trainlint.analysis.dtypes import kind
-from trainlint.analysis.file import File
-from trainlint.analysis.layout import layout_steps
-from trainlint.analysis.mutation import overwritten_by, viewed_by, views
-from trainlint.analysis.operations import Operation, operation_at, strip
-from trainlint.analysis.origin import called, present
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, Call, Choice, Element, Name, Value, call_of, is_discarded, spelling
-from trainlint.analysis.variables import reads_of
-from trainlint.claims import Misbehaves
-from trainlint.findings import Fix
-from trainlint.knowledge.operations import CASTS, CLAMPS, COPIES, DESCRIBE_A_TENSOR, words
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import may_be_trained, may_hold_integers
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CASTS,
+    CLAMPS,
+    COPIES,
+    DESCRIBE_A_TENSOR,
+    Attribute,
+    Call,
+    Choice,
+    Consumer,
+    Element,
+    File,
+    Fix,
+    Misbehaves,
+    Name,
+    Operation,
+    Report,
+    Rewrite,
+    Trigger,
+    Value,
+    call_of,
+    called,
+    consumers,
+    is_discarded,
+    is_torch,
+    kind,
+    layout_steps,
+    may_be_trained,
+    may_hold_integers,
+    operation_at,
+    overwritten_by,
+    present,
+    reads_of,
+    rule,
+    spelling,
+    strip,
+    viewed_by,
+    views,
+    words,
+)
 
 ONLY_TENSORS = words(
     "masked_fill clamp clamp_min clamp_max unsqueeze squeeze permute contiguous nan_to_num sigmoid softmax"

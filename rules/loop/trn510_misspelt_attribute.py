@@ -26,20 +26,24 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.file import File
-from trainlint.analysis.neighbours import any_file_near, has_unseen_callers
-from trainlint.analysis.objects import is_a_parameter
-from trainlint.analysis.origin import api
-from trainlint.analysis.survey import survey
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import AttributeStore, spelling
-from trainlint.claims import Misbehaves
-from trainlint.findings import Fix
-from trainlint.knowledge.operations import words
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import is_literal
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    AttributeStore,
+    File,
+    Fix,
+    Misbehaves,
+    Report,
+    Rewrite,
+    Trigger,
+    any_file_near,
+    api,
+    constant,
+    has_unseen_callers,
+    is_a_parameter,
+    is_literal,
+    rule,
+    spelling,
+    words,
+)
 
 CUDNN_FLAGS = words("enabled benchmark benchmark_limit deterministic allow_tf32 fp32_precision")
 TRAINS = words("grad backward manual_backward fit Trainer training_step")
@@ -69,7 +73,7 @@ def _meant(store: AttributeStore) -> str | None:
 
 
 def _fix(store: AttributeStore, meant: str) -> Fix | None:
-    rewrite, names = Rewrite(store), survey(store.scope.module)
+    rewrite, names = Rewrite(store), store.scope.module.survey
     rewrite.rename(store, meant)
     rewrite.require(is_literal(store.value) and isinstance(constant(store.value), bool))
     rewrite.require(store.name not in names.attributes_read and meant not in ("benchmark_limit", "fp32_precision"))

@@ -34,15 +34,23 @@ import math
 from collections.abc import Iterator
 from itertools import chain
 
-from trainlint.analysis.dtypes import dtype
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.intervals import interval
-from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, logarithms_of, passes_to_log
-from trainlint.claims import Unstable
-from trainlint.precision import Precision
-from trainlint.rewrite import Formula, logarithm_formulas, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CALLS_A_LOG_HELPER,
+    LOGS,
+    File,
+    Formula,
+    Precision,
+    Report,
+    Unstable,
+    dtype,
+    interval,
+    logarithm_formulas,
+    logarithms_of,
+    passes_to_log,
+    records_gradients,
+    rule,
+    substitute,
+)
 
 MESSAGES = {
     False: "log(sigmoid(x)) loses its gradient below x = -11 in fp16, and is -inf below -89 even in fp32; "

@@ -29,14 +29,23 @@ def entropy(logits):
 from collections.abc import Iterator
 from itertools import chain
 
-from trainlint.analysis.algebra import factors, same_tensor
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import uses
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
-from trainlint.claims import Unstable
-from trainlint.rewrite import logarithm_formulas, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CALLS_A_LOG_HELPER,
+    LOGS,
+    File,
+    Logarithm,
+    Report,
+    Unstable,
+    factors,
+    is_differentiated,
+    logarithm_formulas,
+    logarithms_of,
+    passes_to_log,
+    rule,
+    same_tensor,
+    substitute,
+    uses,
+)
 
 FORMULAS = [
     *logarithm_formulas("softmax(x, axis)", "torch.log_softmax(x, dim=axis)"),

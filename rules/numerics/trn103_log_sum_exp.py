@@ -26,13 +26,22 @@ def partition(scores):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import exponentials_in, is_torch, log_operand, summed
-from trainlint.analysis.file import File
-from trainlint.analysis.operations import operation
-from trainlint.analysis.origin import origin, present
-from trainlint.claims import LosesPrecision, Unstable
-from trainlint.rewrite import Formula, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    File,
+    Formula,
+    LosesPrecision,
+    Report,
+    Unstable,
+    exponentials_in,
+    is_torch,
+    log_operand,
+    operation,
+    origin,
+    present,
+    rule,
+    substitute,
+    summed,
+)
 
 FORMULAS = [
     Formula("log(sum(exp(x), axes))", "torch.logsumexp(x, dim=axes)"),

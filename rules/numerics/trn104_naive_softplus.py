@@ -26,16 +26,23 @@ def triplet_loss(margin):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import is_torch, log_operand, unbounded_exp
-from trainlint.analysis.dtypes import dtype
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.guards import in_where_branch, is_selected
-from trainlint.analysis.logarithms import LOGS
-from trainlint.claims import Unstable
-from trainlint.precision import Precision
-from trainlint.rewrite import Formula, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    LOGS,
+    File,
+    Formula,
+    Precision,
+    Report,
+    Unstable,
+    dtype,
+    in_where_branch,
+    is_differentiated,
+    is_selected,
+    is_torch,
+    log_operand,
+    rule,
+    substitute,
+    unbounded_exp,
+)
 
 FORMULAS = [Formula(old, "torch.nn.functional.softplus(x)") for old in ("log(1 + exp(x))", "log1p(exp(x))")]
 

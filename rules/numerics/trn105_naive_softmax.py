@@ -29,16 +29,25 @@ def weights(scores):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import constant_and_rest, exponentials_in, summed, unbounded_exp
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.guards import ingredients, is_selected
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, spelling
-from trainlint.claims import LosesPrecision
-from trainlint.rewrite import Formula, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    Attribute,
+    File,
+    Formula,
+    LosesPrecision,
+    Operation,
+    Report,
+    Trigger,
+    constant_and_rest,
+    exponentials_in,
+    ingredients,
+    is_differentiated,
+    is_selected,
+    rule,
+    spelling,
+    substitute,
+    summed,
+    unbounded_exp,
+)
 
 EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
     r"/=?\s*\(", r"/=?\s*[\w.]*(?:exp|sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("

@@ -29,15 +29,22 @@ def log_odds(logp):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import is_torch, log_operand, squared
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import in_where_branch, is_selected
-from trainlint.analysis.intervals import interval
-from trainlint.analysis.logarithms import LOGS
-from trainlint.analysis.operations import operation
-from trainlint.claims import Unstable
-from trainlint.rewrite import Formula, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    LOGS,
+    File,
+    Formula,
+    Report,
+    Unstable,
+    in_where_branch,
+    interval,
+    is_selected,
+    is_torch,
+    log_operand,
+    operation,
+    rule,
+    squared,
+    substitute,
+)
 
 TANH_FORM = "2 * (math.log(2) - x - torch.nn.functional.softplus(-2 * x))"
 STABLE_FORM = "torch.nn.functional.logsigmoid(torch.log(-torch.expm1(x)) - x)"

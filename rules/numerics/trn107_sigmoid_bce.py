@@ -27,13 +27,7 @@ def loss(logits, target):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import records_gradients
-from trainlint.analysis.losses import activation_of
-from trainlint.analysis.operations import Operation
-from trainlint.claims import Unstable
-from trainlint.rewrite import Formula, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import File, Formula, Operation, Report, Unstable, activation_of, records_gradients, rule, substitute
 
 STABLE_FORM = "torch.nn.functional.binary_cross_entropy_with_logits(x, y, reduction='none')"
 FORMULA = Formula(

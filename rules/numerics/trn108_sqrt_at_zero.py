@@ -27,19 +27,28 @@ def distance(a, b):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import constant_and_rest, plain, root_operand, squared, summed
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.guards import in_where_branch, is_tested
-from trainlint.analysis.intervals import interval
-from trainlint.analysis.operations import operation
-from trainlint.analysis.singularities import singular_operand
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value, spelling
-from trainlint.claims import Singular
-from trainlint.knowledge import names
-from trainlint.knowledge.operations import CLAMPS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CLAMPS,
+    File,
+    Report,
+    Singular,
+    Trigger,
+    Value,
+    constant_and_rest,
+    in_where_branch,
+    interval,
+    is_differentiated,
+    is_tested,
+    names,
+    operation,
+    plain,
+    root_operand,
+    rule,
+    singular_operand,
+    spelling,
+    squared,
+    summed,
+)
 
 SQRT = Trigger.functions("sqrt") | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*, )?0?\.5\)")
 ROOTS = SQRT & Trigger(r"\*\* ?2|pow\(|square|var|mse|relu|abs\(|clamp|\b(\w+) ?\* ?\1\b")

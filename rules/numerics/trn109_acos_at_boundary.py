@@ -25,17 +25,22 @@ def angle(cosine):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import is_torch, plain
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.guards import is_selected
-from trainlint.analysis.intervals import ANY, interval
-from trainlint.analysis.operations import operation
-from trainlint.analysis.values import Value
-from trainlint.claims import Singular
-from trainlint.knowledge.dtypes import FLOATS
-from trainlint.knowledge.operations import CLAMPS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    ANY,
+    CLAMPS,
+    FLOATS,
+    File,
+    Report,
+    Singular,
+    Value,
+    interval,
+    is_differentiated,
+    is_selected,
+    is_torch,
+    operation,
+    plain,
+    rule,
+)
 
 
 @rule("warning")

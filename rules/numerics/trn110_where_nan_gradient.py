@@ -25,17 +25,26 @@ def root(x):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import is_torch, plain
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated, may_require_grad
-from trainlint.analysis.operations import Operation, operation, strip
-from trainlint.analysis.origin import identity
-from trainlint.analysis.singularities import singular_operand
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value
-from trainlint.claims import Singular
-from trainlint.knowledge.operations import COMPARISONS, ELEMENTWISE, SAME_ELEMENTS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    COMPARISONS,
+    ELEMENTWISE,
+    SAME_ELEMENTS,
+    File,
+    Operation,
+    Report,
+    Singular,
+    Trigger,
+    Value,
+    identity,
+    is_differentiated,
+    is_torch,
+    may_require_grad,
+    operation,
+    plain,
+    rule,
+    singular_operand,
+    strip,
+)
 
 SPELLED = Trigger(r"sqrt|pow\(|log\(|acos|asin|\*\* ?\(?[01]|/|div\(")
 SINGULAR = ("sqrt", "rsqrt", "pow", "log", "div", "acos", "asin")

@@ -24,22 +24,35 @@ def masked_mean(losses, mask):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import factors, is_torch, plain, same_tensor
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.guards import ingredients, is_repaired, is_tested
-from trainlint.analysis.intervals import interval
-from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import operation
-from trainlint.analysis.origin import present
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value, given_name, source_of, spelling
-from trainlint.claims import Singular
-from trainlint.knowledge import names
-from trainlint.knowledge.operations import BOOLEAN_RESULTS, words
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import in_every_call, may_not_be_a_tensor
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    BOOLEAN_RESULTS,
+    File,
+    Report,
+    Rewrite,
+    Singular,
+    Trigger,
+    Value,
+    factors,
+    given_name,
+    in_every_call,
+    ingredients,
+    interval,
+    is_differentiated,
+    is_mask,
+    is_repaired,
+    is_tested,
+    is_torch,
+    may_not_be_a_tensor,
+    names,
+    operation,
+    plain,
+    present,
+    rule,
+    same_tensor,
+    source_of,
+    spelling,
+    words,
+)
 
 WHOLE_NUMBERS = BOOLEAN_RESULTS | words("invert logical_and logical_or one_hot ones ones_like zeros zeros_like")
 DIVISION_BY_SUM = Trigger(r"sum\(") & Trigger(

@@ -28,14 +28,20 @@ def divergence(p, q):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import may_require_grad, records_gradients
-from trainlint.analysis.guards import in_where_branch, ingredients, is_tested
-from trainlint.analysis.logarithms import logarithms_of
-from trainlint.analysis.singularities import singular_operand
-from trainlint.analysis.values import spelling
-from trainlint.claims import Singular
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    File,
+    Report,
+    Singular,
+    in_where_branch,
+    ingredients,
+    is_tested,
+    logarithms_of,
+    may_require_grad,
+    records_gradients,
+    rule,
+    singular_operand,
+    spelling,
+)
 
 
 @rule("warning", default=False)

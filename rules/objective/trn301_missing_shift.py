@@ -33,24 +33,34 @@ def lm_loss(model, batch):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.causality import feeds_a_causal_model, is_causal_head, shifts_labels, users_of
-from trainlint.analysis.constants import constant
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import in_callers
-from trainlint.analysis.layout import layout_steps
-from trainlint.analysis.losses import is_reduced
-from trainlint.analysis.neighbours import has_unseen_callers
-from trainlint.analysis.operations import Operation, operation_at
-from trainlint.analysis.survey import survey
-from trainlint.analysis.tokens import Alignment, alignment, fed_into
-from trainlint.analysis.values import Parameter
-from trainlint.claims import Misaligned
-from trainlint.findings import Fix
-from trainlint.knowledge.libraries import TIME_FIRST_LAYERS
-from trainlint.knowledge.operations import RESHAPES, TOKEN_LOSSES, TRANSPOSES
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import in_every_call
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    RESHAPES,
+    TIME_FIRST_LAYERS,
+    TOKEN_LOSSES,
+    TRANSPOSES,
+    Alignment,
+    File,
+    Fix,
+    Misaligned,
+    Operation,
+    Parameter,
+    Report,
+    Rewrite,
+    alignment,
+    constant,
+    fed_into,
+    feeds_a_causal_model,
+    has_unseen_callers,
+    in_callers,
+    in_every_call,
+    is_causal_head,
+    is_reduced,
+    layout_steps,
+    operation_at,
+    rule,
+    shifts_labels,
+    users_of,
+)
 
 CURE = "score logits[..., :-1, :] against labels[..., 1:]"
 
@@ -114,6 +124,6 @@ def _fix(loss: Operation) -> Fix | None:
         rewrite.wrap(flattened.input, "", suffix, atom=True)
         steps = (step for each in in_every_call(flattened.input) for step in layout_steps(each))
         rewrite.require(not any(step.name in RESHAPES or step.name in TRANSPOSES for step in steps))
-    words = survey(loss.value.scope.module).words
+    words = loss.value.scope.module.survey.words
     rewrite.require(is_reduced(loss) and ("batch_first" in words or not words & TIME_FIRST_LAYERS))
     return rewrite.fix("shift the labels by one, for batch-first tensors")

@@ -30,16 +30,27 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from trainlint.analysis.algebra import same_tensor
-from trainlint.analysis.file import File
-from trainlint.analysis.labels import causal_model_class, handover, is_causal_loss_function, shifts_inside
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.tokens import alignment, slices_ahead, track
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Value, spelling
-from trainlint.claims import Misaligned, Miscounts
-from trainlint.knowledge.operations import TOKEN_LOSSES
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TOKEN_LOSSES,
+    Call,
+    File,
+    Misaligned,
+    Miscounts,
+    Operation,
+    Report,
+    Trigger,
+    Value,
+    alignment,
+    causal_model_class,
+    handover,
+    is_causal_loss_function,
+    rule,
+    same_tensor,
+    shifts_inside,
+    slices_ahead,
+    spelling,
+    track,
+)
 
 PASSES_LABELS = re.compile(r"labels=")
 HANDOVERS = Trigger(r"labels=(?!labels\b|None)", r"loss_function\(") & Trigger(r"CausalLM|LMHead|1:|shift_")

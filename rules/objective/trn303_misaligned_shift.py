@@ -28,19 +28,32 @@ def loss(model, input_ids):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import downstream
-from trainlint.analysis.labels import prefix_masks
-from trainlint.analysis.losses import is_reduced
-from trainlint.analysis.masks import is_mask
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.origin import called, origin
-from trainlint.analysis.tokens import alignment, drops_last, track
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Parameter, Value, spelling
-from trainlint.claims import HidesTheAnswer, Misaligned, Miscounts
-from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CASTS,
+    RESHAPES,
+    TOKEN_LOSSES,
+    Call,
+    File,
+    HidesTheAnswer,
+    Misaligned,
+    Miscounts,
+    Operation,
+    Parameter,
+    Report,
+    Trigger,
+    Value,
+    alignment,
+    called,
+    downstream,
+    drops_last,
+    is_mask,
+    is_reduced,
+    origin,
+    prefix_masks,
+    rule,
+    spelling,
+    track,
+)
 
 HIDES_A_PREFIX = Trigger(r"\]\s*=\s*\[?(?:-100|IGNORE|ignore|self\.ignore)") & Trigger(r"1:") & Trigger(r"len\(")
 

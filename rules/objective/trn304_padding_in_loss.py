@@ -25,16 +25,22 @@ def collate(tokenizer, texts):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import same_tensor
-from trainlint.analysis.file import File
-from trainlint.analysis.labels import handover, marks_ignored, padding_of
-from trainlint.analysis.losses import is_reduced
-from trainlint.analysis.operations import Operation
-from trainlint.analysis.tokens import sources
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, spelling
-from trainlint.claims import TrainsOnPadding
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    Call,
+    File,
+    Operation,
+    Report,
+    TrainsOnPadding,
+    Trigger,
+    handover,
+    is_reduced,
+    marks_ignored,
+    padding_of,
+    rule,
+    same_tensor,
+    sources,
+    spelling,
+)
 
 PADS = Trigger(r"pad_sequence\(", r"padding\s*=\s*(?:True|.max_length|.longest)")
 HANDOVERS = Trigger(r"""labels(?:["'](?::|\]\s*=)|=)""") & Trigger(r"input_ids") & Trigger(r"\A(?![\s\S]*-100)")

@@ -28,13 +28,18 @@ def loss(logits, target):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import plain
-from trainlint.analysis.file import File
-from trainlint.analysis.losses import activation_of, is_raw_output
-from trainlint.analysis.operations import Operation
-from trainlint.claims import WrongLoss
-from trainlint.rewrite import Formula, substitute
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    File,
+    Formula,
+    Operation,
+    Report,
+    WrongLoss,
+    activation_of,
+    is_raw_output,
+    plain,
+    rule,
+    substitute,
+)
 
 APPLIED_TWICE = {"cross_entropy": "softmax", "binary_cross_entropy_with_logits": "sigmoid", "nll_loss": "softmax"}
 CORRECT = "torch.nn.functional.{}(x, y, reduction='none')"

@@ -23,15 +23,19 @@ def distil(student, teacher):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import in_callers
-from trainlint.analysis.losses import activation_of
-from trainlint.analysis.operations import Operation, strip
-from trainlint.analysis.values import Parameter
-from trainlint.claims import WrongLoss
-from trainlint.knowledge import names
-from trainlint.knowledge.operations import SAME_ELEMENTS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    SAME_ELEMENTS,
+    File,
+    Operation,
+    Parameter,
+    Report,
+    WrongLoss,
+    activation_of,
+    in_callers,
+    names,
+    rule,
+    strip,
+)
 
 CORRECT = "torch.nn.functional.kl_div(x.log(), y, reduction='none')"
 

@@ -28,23 +28,37 @@ def loss(logits, labels, mask):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import plain
-from trainlint.analysis.constants import UNKNOWN, constant
-from trainlint.analysis.consumers import consumers, is_returned
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import carriers, downstream, uses
-from trainlint.analysis.layout import shaped_alike
-from trainlint.analysis.losses import LOSSES, is_reduced
-from trainlint.analysis.masks import is_mask
-from trainlint.analysis.neighbours import has_unseen_callers
-from trainlint.analysis.operations import Operation, operation
-from trainlint.analysis.values import Call, Value, outermost
-from trainlint.claims import WrongGradient
-from trainlint.findings import Fix
-from trainlint.knowledge.operations import CASTS, RESHAPES, TOKEN_LOSSES
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import in_every_call, written_operation
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CASTS,
+    LOSSES,
+    RESHAPES,
+    TOKEN_LOSSES,
+    UNKNOWN,
+    Call,
+    File,
+    Fix,
+    Operation,
+    Report,
+    Rewrite,
+    Value,
+    WrongGradient,
+    carriers,
+    constant,
+    consumers,
+    downstream,
+    has_unseen_callers,
+    in_every_call,
+    is_mask,
+    is_reduced,
+    is_returned,
+    operation,
+    outermost,
+    plain,
+    rule,
+    shaped_alike,
+    uses,
+    written_operation,
+)
 
 
 @rule("error")

@@ -22,18 +22,29 @@ def step(model, x):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.dtypes import kind
-from trainlint.analysis.effects import TRAINING
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import may_require_grad
-from trainlint.analysis.losses import LOSSES, loss_terms
-from trainlint.analysis.operations import operation, operation_at, strip
-from trainlint.analysis.origin import called, origin
-from trainlint.analysis.values import Call, Items, Value, spelling
-from trainlint.claims import WrongGradient
-from trainlint.knowledge import names
-from trainlint.knowledge.operations import CASTS, COPIES
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CASTS,
+    COPIES,
+    LOSSES,
+    TRAINING,
+    Call,
+    File,
+    Items,
+    Report,
+    Value,
+    WrongGradient,
+    called,
+    kind,
+    loss_terms,
+    may_require_grad,
+    names,
+    operation,
+    operation_at,
+    origin,
+    rule,
+    spelling,
+    strip,
+)
 
 
 @rule("error")

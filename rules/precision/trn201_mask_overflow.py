@@ -33,22 +33,29 @@ def attend(scores, padding):
 from collections.abc import Iterator
 from itertools import chain
 
-from trainlint.analysis.constants import literal_behind, number
-from trainlint.analysis.file import File
-from trainlint.analysis.masks import (
+from trainlint.api import (
     FILL_OPERANDS,
+    FLOATS,
+    SHORT_NAMES,
+    Constant,
+    File,
+    Operator,
+    Overflows,
+    Report,
+    Trigger,
+    Value,
     can_lose_a_row,
     fill_of,
     is_upcast,
+    limit_fix,
+    literal_behind,
+    number,
+    number_text,
+    outermost,
     overflow_path,
     path_to_softmax,
+    rule,
 )
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Constant, Operator, Value, outermost
-from trainlint.claims import Overflows
-from trainlint.knowledge.dtypes import FLOATS, SHORT_NAMES
-from trainlint.rewrite.limits import limit_fix
-from trainlint.rule import Report, number_text, rule
 
 TOO_LARGE = FLOATS["float16"].max + 1
 LARGE_NUMBER = Trigger(

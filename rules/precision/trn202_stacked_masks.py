@@ -27,15 +27,19 @@ def combine(future, padding, dtype):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import downstream
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.masks import lowest_fill
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value, spelling
-from trainlint.claims import Singular
-from trainlint.knowledge.operations import CLAMPS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CLAMPS,
+    File,
+    Report,
+    Singular,
+    Trigger,
+    Value,
+    downstream,
+    ingredients,
+    lowest_fill,
+    rule,
+    spelling,
+)
 
 
 @rule("warning")

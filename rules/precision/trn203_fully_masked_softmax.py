@@ -28,13 +28,19 @@ def attend(scores, padding):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import is_repaired
-from trainlint.analysis.masks import hides_padding, infinite_fill, is_mask, path_to_softmax
-from trainlint.analysis.triggers import Trigger
-from trainlint.claims import Overflows
-from trainlint.rewrite.limits import limit_fix
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    File,
+    Overflows,
+    Report,
+    Trigger,
+    hides_padding,
+    infinite_fill,
+    is_mask,
+    is_repaired,
+    limit_fix,
+    path_to_softmax,
+    rule,
+)
 
 INFINITY = Trigger(r"inf\b(?<=[-.\"']inf)", r"Inf\b(?<=[-.\"']Inf)") & Trigger(
     r"[sS]oftmax", r"\*[\s(-]*(?:float\(|\w+\.inf)", r"inf[\"')]*\s*\*", r"return[^\n]*masked_fill"

@@ -24,17 +24,27 @@ def unit(x):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import plain, root_operand, squared, summed
-from trainlint.analysis.constants import literal_behind, number
-from trainlint.analysis.file import File
-from trainlint.analysis.gradients import is_differentiated
-from trainlint.analysis.logarithms import LOGS, logarithms_of
-from trainlint.analysis.operations import Operation, operation
-from trainlint.analysis.singularities import epsilons
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value
-from trainlint.claims import LosesPrecision
-from trainlint.rule import Report, number_text, rule
+from trainlint.api import (
+    LOGS,
+    File,
+    LosesPrecision,
+    Operation,
+    Report,
+    Trigger,
+    Value,
+    epsilons,
+    is_differentiated,
+    literal_behind,
+    logarithms_of,
+    number,
+    number_text,
+    operation,
+    plain,
+    root_operand,
+    rule,
+    squared,
+    summed,
+)
 
 ROUNDS_TO_ZERO = 2.0**-25
 TINY_NUMBER = Trigger(r"e-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b", r"E-(?<=[\d.]..)\d", r"\.0000000")

@@ -27,20 +27,35 @@ def rms_norm(x):
 from collections.abc import Iterator
 from itertools import chain
 
-from trainlint.analysis.algebra import is_torch, plain, root_operand, squared, terms
-from trainlint.analysis.constants import number
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import downstream
-from trainlint.analysis.gradients import in_model_code
-from trainlint.analysis.guards import conditions
-from trainlint.analysis.intervals import interval
-from trainlint.analysis.operations import Operation, operation, strip
-from trainlint.analysis.origin import api, called, origin
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, Element, Value
-from trainlint.claims import LosesPrecision
-from trainlint.knowledge.operations import CLAMPS, SAME_ELEMENTS, words
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    CLAMPS,
+    SAME_ELEMENTS,
+    Attribute,
+    Element,
+    File,
+    LosesPrecision,
+    Operation,
+    Report,
+    Trigger,
+    Value,
+    api,
+    called,
+    conditions,
+    downstream,
+    in_model_code,
+    interval,
+    is_torch,
+    number,
+    operation,
+    origin,
+    plain,
+    root_operand,
+    rule,
+    squared,
+    strip,
+    terms,
+    words,
+)
 
 AVERAGES = Trigger(r"mean\(|var\(")
 ROOTS = Trigger(r"\*\*\s*0?\.5", r"sqrt\(")

@@ -30,22 +30,31 @@ def angles(length, inv_freq):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import plain
-from trainlint.analysis.dtypes import dtype, dtype_operand
-from trainlint.analysis.file import File
-from trainlint.analysis.flow import downstream
-from trainlint.analysis.gradients import runs_only_at_set_up
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.intervals import interval
-from trainlint.analysis.operations import Operation, operation
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Operator, Value, spelling
-from trainlint.claims import Collides
-from trainlint.knowledge import names
-from trainlint.knowledge.dtypes import HALVES
-from trainlint.knowledge.operations import PRODUCTS, SAME_ELEMENTS, words
-from trainlint.precision import Precision
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    HALVES,
+    PRODUCTS,
+    SAME_ELEMENTS,
+    Collides,
+    File,
+    Operation,
+    Operator,
+    Precision,
+    Report,
+    Trigger,
+    Value,
+    downstream,
+    dtype,
+    dtype_operand,
+    ingredients,
+    interval,
+    names,
+    operation,
+    plain,
+    rule,
+    runs_only_at_set_up,
+    spelling,
+    words,
+)
 
 EXACT_IN_BF16 = 256
 TO_ANGLES = SAME_ELEMENTS | words("mul div add sub outer einsum matmul cat stack")

@@ -36,18 +36,24 @@ class Average:
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.constants import number
-from trainlint.analysis.dtypes import dtype
-from trainlint.analysis.file import File
-from trainlint.analysis.objects import fp16_cast_of, optimized_models
-from trainlint.analysis.operations import Operation, operation
-from trainlint.analysis.origin import called
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Value
-from trainlint.claims import HalfStepFails, Stalls
-from trainlint.knowledge.dtypes import HALVES
-from trainlint.precision import Precision
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    HALVES,
+    File,
+    HalfStepFails,
+    Operation,
+    Precision,
+    Report,
+    Stalls,
+    Trigger,
+    Value,
+    called,
+    dtype,
+    fp16_cast_of,
+    number,
+    operation,
+    optimized_models,
+    rule,
+)
 
 HALF = Trigger(r"\.(?:half|bfloat16)\(\)", r"dtype=torch\.b?float16", r"\.to\(torch\.b?float16")
 ADAMS = ("torch.optim.Adam", "torch.optim.AdamW")

@@ -26,10 +26,16 @@ Trainer(model, TrainingArguments("out", bf16=True)).train()
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.training import first_training_step, half_settings, loaded_models, weight_casts
-from trainlint.knowledge.models import FP16_UNSAFE_FAMILY
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    FP16_UNSAFE_FAMILY,
+    File,
+    Report,
+    first_training_step,
+    half_settings,
+    loaded_models,
+    rule,
+    weight_casts,
+)
 
 
 @rule("warning")

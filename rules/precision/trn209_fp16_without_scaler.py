@@ -36,15 +36,19 @@ def train(model, optimizer, batches):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import TRAINING
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.origin import called, resolve
-from trainlint.analysis.training import autocast_dtype
-from trainlint.analysis.values import Call
-from trainlint.claims import LoopDeparts
-from trainlint.precision import Precision
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Call,
+    File,
+    LoopDeparts,
+    Precision,
+    Report,
+    autocast_dtype,
+    called,
+    ingredients,
+    resolve,
+    rule,
+)
 
 SCALES = re.compile(r"[sS]caler|scale_loss|loss_scale|set_autocast_\w*dtype")
 

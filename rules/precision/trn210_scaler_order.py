@@ -38,18 +38,24 @@ def train(model, optimizer, scaler, batches):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.constants import truth
-from trainlint.analysis.effects import TRAINING, Effect, Timeline
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.origin import objects
-from trainlint.analysis.survey import survey
-from trainlint.analysis.values import Call, Value, spelling
-from trainlint.claims import LoopDeparts
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import is_never_skipped
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    TRAINING,
+    Call,
+    Effect,
+    File,
+    Fix,
+    LoopDeparts,
+    Report,
+    Rewrite,
+    Timeline,
+    Value,
+    ingredients,
+    is_never_skipped,
+    objects,
+    rule,
+    spelling,
+    truth,
+)
 
 
 @rule("error")
@@ -113,7 +119,7 @@ def _fix(timeline: Timeline, clip: Effect, step: Effect) -> Fix | None:
     rewrite.require(step.implied_by(clip) and clip.loops == step.loops and is_never_skipped(step.value, clip.value))
     rewrite.require(all(each.is_scaled and each.index < clip.index for each in passes))
     rewrite.require(not timeline.unseen_calls(passes[-1], step))
-    rewrite.require(not survey(clip.value.scope.module).words & {"get_scale", "_scale"})
+    rewrite.require(not clip.value.scope.module.survey.words & {"get_scale", "_scale"})
     rewrite.require(not timeline.reads_gradients(after=clip, before=step))
     return rewrite.fix("unscale before clipping")
 

@@ -42,18 +42,25 @@ if __name__ == "__main__":
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.neighbours import any_file_from, is_imported
-from trainlint.analysis.origin import called
-from trainlint.analysis.run import Run, runs_once
-from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
-from trainlint.analysis.values import given_name
-from trainlint.claims import RunsDiffer
-from trainlint.findings import Fix
-from trainlint.knowledge import names
-from trainlint.knowledge.libraries import SIGNS_OF_SEVERAL_PROCESSES
-from trainlint.rewrite import Rewrite
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    SEEDING_WORDS,
+    SIGNS_OF_SEVERAL_PROCESSES,
+    File,
+    Fix,
+    Report,
+    Rewrite,
+    Run,
+    RunsDiffer,
+    any_file_from,
+    called,
+    given_name,
+    is_imported,
+    names,
+    rule,
+    runs_once,
+    seeds,
+    shuffles,
+)
 
 
 @rule("warning")

@@ -33,11 +33,7 @@ if __name__ == "__main__":
 
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.run import runs_once
-from trainlint.analysis.seeding import SEEDING_WORDS, seeds, shuffles
-from trainlint.claims import RunsDiffer
-from trainlint.rule import Report, rule
+from trainlint.api import SEEDING_WORDS, File, Report, RunsDiffer, rule, runs_once, seeds, shuffles
 
 
 @rule("warning")

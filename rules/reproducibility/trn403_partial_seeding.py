@@ -38,16 +38,24 @@ if __name__ == "__main__":
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.file import File
-from trainlint.analysis.origin import called
-from trainlint.analysis.run import Run
-from trainlint.analysis.seeding import SEEDING_WORDS, Seed, seeds, shapes_the_run, shuffles
-from trainlint.analysis.training import first_training_step
-from trainlint.analysis.values import Call, spelling
-from trainlint.claims import RunsDiffer
-from trainlint.knowledge.randomness import DRAWS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    DRAWS,
+    SEEDING_WORDS,
+    Call,
+    File,
+    Report,
+    Run,
+    RunsDiffer,
+    Seed,
+    called,
+    constant,
+    first_training_step,
+    rule,
+    seeds,
+    shapes_the_run,
+    shuffles,
+    spelling,
+)
 
 DRAWS_FROM = {"torch": r"torch\.rand", "numpy": r"(?:np|numpy)\.random\.", "random": r"(?<!\.)random\."}
 OPTIONS = re.compile(r"add_argument|seed|vars\(")

@@ -35,17 +35,24 @@ if __name__ == "__main__":
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import excludes
-from trainlint.analysis.objects import has_weights
-from trainlint.analysis.origin import called
-from trainlint.analysis.run import Run, runs_once
-from trainlint.analysis.seeding import SEEDING_WORDS, seeds
-from trainlint.analysis.training import first_training_step
-from trainlint.analysis.values import Call, outermost, spelling
-from trainlint.claims import RunsDiffer
-from trainlint.knowledge.models import NEW_HEAD_CLASS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    NEW_HEAD_CLASS,
+    SEEDING_WORDS,
+    Call,
+    File,
+    Report,
+    Run,
+    RunsDiffer,
+    called,
+    excludes,
+    first_training_step,
+    has_weights,
+    outermost,
+    rule,
+    runs_once,
+    seeds,
+    spelling,
+)
 
 DRAWS_OR_SEEDS = re.compile(
     r"[sS]eed|Trainer\b|LightningCLI|nn\.[A-Z]|random_split|from_pretrained|get_peft_model|load_state"

@@ -37,18 +37,30 @@ loader = DataLoader(Noisy(), num_workers=4)
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.algebra import terms
-from trainlint.analysis.constants import constant, number
-from trainlint.analysis.definitions import Function
-from trainlint.analysis.file import File
-from trainlint.analysis.objects import is_dataset_class, same_object
-from trainlint.analysis.origin import called, origin, resolve
-from trainlint.analysis.training import receiver_of
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Attribute, Call, Defined, Parameter, spelling
-from trainlint.claims import DataRepeats
-from trainlint.knowledge.randomness import OWN_GENERATORS, SEEDERS
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    OWN_GENERATORS,
+    SEEDERS,
+    Attribute,
+    Call,
+    DataRepeats,
+    Defined,
+    File,
+    Function,
+    Parameter,
+    Report,
+    Trigger,
+    called,
+    constant,
+    is_dataset_class,
+    number,
+    origin,
+    receiver_of,
+    resolve,
+    rule,
+    same_object,
+    spelling,
+    terms,
+)
 
 LOADER_SEEDS = Trigger(r"worker_init_fn=", r"generator=") & Trigger(r"num_workers|worker_init_fn")
 DATASETS = Trigger(r"__getitem__")

@@ -36,18 +36,25 @@ loader = DataLoader(Lines(), num_workers=4)
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.definitions import Function
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.origin import called, instance, library_bases
-from trainlint.analysis.run import Run
-from trainlint.analysis.seeding import loaders, seeds, shuffles
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import spelling
-from trainlint.claims import DataRepeats
-from trainlint.knowledge import names
-from trainlint.knowledge.randomness import DATA_LOADER
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    DATA_LOADER,
+    DataRepeats,
+    File,
+    Function,
+    Report,
+    Run,
+    Trigger,
+    called,
+    ingredients,
+    instance,
+    library_bases,
+    loaders,
+    names,
+    rule,
+    seeds,
+    shuffles,
+    spelling,
+)
 
 WRAPS = re.compile(r"DistributedDataParallel|DDP")
 SHARDS = re.compile(r"worker_info|worker_id|worker_init_fn|shard|split_by|random|rand[a-z]*\(")

@@ -34,15 +34,20 @@ def train(dataset, step):
 import re
 from collections.abc import Iterator
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.effects import passes_over_loaders
-from trainlint.analysis.file import File
-from trainlint.analysis.origin import called, present
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, spelling
-from trainlint.claims import DataRepeats
-from trainlint.knowledge import names
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    Call,
+    DataRepeats,
+    File,
+    Report,
+    Trigger,
+    called,
+    constant,
+    names,
+    passes_over_loaders,
+    present,
+    rule,
+    spelling,
+)
 
 
 @rule("warning")

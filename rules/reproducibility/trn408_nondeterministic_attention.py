@@ -39,16 +39,21 @@ Trainer(model).train()
 
 from collections.abc import Iterator
 
-from trainlint.analysis.determinism import Kernel, cure, determinism, unrepeatable_kernels
-from trainlint.analysis.file import File
-from trainlint.analysis.survey import survey
-from trainlint.analysis.training import first_training_step
-from trainlint.analysis.values import Call
-from trainlint.claims import KernelDiffers
-from trainlint.findings import Fix
-from trainlint.knowledge.libraries import SIGNS_OF_OWN_MASKING
-from trainlint.rewrite import Rewrite
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    SIGNS_OF_OWN_MASKING,
+    Call,
+    File,
+    Fix,
+    Kernel,
+    KernelDiffers,
+    Report,
+    Rewrite,
+    cure,
+    determinism,
+    first_training_step,
+    rule,
+    unrepeatable_kernels,
+)
 
 
 @rule("warning")
@@ -78,7 +83,5 @@ def _fix(kernel: Kernel, file: File) -> Fix | None:
         return None
     rewrite = Rewrite(call)
     rewrite.add_keyword(call, "attn_implementation", '"eager"')
-    rewrite.require(
-        "_attn_implementation" not in call.keywords and not survey(file.module).words & SIGNS_OF_OWN_MASKING
-    )
+    rewrite.require("_attn_implementation" not in call.keywords and not file.module.survey.words & SIGNS_OF_OWN_MASKING)
     return rewrite.fix("load the model with eager attention")

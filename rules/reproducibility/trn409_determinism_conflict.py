@@ -27,16 +27,23 @@ def set_up():
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.determinism import SWITCHES
-from trainlint.analysis.file import File
-from trainlint.analysis.guards import conditions, excludes
-from trainlint.analysis.origin import api, called
-from trainlint.analysis.run import Walk
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import AttributeStore, Call, Value
-from trainlint.rewrite import Rewrite
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    SWITCHES,
+    AttributeStore,
+    Call,
+    File,
+    Report,
+    Rewrite,
+    Trigger,
+    Value,
+    Walk,
+    api,
+    called,
+    conditions,
+    constant,
+    excludes,
+    rule,
+)
 
 BENCHMARK = Trigger(r"\.benchmark ?=")
 

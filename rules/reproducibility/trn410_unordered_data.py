@@ -27,18 +27,26 @@ def label_map(root):
 
 from collections.abc import Iterator
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.consumers import consumers
-from trainlint.analysis.file import File
-from trainlint.analysis.ordering import order_matters, unordered
-from trainlint.analysis.origin import called, origin
-from trainlint.analysis.triggers import Trigger
-from trainlint.analysis.values import Call, Parameter, Value, spelling
-from trainlint.claims import OrderVaries
-from trainlint.findings import Fix
-from trainlint.rewrite import Rewrite
-from trainlint.rewrite.certainty import in_every_call
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    Call,
+    File,
+    Fix,
+    OrderVaries,
+    Parameter,
+    Report,
+    Rewrite,
+    Trigger,
+    Value,
+    called,
+    constant,
+    consumers,
+    in_every_call,
+    order_matters,
+    origin,
+    rule,
+    spelling,
+    unordered,
+)
 
 SOURCES = Trigger(
     r"listdir\(",

@@ -37,12 +37,17 @@ Trainer(model).train()
 
 from collections.abc import Iterator
 
-from trainlint.analysis.determinism import cure, determinism, unrepeatable_kernels
-from trainlint.analysis.file import File
-from trainlint.analysis.seeding import seeds
-from trainlint.analysis.training import first_training_step
-from trainlint.claims import KernelDiffers
-from trainlint.rule import Report, rule
+from trainlint.api import (
+    File,
+    KernelDiffers,
+    Report,
+    cure,
+    determinism,
+    first_training_step,
+    rule,
+    seeds,
+    unrepeatable_kernels,
+)
 
 NAMES = {"sdpa": "SDPA", "flash": "flash attention"}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from trainlint.knowledge.operations import words
+from trainlint.api import words
 
 from .plan import LIBRARY
 from .steps import root

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint.knowledge import randomness
-from trainlint.knowledge.operations import words
+from trainlint.api import randomness, words
 
 from .plan import LIBRARY
 

@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from trainlint.analysis.scope import Scope
-from trainlint.analysis.values import Value
+from trainlint.api import Scope, Value
 
 SCENE, LIBRARY = "__scene__", "__library__"
 """Until the excerpt is finished, these set what the probe provides apart from every name of the user's."""

@@ -11,10 +11,8 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
-from trainlint.analysis.constants import constant, named_dtype
-from trainlint.analysis.origin import api, callee_class, follow, target, wrapped
-from trainlint.analysis.scope import Scope
-from trainlint.analysis.values import (
+from trainlint.api import (
+    PREPARING_METHODS,
     Attribute,
     AttributeStore,
     Call,
@@ -25,11 +23,18 @@ from trainlint.analysis.values import (
     Name,
     Operator,
     Parameter,
+    Scope,
     Value,
+    api,
+    callee_class,
+    constant,
+    follow,
+    named_dtype,
     spelling,
+    target,
     text_of,
+    wrapped,
 )
-from trainlint.knowledge.libraries import PREPARING_METHODS
 
 from ..program import literal
 from .library import NOT_RUN, PYTHON, constructor

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from trainlint.knowledge.operations import CONTAINER_MUTATORS
+from trainlint.api import CONTAINER_MUTATORS
 
 from .transcription import Unit
 

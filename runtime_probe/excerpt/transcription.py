@@ -8,17 +8,21 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from trainlint.analysis.definitions import Function, Module
-from trainlint.analysis.origin import callee_class, follow, resolve, target
-from trainlint.analysis.relevance import leads_to
-from trainlint.analysis.scope import Scope
-from trainlint.analysis.values import (
+from trainlint.api import (
     Attribute,
     Call,
     Defined,
+    Function,
+    Module,
     Name,
+    Scope,
     Value,
     call_of,
+    callee_class,
+    follow,
+    leads_to,
+    resolve,
+    target,
     text_of,
 )
 

@@ -6,27 +6,33 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from trainlint.analysis.batches import loaders_behind
-from trainlint.analysis.constants import UNKNOWN, constant
-from trainlint.analysis.definitions import Function
-from trainlint.analysis.origin import api, called, class_member, resolve
-from trainlint.analysis.seeding import SEEDING_WORDS, seeds
-from trainlint.analysis.training import library_class
-from trainlint.analysis.values import (
+from trainlint.api import (
+    SEEDING_WORDS,
+    UNKNOWN,
     Attribute,
     Call,
     Constant,
+    DataRepeats,
     Element,
+    Function,
     Items,
     Name,
     Operator,
+    RunsDiffer,
     Value,
+    api,
     call_of,
+    called,
+    class_member,
+    constant,
+    library_class,
+    loaders_behind,
+    randomness,
+    resolve,
+    seeds,
     source_of,
     spelling,
 )
-from trainlint.claims import DataRepeats, RunsDiffer
-from trainlint.knowledge import randomness
 
 from ..excerpt.library import DATA, RANDOMNESS
 from ..excerpt.plan import LIBRARY, Plan

@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import re
 
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.origin import identity, origin
-from trainlint.analysis.values import Attribute, Call, Element, Name, Operator, Parameter, Value, source_of, spelling
-from trainlint.claims import HidesTheAnswer, TrainsOnPadding
-from trainlint.knowledge import names
+from trainlint.api import (
+    Attribute,
+    Call,
+    Element,
+    HidesTheAnswer,
+    Name,
+    Operator,
+    Parameter,
+    TrainsOnPadding,
+    Value,
+    identity,
+    ingredients,
+    names,
+    origin,
+    source_of,
+    spelling,
+)
 
 from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan

@@ -4,27 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from trainlint.analysis.constants import constant
-from trainlint.analysis.effects import EFFECT_WORDS, Effect
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.modes import feeds
-from trainlint.analysis.objects import role, same_object
-from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import (
+from trainlint.api import (
+    EFFECT_WORDS,
+    Attribute,
+    Call,
+    Effect,
+    Items,
+    LoopDeparts,
+    Name,
+    Value,
     api,
+    autocast_dtype,
+    call_of,
     called,
     callee_class,
+    constant,
+    feeds,
     identity,
+    ingredients,
     is_own_method,
+    names,
     objects,
+    operation_at,
     present,
+    receiver_of,
     resolve,
     returned,
+    role,
+    same_object,
+    source_of,
+    spelling,
 )
-from trainlint.analysis.training import autocast_dtype, receiver_of
-from trainlint.analysis.values import Attribute, Call, Items, Name, Value, call_of, source_of, spelling
-from trainlint.claims import LoopDeparts
-from trainlint.knowledge import names
 
 from ..excerpt.library import as_they_are
 from ..excerpt.plan import Plan

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 import re
 
-from trainlint.analysis.definitions import Function
-from trainlint.analysis.objects import same_object
-from trainlint.analysis.operations import operation_at
-from trainlint.analysis.origin import called, class_member, resolve
-from trainlint.analysis.values import Attribute, Name, Parameter, Value, source_of, spelling
-from trainlint.claims import DropsInEval, HalfStepFails, Unregistered
+from trainlint.api import (
+    Attribute,
+    DropsInEval,
+    Function,
+    HalfStepFails,
+    Name,
+    Parameter,
+    Unregistered,
+    Value,
+    called,
+    class_member,
+    operation_at,
+    resolve,
+    same_object,
+    source_of,
+    spelling,
+)
 
 from ..excerpt.plan import LIBRARY, Plan
 from ..program import CannotSlice

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 
-from trainlint.analysis.origin import called
-from trainlint.analysis.values import AttributeStore, Call, Value
-from trainlint.claims import OrderVaries
+from trainlint.api import AttributeStore, Call, OrderVaries, Value, called
 
 from ..excerpt.plan import Plan
 

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from trainlint.analysis.effects import Effect, Timeline
-from trainlint.analysis.guards import ingredients
-from trainlint.analysis.modes import feeds
-from trainlint.analysis.objects import optimized_models, same_object
-from trainlint.analysis.values import Attribute, Value, source_of
-from trainlint.claims import LoopDeparts
+from trainlint.api import (
+    Attribute,
+    Effect,
+    LoopDeparts,
+    Timeline,
+    Value,
+    feeds,
+    ingredients,
+    optimized_models,
+    same_object,
+    source_of,
+)
 
 
 def doubts_about_weights(claim: LoopDeparts, step: Effect | None) -> dict[str, str]:

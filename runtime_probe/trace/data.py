@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from trainlint.findings import Related, Span
+from trainlint.api import Related, Span
 from trainlint.reporters.text import counted
 
 from .agent.messages import Snapshot

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint.findings import Related
+from trainlint.api import Related
 
 from .comparison import Cause, Divergence, Root
 from .event import Event

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from trainlint.findings import Related, Span
+from trainlint.api import Related, Span
 
 Kind = Literal["non-finite", "unshifted-labels", "double-shift", "divergence", "duplicate-batches"]
 

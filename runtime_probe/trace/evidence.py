@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from trainlint.findings import Outcome, Span
+from trainlint.api import Outcome, Span
 
 from .agent.messages import Site, Stack
 from .comparison import Divergence

@@ -6,11 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from trainlint import registry
-from trainlint.checker import Checker
-from trainlint.discovery import is_excluded
-from trainlint.findings import Finding, Trial, Verdict
-from trainlint.progress import tracked
+from trainlint.api import OWN_CODES, Finding, Trial, Verdict
+from trainlint.linting.checker import Checker
+from trainlint.linting.progress import tracked
+from trainlint.linting.selection import is_excluded
 
 from .evidence import Evidence
 from .limits import Gauge
@@ -42,7 +41,7 @@ def judged_findings(words: Sequence[str], evidence: Evidence, checker: Checker, 
         result = checker.lint(path)
         errors += result.errors
         for finding in result.findings:
-            if finding.code in registry.OWN_CODES:
+            if finding.code in OWN_CODES:
                 continue
             outcome, reason, gauges = judge(finding, result.claims.get((finding.code, finding.span)), evidence)
             if outcome == "confirmed" or (path in own and not finding.guarded):

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainlint.errors import UsageError
+from trainlint.api import UsageError
 
 from .agent import shells
 from .agent.children import reaching

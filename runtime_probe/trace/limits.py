@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trainlint.knowledge.dtypes import FLOATS
+from trainlint.api import FLOATS
 
 from .agent.messages import Site
 from .wording import number_text, range_text

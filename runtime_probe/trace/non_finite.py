@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
-from trainlint.findings import Related
+from trainlint.api import Related
 
 from .agent.messages import BATCH, OUTSIDE, PART, Failure, Moment, Operand
 from .event import Event

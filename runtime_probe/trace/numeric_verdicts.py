@@ -7,12 +7,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trainlint.analysis.values import Value
-from trainlint.claims import Overflows
-from trainlint.findings import Finding
-from trainlint.knowledge.dtypes import FLOATS, HALVES
+from trainlint.api import FLOATS, HALVES, Finding, Overflows, Value, span_of
 from trainlint.reporters.text import counted
-from trainlint.rewrite import span_of
 
 from .agent.messages import UPDATE, Site
 from .evidence import Evidence, Judgement, forward

@@ -11,10 +11,10 @@ from typing import Any, TextIO
 from rich.console import Console
 from rich.text import Text
 
+from trainlint.api import Workspace
 from trainlint.reporters import full
 from trainlint.reporters.json import finding_data, place_data, related_data
 from trainlint.reporters.text import counted, printable
-from trainlint.workspace import Workspace
 
 from .event import Event
 from .findings import Judged

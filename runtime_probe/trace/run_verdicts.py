@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint.claims import RunsDiffer
-from trainlint.findings import Span
+from trainlint.api import RunsDiffer, Span
 
 from .data import ranks_alike
 from .evidence import Evidence, Judgement

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint.findings import Position, Span
-from trainlint.workspace import Workspace
+from trainlint.api import Position, Span, Workspace
 
 from .agent.messages import Frame, Stack
 

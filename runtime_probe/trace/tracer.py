@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from trainlint.checker import Checker
-from trainlint.errors import UsageError
+from trainlint.api import UsageError
+from trainlint.linting.checker import Checker
 from trainlint.reporters.text import print_errors
 
 from . import data, divergence, non_finite, report, signals

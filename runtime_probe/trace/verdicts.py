@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from trainlint import claims
-from trainlint.findings import Finding
+from trainlint.api import Finding, claims
 
 from . import numeric_verdicts, run_verdicts
 from .evidence import Evidence, Judgement

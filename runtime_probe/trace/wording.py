@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from trainlint.knowledge.dtypes import SHORT_NAMES
+from trainlint.api import SHORT_NAMES
 
 from .agent.messages import Operand, Where
 

@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from trainlint import registry, reporters
-from trainlint.cache import FOLDER_NAME, Cache
-from trainlint.checker import Checker
+from trainlint import reporters
 from trainlint.commands import editing
 from trainlint.commands.inputs import Inputs
-from trainlint.config import KEYS, Configuration
-from trainlint.errors import UsageError
-from trainlint.findings import Finding
-from trainlint.fixes import Change
+from trainlint.findings.finding import UNREADABLE, Finding
+from trainlint.findings.fixes import Change
+from trainlint.linting.cache import FOLDER_NAME, Cache
+from trainlint.linting.checker import Checker
+from trainlint.linting.config import KEYS, Configuration
+from trainlint.linting.runner import lint_files
 from trainlint.reporters.summary import closing_lines, write_statistics
 from trainlint.reporters.text import counted, print_errors, printable
-from trainlint.runner import lint_files
+from trainlint.source.errors import UsageError
 
 Judge = Callable[[list[Finding], Checker], list[Finding]]
 """Decides which findings stand, and may give them verdicts."""
@@ -86,7 +86,7 @@ class Check:
 
     def _close_without_report(self, done: str, count: int, findings: list[Finding]) -> int:
         """What was not checked is named all the same, and fails the run."""
-        unchecked = [finding for finding in findings if finding.code == registry.UNREADABLE]
+        unchecked = [finding for finding in findings if finding.code == UNREADABLE]
         reporters.write("concise", unchecked, self.checker.workspace, sys.stderr)
         is_incomplete = bool(unchecked or self.errors)
         if count or not is_incomplete:

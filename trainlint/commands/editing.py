@@ -6,13 +6,13 @@ import os
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from trainlint import registry
-from trainlint.baseline import Baseline
-from trainlint.checker import Checker
-from trainlint.findings import Finding
-from trainlint.fixes import Change, FixError, is_fixable, require_syntax
+from trainlint.findings.baseline import Baseline
+from trainlint.findings.finding import OWN_CODES, Finding
+from trainlint.findings.fixes import Change, FixError, is_fixable, require_syntax
+from trainlint.linting import registry
+from trainlint.linting.checker import Checker
 from trainlint.reporters.text import printable, shown_path
-from trainlint.workspace import Workspace
+from trainlint.source.workspace import Workspace
 
 
 def by_file(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
@@ -42,12 +42,12 @@ def fixes(findings: Sequence[Finding], checker: Checker, errors: list[str]) -> l
 
 def ignores(findings: Sequence[Finding], checker: Checker, errors: list[str]) -> list[Change]:
     """Where the probe has run, only what it dismissed is suppressed, with its reason."""
-    from trainlint.suppressions import Suppressions
+    from trainlint.findings.suppressions import Suppressions
 
     wanted = (
         finding
         for finding in findings
-        if finding.code not in registry.OWN_CODES and (not finding.probe or (finding.dismissed and not finding.guarded))
+        if finding.code not in OWN_CODES and (not finding.probe or (finding.dismissed and not finding.guarded))
     )
     changes = []
     for path, found in _distinct_files(wanted).items():
@@ -59,7 +59,7 @@ def ignores(findings: Sequence[Finding], checker: Checker, errors: list[str]) ->
             )
             for each in found
         ]
-        if not (edits := Suppressions(document).edits_to_ignore(reasons)):
+        if not (edits := Suppressions(document, registry.matching).edits_to_ignore(reasons)):
             continue
         edited = document.edited(edits)
         try:

@@ -3,9 +3,9 @@
 import sys
 from argparse import Namespace
 
-from trainlint import registry
-from trainlint.errors import UsageError
-from trainlint.pages import page
+from trainlint.linting import registry
+from trainlint.linting.pages import page
+from trainlint.source.errors import UsageError
 
 
 def run(arguments: Namespace) -> int:

@@ -6,12 +6,12 @@ import os
 import sys
 from argparse import Namespace
 
-from trainlint import atomic
-from trainlint.config import Configuration
-from trainlint.discovery import find_files, is_excluded
-from trainlint.document import Document
-from trainlint.errors import Unreadable, UsageError
-from trainlint.workspace import Workspace, read_bytes
+from trainlint.linting.config import Configuration
+from trainlint.linting.selection import find_files, is_excluded
+from trainlint.source import atomic
+from trainlint.source.document import Document
+from trainlint.source.errors import Unreadable, UsageError
+from trainlint.source.workspace import Workspace, read_bytes
 
 
 class Inputs:

@@ -5,11 +5,11 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-from trainlint.checker import Checker
 from trainlint.commands.check import Check
-from trainlint.errors import UsageError
-from trainlint.findings import Finding
+from trainlint.findings.finding import Finding
+from trainlint.linting.checker import Checker
 from trainlint.reporters.text import location, printable
+from trainlint.source.errors import UsageError
 
 
 def run(arguments: Namespace) -> int:

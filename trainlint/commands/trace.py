@@ -5,9 +5,9 @@ import os
 import sys
 from argparse import Namespace
 
-from trainlint.checker import Checker
-from trainlint.config import Configuration
-from trainlint.errors import UsageError
+from trainlint.linting.checker import Checker
+from trainlint.linting.config import Configuration
+from trainlint.source.errors import UsageError
 
 
 def run(arguments: Namespace) -> int:

@@ -4,8 +4,8 @@ import importlib
 from collections.abc import Sequence
 from typing import TextIO
 
-from trainlint.findings import Finding
-from trainlint.workspace import Workspace
+from trainlint.findings.finding import Finding
+from trainlint.source.workspace import Workspace
 
 FOR_PEOPLE = ("full", "concise")
 FORMATS = (*FOR_PEOPLE, "json", "github", "gitlab", "sarif")

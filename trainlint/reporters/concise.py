@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from trainlint.findings import Finding
+from trainlint.findings.finding import Finding
 from trainlint.reporters.text import location, message_with_verdict, printable
-from trainlint.workspace import Workspace
+from trainlint.source.workspace import Workspace
 
 
 def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:

@@ -7,9 +7,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from trainlint.findings import Finding, Span, Verdict
+from trainlint.findings.finding import Finding, Verdict
 from trainlint.reporters.text import location, printable
-from trainlint.workspace import Workspace
+from trainlint.source.spans import Span
+from trainlint.source.workspace import Workspace
 
 MAX_FRAME_ROWS = 6
 MAX_FRAME_COLUMNS = 200

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TextIO
 
-from trainlint.findings import Finding
+from trainlint.findings.finding import Finding
 from trainlint.reporters.hosts import hosted_path
 from trainlint.reporters.text import location, message_with_verdict, printable
-from trainlint.workspace import Workspace
+from trainlint.source.workspace import Workspace
 
 _IN_MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})

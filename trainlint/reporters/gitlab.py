@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import TextIO
 
-from trainlint.findings import Finding
+from trainlint.findings.finding import Finding
 from trainlint.reporters.hosts import fingerprints, hosted_path, message_for_hosts
-from trainlint.workspace import Workspace
+from trainlint.source.workspace import Workspace
 
 SEVERITIES = {"error": "critical", "warning": "major"}
 

@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from trainlint.findings import Finding
-from trainlint.fingerprints import stable_key
+from trainlint.findings.finding import Finding
+from trainlint.findings.fingerprints import stable_key
 from trainlint.reporters.text import message_with_verdict, shown_path
-from trainlint.repository import Repository
-from trainlint.workspace import Workspace
+from trainlint.source.repository import Repository
+from trainlint.source.workspace import Workspace
 
 _CHECKOUT_VARIABLES = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")
 

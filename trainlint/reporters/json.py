@@ -4,9 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from trainlint.findings import Finding, Fix, Related, Span, Verdict
+from trainlint.findings.finding import Finding, Fix, Related, Verdict
 from trainlint.reporters.text import shown_path
-from trainlint.workspace import Workspace
+from trainlint.source.spans import Span
+from trainlint.source.workspace import Workspace
 
 
 def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
 
-from trainlint import __version__, registry
-from trainlint.findings import Finding, Span
+from trainlint import __version__
+from trainlint.findings.finding import Finding
+from trainlint.linting import registry
 from trainlint.reporters.hosts import fingerprints, hosted_path, message_for_hosts
 from trainlint.reporters.json import verdict_data
-from trainlint.workspace import Workspace
+from trainlint.source.spans import Span
+from trainlint.source.workspace import Workspace
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 

@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from trainlint.findings import Finding
-from trainlint.fixes import is_fixable
-from trainlint.registry import UNREADABLE
+from trainlint.findings.finding import UNREADABLE, Finding
+from trainlint.findings.fixes import is_fixable
 from trainlint.reporters.text import counted
 
 

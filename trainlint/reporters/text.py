@@ -8,7 +8,8 @@ import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from trainlint.findings import Finding, Span, Verdict
+from trainlint.findings.finding import Finding, Verdict
+from trainlint.source.spans import Span
 
 _UNPRINTABLE = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

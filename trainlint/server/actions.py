@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 
 from lsprotocol import types
 
-from trainlint import registry
-from trainlint.findings import Edit, Finding
-from trainlint.fixes import FixError, is_fixable
+from trainlint.findings.finding import OWN_CODES, Finding
+from trainlint.findings.fixes import FixError, is_fixable
+from trainlint.findings.suppressions import Suppressions
+from trainlint.linting import registry
 from trainlint.server.buffers import Buffer
 from trainlint.server.editor import Editor
 from trainlint.server.places import Places
 from trainlint.server.presentation import diagnostic
 from trainlint.server.probing import probe_command
-from trainlint.suppressions import Suppressions
+from trainlint.source.spans import Edit
 
 QUICK_FIX = "quickfix"
 FIX_ALL = "source.fixAll.trainlint"
@@ -28,7 +29,7 @@ def code_actions(editor: Editor, params: types.CodeActionParams) -> Iterator[typ
         return
     findings, places = editor.linting.report(buffer).findings, editor.places()
     if not only or _is_among(QUICK_FIX, only):
-        suppressions = Suppressions(buffer.document)
+        suppressions = Suppressions(buffer.document, registry.matching)
         for finding in places.touching(findings, uri, params.range):
             yield from _quick_fixes(finding, buffer, suppressions, places)
     # Fixing all lints several times, which is too much for the request that follows each move of the cursor.
@@ -57,7 +58,7 @@ def _quick_fixes(
         yield editing(f"{finding.code}: {fix.message}{'' if fix.safe else ' (unsafe)'}", fix.edits, fix.safe)
     if edits := suppressions.edits_to_ignore([(finding, "")]):
         yield editing(f"{finding.code}: ignore here", list(edits))
-    if finding.code not in registry.OWN_CODES:
+    if finding.code not in OWN_CODES:
         command = probe_command(finding, places)
         yield types.CodeAction(command.title, QUICK_FIX, shown, command=command)
 

@@ -12,9 +12,9 @@ from lsprotocol import types
 from pygls.uris import to_fs_path, uri_scheme
 from pygls.workspace import TextDocument, Workspace
 
-from trainlint.analysis.outline import outline
-from trainlint.document import Cell, Document
-from trainlint.errors import Unreadable
+from trainlint.index.outline import outline
+from trainlint.source.document import Cell, Document
+from trainlint.source.errors import Unreadable
 
 Texts = dict[int | None, TextDocument]
 """By cell number. To the editor, each cell of a notebook is a text with a URI of its own."""

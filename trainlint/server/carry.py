@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 
-from trainlint.document import Document
-from trainlint.findings import Finding, Related, Span
+from trainlint.findings.finding import Finding, Related
+from trainlint.source.document import Document
+from trainlint.source.spans import Span
 
 Row = tuple[int | None, int]
 """A cell's number and a row in it."""

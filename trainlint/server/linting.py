@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from trainlint import registry
-from trainlint.checker import Checker
-from trainlint.config import Configuration
-from trainlint.discovery import is_excluded
-from trainlint.document import Document
-from trainlint.errors import UsageError
-from trainlint.findings import Finding
-from trainlint.linter import Result
+from trainlint.findings.finding import UNREADABLE, Finding
+from trainlint.linting.checker import Checker
+from trainlint.linting.config import Configuration
+from trainlint.linting.linter import Result
+from trainlint.linting.selection import is_excluded
 from trainlint.server.buffers import Buffer, Buffers
 from trainlint.server.carry import carried
-from trainlint.workspace import Reads, Workspace
+from trainlint.source.document import Document
+from trainlint.source.errors import UsageError
+from trainlint.source.workspace import Reads, Workspace
 
 
 @dataclass
@@ -77,7 +76,7 @@ class Linting:
         if old.document is document and old.conditions == conditions and workspace.is_current(old.reads):
             return old
         report = Report(document, conditions=conditions)
-        if not buffer.parses and (kept := [each for each in old.findings if each.code != registry.UNREADABLE]):
+        if not buffer.parses and (kept := [each for each in old.findings if each.code != UNREADABLE]):
             report.findings += carried(kept, old.document, document)
         if should_lint:
             result = checker.lint(path, workspace)

@@ -10,11 +10,12 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
-from trainlint.document import Document
-from trainlint.findings import Finding, Span
+from trainlint.findings.finding import Finding
 from trainlint.server.buffers import Buffer, Buffers
 from trainlint.server.pygls_repairs import lines_of
-from trainlint.workspace import Workspace
+from trainlint.source.document import Document
+from trainlint.source.spans import Span
+from trainlint.source.workspace import Workspace
 
 _TOP = types.Range(types.Position(0, 0), types.Position(0, 0))
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from trainlint import registry
-from trainlint.findings import Finding, Verdict
-from trainlint.pages import page
+from trainlint.findings.finding import Finding, Verdict
+from trainlint.linting import registry
+from trainlint.linting.pages import page
 from trainlint.reporters.text import message_with_verdict, verdict_line
 from trainlint.server.places import Places
 

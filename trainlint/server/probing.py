@@ -13,14 +13,14 @@ from dataclasses import replace
 
 from lsprotocol import types
 
-from trainlint.checker import Checker
-from trainlint.config import Configuration
-from trainlint.errors import UsageError
-from trainlint.findings import Finding, Verdict
+from trainlint.findings.finding import Finding, Verdict
+from trainlint.linting.checker import Checker
+from trainlint.linting.config import Configuration
 from trainlint.reporters.text import location, shown_path, verdict_line
 from trainlint.server.editor import Editor
 from trainlint.server.places import Places
-from trainlint.workspace import Workspace
+from trainlint.source.errors import UsageError
+from trainlint.source.workspace import Workspace
 
 COMMAND = "trainlint.probe"
 _one_at_a_time = threading.Lock()

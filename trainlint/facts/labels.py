@@ -1,0 +1,118 @@
+"""Labels as transformers takes them, and what is known of their padding."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from trainlint.facts.tokens import Alignment, Track, input_ids_of, track
+from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Value, spelling
+from trainlint.library import models, names
+from trainlint.program.constants import constant, number
+from trainlint.program.operations import operation_at
+from trainlint.program.origin import annotation, called, identity, objects, origin, present
+
+
+@dataclass
+class Handover:
+    """Labels that go, together with the inputs, to something that computes the loss."""
+
+    at: Value
+    inputs: Value
+    labels: Value
+
+    def alignment(self) -> Alignment | None:
+        inputs, labels = track(self.inputs), track(self.labels, ignoring=True)
+        same = identity(inputs.root) == identity(labels.root)
+        return Alignment(Track(self.at), labels, inputs, []) if same else None
+
+
+def handover(value: Value) -> Handover | None:
+    """`model(input_ids=a, labels=b)`, `{"input_ids": a, "labels": b}` or `batch["labels"] = b`."""
+    match value:
+        case Call(keywords={"labels": labels}) if inputs := value.argument(0, "input_ids"):
+            return Handover(value, inputs, labels)
+        case Call(keywords={"labels": labels}, unpacked=[batch]):
+            return Handover(value, input_ids_of(batch), labels)
+        case Items(keys=[*keys]):
+            items = {constant(key): item for key, item in zip(keys, value.items, strict=True)}
+            if "input_ids" in items and "labels" in items:
+                return Handover(value, items["input_ids"], items["labels"])
+        case Operator(name="setitem", operands=[batch, Constant(value="labels"), labels]):
+            return Handover(value, input_ids_of(batch), labels)
+    return None
+
+
+def causal_model_class(call: Value) -> str | None:
+    """The transformers class, where the call runs one of its causal language models."""
+    built = objects(call.function) if isinstance(call, Call) else []
+    classes = {
+        (called(each) or "").split(".")[1] if (called(each) or "").startswith("transformers.") else "" for each in built
+    }
+    name = classes.pop() if len(classes) == 1 else ""
+    return name if models.CAUSAL_CLASS.search(name) else None
+
+
+def shifts_inside(model_class: str) -> bool:
+    return not models.CAUSAL_WITHOUT_SHIFT.match(model_class)
+
+
+def is_causal_loss_function(call: Call) -> bool:
+    """Whether this is a transformers model's `self.loss_function`, and that shifts."""
+    function, callee = call.scope.function, call.function
+    owner = function.owner if function else None
+    if not (
+        owner and isinstance(callee, Attribute) and callee.name == "loss_function" and spelling(callee.base) == "self"
+    ):
+        return False
+    overridden = re.search(r"loss_type\s*=|loss_function\s*=|def loss_function", owner.piece.text)
+    return (
+        bool(models.SHIFTING_LOSS_CLASS.search(owner.name)) and not overridden and "shift_labels" not in call.keywords
+    )
+
+
+def padding_of(labels: Value) -> Value | None:
+    """The call that pads the labels with a real token id, where nothing marks those positions as ignored."""
+    for option in present(track(labels).root):
+        source = (
+            origin(option.operands[0]) if isinstance(option, Operator) and spelling(option) == "input_ids" else option
+        )
+        source = origin(source.base) if isinstance(source, Attribute) and source.name == "input_ids" else source
+        while isinstance(source, Call) and isinstance(source.function, Attribute) and source.function.name == "to":
+            source = origin(source.function.base)
+        if isinstance(source, Call) and _pads(source):
+            return source
+    return None
+
+
+def _pads(call: Call) -> bool:
+    if spelling(call) == "pad_sequence":
+        filler = call.argument(2, "padding_value")
+        return filler is None or (number(filler) or 0) > 0 or "pad" in spelling(filler).replace("label_pad", "")
+    if "tokenizer" not in spelling(call).lower():
+        return False
+    text = origin(call.arguments[0]) if call.arguments else None
+    is_one_text = isinstance(text, Parameter) and annotation(text) == "str"  # The longest of one has no padding.
+    return constant(call.keywords.get("padding")) in (
+        ("max_length",) if is_one_text else (True, "max_length", "longest")
+    )
+
+
+def marks_ignored(value: Value) -> bool:
+    """Whether any statement of the function writes a negative label or a label's pad id."""
+
+    def ignores(each: Value) -> bool:
+        return (number(each) or 0) <= -100 or bool(names.IGNORED_LABEL.search(spelling(each)))
+
+    return any(ignores(each) for each in value.scope.values if isinstance(each, Operator | Attribute) or spelling(each))
+
+
+def prefix_masks(labels: Track) -> Iterator[tuple[Value, Value]]:
+    """Each `labels[:n] = ignored` on the way, with its `n`."""
+    for step in labels.steps:
+        found = operation_at(step)
+        index = origin(found["index"]) if found and found.name == "setitem" else None
+        last = origin(index.items[-1]) if isinstance(index, Items) else index
+        if isinstance(last, Operator) and last.name == "slice" and constant(last.operands[0]) in (None, 0):
+            yield step, last.operands[1]

@@ -1,0 +1,90 @@
+"""What a logarithm is taken of, past epsilons, `1 - p`, casts and reshapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from trainlint.graph.values import Value, outermost, spelling
+from trainlint.library import names
+from trainlint.library import operations as known
+from trainlint.program.constants import number
+from trainlint.program.flow import Use
+from trainlint.program.operations import Operation, operation_at
+from trainlint.program.origin import present
+from trainlint.program.triggers import Trigger
+from trainlint.source.words import words
+
+LOGS = ("log", "log1p")
+CALLS_A_LOG_HELPER = Trigger(r"(?:log|entropy|nll|ln|loss|kl)(?:_\w+)?\((?<!self\.log\()(?<!softmax\()")
+LARGEST_EPSILON = 1e-3
+UNKNOWN_EPSILON = 1e-8
+_TRANSPARENT = known.SAME_ELEMENTS - {"detach"} | words("dropout")
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """`log(p)` or, as a complement, `log(1 - p)`, where `inner` computes `p`."""
+
+    log: Operation
+    inner: Operation
+    complement: bool = False
+    epsilon: float = 0
+    """What is added or clamped to, to keep the operand from 0."""
+    path: tuple[Value, ...] = ()
+    """What lies between the two."""
+
+    @property
+    def site(self) -> Value:
+        """The logarithm or, where a helper takes it of an argument, the call of that helper."""
+        return outermost(self.log.value, self.inner.value.scope.depth)
+
+
+def passes_to_log(use: Use) -> bool:
+    return use.operation.name in _TRANSPARENT | known.CLAMPS | {"add", "sub", "neg"}
+
+
+def logarithms_of(log: Operation, *inner: str) -> Iterator[Logarithm]:
+    """The first way in which the logarithm's operand is one of the named operations, if there is any."""
+    if log.library in (None, "torch"):
+        found = _search(Logarithm(log, log), log.input, inner, constant=float(log.name == "log1p"), sign=1, budget=12)
+        yield from [found] if found else []
+
+
+def _search(
+    so_far: Logarithm, value: Value, inner: tuple[str, ...], constant: float, sign: int, budget: int
+) -> Logarithm | None:
+    """The logarithm's operand is `constant + sign * value`."""
+    for step in filter(None, map(operation_at, present(value) if budget else ())):
+        here = replace(so_far, path=(*so_far.path, step.value))
+        if step.name in inner and step.library in (None, "torch"):
+            excess = constant - (sign < 0)
+            if 0 <= excess <= LARGEST_EPSILON * 1.001:
+                return replace(here, inner=step, complement=sign < 0, epsilon=max(so_far.epsilon, excess))
+        for state, operand, added, factor in _steps_back(here, step):
+            if found := _search(state, operand, inner, constant + sign * added, sign * factor, budget - 1):
+                return found
+    return None
+
+
+def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm, Value, float, int]]:
+    if step.name in _TRANSPARENT:
+        yield so_far, step.input, 0, 1
+    elif step.name == "neg":
+        yield so_far, step.input, 0, -1
+    elif step.name in ("add", "sub") and "alpha" not in step.operands:
+        right_sign = 1 if step.name == "add" else -1
+        if (right := epsilon_or_number(step["other"])) is not None:
+            yield so_far, step.input, right_sign * right, 1
+        elif (left := epsilon_or_number(step.input)) is not None:
+            yield so_far, step["other"], left, right_sign
+    elif step.name in known.CLAMPS:
+        floor = epsilon_or_number(step["min"]) if step.get("min") else 0
+        if floor is not None and floor <= LARGEST_EPSILON:
+            yield replace(so_far, epsilon=max(floor, UNKNOWN_EPSILON)), step.input, 0, 1
+
+
+def epsilon_or_number(value: Value) -> float | None:
+    """An epsilon whose size is set elsewhere is taken to be a usual one."""
+    exact = number(value)
+    return UNKNOWN_EPSILON if exact is None and names.EPSILON.search(spelling(value)) else exact

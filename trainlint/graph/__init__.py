@@ -1,0 +1,1 @@
+"""LibCST nodes, lowered to a graph of values."""

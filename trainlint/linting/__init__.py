@@ -1,0 +1,1 @@
+"""Configuration, the cache, and running the rules."""

@@ -1,0 +1,142 @@
+"""Runs the rules on one file."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from trainlint.findings.claims import Claim
+from trainlint.findings.file import File
+from trainlint.findings.finding import UNREADABLE, UNUSED_SUPPRESSION, Finding, Related
+from trainlint.findings.rewrite.edits import span_of
+from trainlint.findings.rule import Report
+from trainlint.findings.suppressions import Suppressions
+from trainlint.graph.project import Project
+from trainlint.graph.values import Value
+from trainlint.linting import registry
+from trainlint.linting.settings import Settings
+from trainlint.source.document import Document
+from trainlint.source.errors import Unreadable
+from trainlint.source.spans import Position, Span
+from trainlint.source.workspace import Reads, Workspace
+
+RECURSION_LIMIT = 8000
+_TOP = Position(1, 1)
+
+
+@dataclass
+class Result:
+    findings: list[Finding] = field(default_factory=list)
+    reads: Reads = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    """Faults of trainlint's own. A file that has any is not known to be clean."""
+    claims: dict[tuple[str, Span], Claim] = field(default_factory=dict)
+    """By code and span. They hold the analysis, so they stay in this process."""
+    is_complete: bool = True
+    """Whether every rule saw all of the file. The findings do not tell where TRN001 is ignored."""
+
+    def add_fault(self, path: str, where: str) -> None:
+        """For the exception that is being handled. It is a finding too, so that no report shows the file as clean."""
+        self.errors.append(f"internal error {where} on {path}\n{traceback.format_exc(limit=-4)}")
+        self.findings.append(unchecked(path, f"internal error {where}, so the file is not fully checked"))
+        self.is_complete = False
+
+
+def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    project = Project(workspace)
+    result = Result(reads=project.reads)
+    codes = settings.codes(path)
+    refusals = []
+    try:
+        main = project.open(path)
+        document, found = main.document, []
+        for module in [main, *(project.open(each.path) for each in document.written)]:
+            file = File(module, settings.precisions)
+            found += [finding for code in codes for finding in _apply(registry.entries()[code], file, result)]
+        result.findings += _unsuppressed(document, found, codes)
+        refusals = [_unreadable_cell(path, number, error) for number, error in document.unreadable_cells.items()]
+    except Unreadable as refusal:
+        refusals = [_unreadable(path, workspace, refusal)]
+    except Exception:
+        result.add_fault(path, "in the analysis")
+    result.is_complete &= not refusals
+    result.findings += refusals if UNREADABLE in codes else []
+    result.findings = sorted(dict.fromkeys(result.findings), key=lambda finding: finding.order)
+    return result
+
+
+def _apply(entry: registry.Entry, file: File, result: Result) -> Iterable[Finding]:
+    found: dict[Span, Finding] = {}
+    try:
+        for report in entry.rule.check(file):
+            finding = _finding(entry, report, file)
+            if finding.span not in found or (found[finding.span].guarded and not finding.guarded):
+                found[finding.span] = finding
+                if report.claim:
+                    result.claims[entry.code, finding.span] = report.claim
+    except Unreadable:
+        raise
+    except Exception:
+        result.add_fault(file.module.document.saved_in, f"in {entry.code}")
+    return found.values()
+
+
+def _finding(entry: registry.Entry, report: Report, file: File) -> Finding:
+    site = next((site for site in report.at.call_chain() if site.scope.module is file.module), None)
+    notes: list[tuple[Value, str]] = [*report.related, (report.at, "it happens here")]
+    document = file.module.document
+    span = span_of(site) if site else document.span(_TOP, _TOP)
+    related = {
+        where: Related(where, text) for value, text in reversed(notes) if not _within(where := span_of(value), span)
+    }
+    fix = report.fix if report.fix and document.can_take(report.fix.edits) else None
+    severity = report.severity or entry.rule.severity
+    return Finding(
+        entry.code,
+        entry.name,
+        severity,
+        report.message,
+        span,
+        tuple(reversed(related.values())),
+        fix,
+        report.guarded,
+    )
+
+
+def _within(inner: Span, outer: Span) -> bool:
+    return inner[:2] == outer[:2] and outer.start <= inner.start and inner.end <= outer.end
+
+
+def _unsuppressed(document: Document, findings: list[Finding], codes: list[str]) -> Iterator[Finding]:
+    suppressions = Suppressions(document, registry.matching)
+    if UNUSED_SUPPRESSION in codes:
+        real = [finding for finding in findings if not finding.guarded]
+        findings = findings + [
+            _own_finding(UNUSED_SUPPRESSION, f"nothing here for `{unused.selector}` to suppress", unused.span)
+            for unused in suppressions.unused(real, codes)
+        ]
+    return (finding for finding in findings if not suppressions.hide(finding))
+
+
+def unchecked(path: str, cause: str) -> Finding:
+    return _own_finding(UNREADABLE, cause, Span(path, None, _TOP, _TOP))
+
+
+def _unreadable_cell(path: str, number: int | None, error: Unreadable) -> Finding:
+    at = Position(error.row, error.column)
+    return _own_finding(UNREADABLE, f"this cell is not checked: {error}", Span(path, number, at, at))
+
+
+def _unreadable(path: str, workspace: Workspace, error: Unreadable) -> Finding:
+    at = Position(max(error.row, 1), max(error.column, 1))
+    document = workspace.readable(path)
+    span = document.span(at, at) if document else Span(path, None, at, at)
+    return _own_finding(UNREADABLE, str(error), span)
+
+
+def _own_finding(code: str, message: str, span: Span) -> Finding:
+    entry = registry.entries()[code]
+    return Finding(code, entry.name, entry.rule.severity, message, span)

@@ -1,0 +1,124 @@
+"""Where a value goes: into helpers, and out of a function to its callers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from trainlint.graph.definitions import Function, Module
+from trainlint.graph.project import query
+from trainlint.graph.values import Attribute, Call, Choice, Element, Items, Name, Operator, Parameter, Value
+from trainlint.program.operations import Operation, operation_at
+from trainlint.program.origin import follow, origin, target
+from trainlint.program.triggers import Trigger
+
+MAX_STEPS = 200
+
+
+class Use(NamedTuple):
+    operation: Operation
+    operand: str
+    """Under which name the operation takes the value."""
+    value: Value
+    """The origin of that operand on this path. After a `return` it is the callee's twin of the last step."""
+    before: Use | None
+
+    def path(self) -> list[Use]:
+        return [*(self.before.path() if self.before else []), self]
+
+
+def downstream(value: Value, through: Callable[[Use], bool]) -> Iterator[Use]:
+    """The operations that take the value, then those that take the result of each that passes `through`."""
+    pending: list[tuple[Value, Use | None]] = [(value, None)]
+    seen = {value}
+    while pending and len(seen) < MAX_STEPS:
+        current, before = pending.pop(0)
+        for found, operand, source in uses(current):
+            use = Use(found, operand, source, before)
+            yield use
+            if found.value not in seen and through(use):
+                seen.add(found.value)
+                pending.append((found.value, use))
+
+
+@query(unknown=lambda _: [])
+def uses(value: Value) -> list[tuple[Operation, str, Value]]:
+    found = []
+    for holder, source in carriers(value).items():
+        for user in holder.users:
+            consumers = user.users if isinstance(user, Attribute | Items) else [user]
+            for consumer in filter(None, map(operation_at, consumers)):
+                operands = [*consumer.operands.items(), *(("rest", operand) for operand in consumer.rest)]
+                found += [
+                    (consumer, name, source)
+                    for name, operand in operands
+                    if operand is holder or (operand is user and name == "tensors")
+                ]
+    return found
+
+
+def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
+    """The expressions that evaluate to the value, each with the value or the twin that it carries."""
+    found = {value: value}
+    pending = [value]
+    while pending and len(found) < MAX_STEPS:
+        current = pending.pop()
+        source = found[current]
+        steps = [(user, source) for user in _renamings(current, source)]
+        if current in current.scope.returns:
+            if current.scope.caller:
+                steps.append((current.scope.caller, source))
+            elif leave_function and source is value:
+                steps += [(twin.scope.caller, twin) for twin in in_callers(value) if twin.scope.caller]
+        for step, carried in steps:
+            if step not in found:
+                found[step] = carried
+                pending.append(step)
+    return {
+        holder: source for holder, source in found.items() if not isinstance(origin(holder), Items) or holder is value
+    }
+
+
+def _renamings(value: Value, source: Value) -> Iterator[Value]:
+    for user in value.users:
+        match user:
+            case Name() | Choice() | Items():
+                yield user
+            case Attribute() if user.target is value or user.name == "data":
+                yield user
+            case Element() | Operator(name="getitem") if isinstance(origin(value), Items | Choice):
+                picked, wanted = origin(user), origin(source)
+                if picked is wanted or (isinstance(picked, Choice) and wanted in map(origin, picked.inputs)):
+                    yield user
+            case Call() if user.function is not value and not operation_at(user) and (scope := follow(user)):
+                yield from (each for each in scope.values if isinstance(each, Parameter) and each.argument is value)
+
+
+def calls_of(function: Function, module: Module | None = None) -> list[Call]:
+    """The calls in one module, by default its own, that run the function."""
+    answers, key = function.module.project.answers, (calls_of, function, module or function.module)
+    if key not in answers:
+        answers[key] = list(_calls_of(function, module or function.module))
+    return answers[key]  # type: ignore[no-any-return]
+
+
+def _calls_of(function: Function, module: Module) -> Iterator[Call]:
+    through_object = function.owner is not None and function.name in ("__init__", "forward", "__call__")
+    name = function.owner.name if function.owner and through_object else function.name
+    for call in Trigger.words(name).calls(module, any_callee=through_object):
+        found = target(call)
+        if found and found.function is function:
+            yield call
+
+
+def in_callers(value: Value, module: Module | None = None) -> Iterator[Value]:
+    """The same expression once for each call in a module, by default its own, with that call's arguments."""
+    function = value.scope.function
+    if (
+        function
+        and not (value.scope.caller or value.scope.is_partial)
+        and not (function.outer and function.outer.caller)
+    ):
+        for call in calls_of(function, module):
+            if scope := follow(call):
+                yield scope.values[value.order]  # Every scope of one function is lowered in the same order.

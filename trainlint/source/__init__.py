@@ -1,0 +1,1 @@
+"""Users' files and notebooks: finding, reading and parsing them."""
