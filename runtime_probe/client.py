@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from trainlint.api import UsageError, dtypes
+from trainlint.api import AUTOCAST, UsageError
 
 from .interpreter import find_interpreter
 
@@ -63,7 +63,7 @@ class Worker:
             )
         self._device, self._replies = None, queue.Queue()
         threading.Thread(target=_forward, args=(self._process.stdout, self._replies), daemon=True).start()
-        lists = {name: sorted(names) for name, names in vars(dtypes).items() if name.startswith("AUTOCAST_")}
+        lists = {policy: sorted(kernels) for policy, kernels in AUTOCAST.items()}
         self._send({"device": self._wanted_device, "autocast": lists})
 
     @property

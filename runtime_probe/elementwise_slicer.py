@@ -26,7 +26,7 @@ from trainlint.api import (
     Use,
     Value,
     api,
-    chain,
+    chain_of,
     constant,
     constants,
     dtype,
@@ -226,7 +226,7 @@ class ElementwiseSlicer:
             return literal(exact)
         if info := _limits_of(source):
             return f"torch.finfo({self._dtype(info, info['dtype'])}).{spelling(source)}"
-        if isinstance(source, Attribute | Element) and len(steps := list(chain(source, known.LAYOUT))) > 1:
+        if isinstance(source, Attribute | Element) and len(steps := list(chain_of(source, known.LAYOUT))) > 1:
             return self._seen_through(source, steps[1], role)
         found = operation_at(source)
         if found and (special := self._special(found, role)):
@@ -339,7 +339,9 @@ class ElementwiseSlicer:
         """A causal mask is computed, as it never hides a whole row, and so is a guard. Any other is free."""
         if (test := operation(operand, *known.COMPARISONS, *LOGICAL)) and self._is_guard(operand):
             return self.step(test, {})
-        last = operation_at(list(chain(operand, known.SAME_ELEMENTS | words("buffer invert logical_not eq ne gt")))[-1])
+        last = operation_at(
+            list(chain_of(operand, known.SAME_ELEMENTS | words("buffer invert logical_not eq ne gt")))[-1]
+        )
         if last and self.has_square_inputs and last.name in ("tril", "triu") and number(last.input) == 1:
             return f"{self.tensor(operand, 'mask')}.bool()"
         key = "condition", identity(operand), self._view

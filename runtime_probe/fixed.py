@@ -35,7 +35,7 @@ def _variables_at(value: Value) -> Variables:
     """A fix repeats only names that hold what they held where they were last read, and may import torch."""
     variables, scope = Variables(), value.scope
     if not scope.module.member("torch"):
-        variables.changes["torch"] = Imported(value.node, value.place, "torch")
+        variables.changes["torch"] = Imported(value.node, value.place, "torch", scope.module)
     reads = [(each.order, each.name, each.target) for each in scope.values if isinstance(each, Name) and each.target]
     writes = [(order, name, bound) for name, history in scope.bindings.items() for order, bound in history]
     for order, name, bound in sorted([*writes, *reads], key=lambda event: event[0]):

@@ -14,7 +14,7 @@ from trainlint.api import (
     Operation,
     Value,
     called,
-    chain,
+    chain_of,
     constant,
     given_name,
     identity,
@@ -130,5 +130,5 @@ class GradientSlicer(NumericSlicer):
 
 def _views(value: Value) -> list[Operation]:
     """The operations that lead to the value and change no element, the last first."""
-    steps = map(operation_at, chain(value, known.SAME_ELEMENTS))
+    steps = map(operation_at, chain_of(value, known.SAME_ELEMENTS))
     return [step for step in steps if step and step.name in known.SAME_ELEMENTS]

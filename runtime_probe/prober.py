@@ -39,15 +39,16 @@ class Prober:
 
     def _judged(self, findings: Sequence[Finding], checker: Checker) -> Iterator[Finding]:
         for path, group in groupby(findings, lambda finding: finding.span.path):
-            claims = checker.lint(path).claims
-            precisions = checker.configuration.for_file(path).precisions
+            result = checker.lint(path)
             for finding in group:
-                if finding.code in OWN_CODES:
-                    yield finding
-                else:
-                    yield replace(
-                        finding, probe=self.verdict(claims.get((finding.code, finding.span)), precisions, finding.fix)
-                    )
+                key = finding.code, finding.span
+                precisions = result.precisions[key]() if key in result.precisions else ()
+                is_own = finding.code in OWN_CODES
+                yield (
+                    finding
+                    if is_own
+                    else replace(finding, probe=self.verdict(result.claims.get(key), precisions, finding.fix))
+                )
 
     def verdict(self, claim: Claim | None, precisions: Sequence[Precision], fix: Fix | None = None) -> Verdict:
         device = self._worker.device

@@ -8,6 +8,7 @@ from typing import Any
 import libcst as cst
 
 from trainlint.api import (
+    SYMBOLS,
     UNKNOWN,
     Call,
     Element,
@@ -69,7 +70,7 @@ class Sizes:
             case Operator(name="neg", operands=[inner]):
                 return f"(-{self.write(inner, is_extent)})"
             case Operator(operands=[left, right]) if source.name in _ARITHMETIC:
-                return f"({self.write(left, is_extent)} {known.SYMBOLS[source.name]} {self.write(right, is_extent)})"
+                return f"({self.write(left, is_extent)} {SYMBOLS[source.name]} {self.write(right, is_extent)})"
             case Call(arguments=[only]) if called(source) == "math.sqrt":
                 return f"math.sqrt({self.write(only, is_extent)})"
         return self._free(value, is_extent)

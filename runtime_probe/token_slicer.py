@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from trainlint.api import (
+    SYMBOLS,
     UNKNOWN,
     Alignment,
     Attribute,
@@ -110,7 +111,7 @@ class TokenSlicer:
             case Operator(name="slice"):
                 return f"slice({', '.join(map(self._size, source.operands))})"
             case Operator(name="add" | "sub" | "mul" | "floordiv", operands=[left, right]):
-                return f"({self._size(left)} {known.SYMBOLS[source.name]} {self._size(right)})"
+                return f"({self._size(left)} {SYMBOLS[source.name]} {self._size(right)})"
             case Element(index=int(index)) if shape := self._shape(source.whole):
                 return f"{shape}[{index}]"
             case Operator(name="getitem", operands=[whole, position]) if shape := self._shape(whole):

@@ -81,10 +81,10 @@ def test_the_table_of_dtypes(name):
 
 AUTOCAST = """
 import torch, torch.nn.functional as F
-from trainlint.knowledge import dtypes
+from trainlint.library.operations import AUTOCAST
 from trainlint.runtime_probe.worker.cpu_autocast import agrees_with_cuda, follow_cuda_policy
 
-assert follow_cuda_policy({name: value for name, value in vars(dtypes).items() if name.startswith("AUTOCAST_")})
+assert follow_cuda_policy(AUTOCAST)
 unary = (
     "exp expm1 log log1p log2 sqrt rsqrt reciprocal acos asin sin tanh sigmoid square abs sum mean var std prod "
     "norm"

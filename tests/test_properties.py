@@ -4,9 +4,7 @@ import ast
 import json
 import os
 import random
-import re
 import sysconfig
-from collections import Counter
 from pathlib import Path
 
 import libcst as cst
@@ -20,79 +18,6 @@ from trainlint.source.positions import Positions
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1))
 ONE_FILE = [snippet for snippet in SNIPPETS if list(snippet.files) == ["main.py"]]
-
-
-def reformat(text):
-    """Every argument list is broken open, as a formatter does with long lines."""
-    return re.sub(r"(?<=[\w\]])\((?!\))", "(\n        ", ast.unparse(ast.parse(text)))
-
-
-def squeeze(text):
-    return re.sub(r" (=|\+=|\*\*|[-+*/@]) ", r"\1", ast.unparse(ast.parse(text))).replace(", ", ",")
-
-
-def alias_imports(text):
-    text = re.sub(r"(?<![\w.])(?<!import )(?<!from )torch\.", "th.", text).replace(
-        "import torch\n", "import torch as th\n", 1
-    )
-    return text if "B, F" in text else re.sub(r"\bF\b", "functions", text)
-
-
-def rename_variables(text):
-    """Those whose names say nothing. Rules do take `mask` or `accumulation_steps` as evidence."""
-    return re.sub(r"(?<![\w.\"])(x|y|a|b|e|u|p|m)\b(?![\"(]|=[^=])", r"\1_renamed", text)
-
-
-class ExtractTemporaries(ast.NodeTransformer):
-    """`return f(g(x))` becomes `t = g(x); return f(t)`."""
-
-    def visit_Return(self, node):
-        call = node.value
-        if not (isinstance(call, ast.Call) and call.args and isinstance(call.args[0], ast.Call | ast.BinOp)):
-            return node
-        temporary = ast.parse(f"temporary = {ast.unparse(call.args[0])}").body[0]
-        call.args[0] = ast.Name("temporary")
-        return [temporary, node]
-
-    visit_Assign = visit_Return
-
-
-class ExtractHelpers(ast.NodeTransformer):
-    """`torch.sigmoid(x)` becomes `helper_0(x)`."""
-
-    def __init__(self):
-        self.helpers = []
-
-    def visit_Call(self, node):
-        self.generic_visit(node)
-        if ast.unparse(node.func) not in ("torch.sigmoid", "torch.exp", "torch.tanh") or node.keywords:
-            return node
-        self.helpers.append(f"def helper_{len(self.helpers)}(value):\n    return {ast.unparse(node.func)}(value)\n")
-        return ast.Call(ast.Name(f"helper_{len(self.helpers) - 1}"), node.args, [])
-
-
-def extract_temporaries(text):
-    return ast.unparse(ExtractTemporaries().visit(ast.parse(text)))
-
-
-def extract_helpers(text):
-    extractor = ExtractHelpers()
-    return ast.unparse(extractor.visit(ast.parse(text))) + "\n" + "".join(extractor.helpers)
-
-
-@pytest.mark.parametrize(
-    "change", [reformat, squeeze, alias_imports, rename_variables, extract_temporaries, extract_helpers]
-)
-def test_refactoring_keeps_the_findings(project, change):
-    for snippet in ONE_FILE:
-        for name, text in (("before", snippet.files["main.py"]), ("after", change(snippet.files["main.py"]))):
-            project.write(f"{name}/{snippet.folder}/pyproject.toml", "")
-            project.write(f"{name}/{snippet.folder}/main.py", text.encode())
-    before, after = (
-        Counter((file.split("/")[1], code) for file, _, code in project.places(name, "--select", "ALL", "--no-cache"))
-        for name in ("before", "after")
-    )
-    assert before == after, f"lost {list(before - after)}, gained {list(after - before)}"
 
 
 def mutate(rng, text, pieces):

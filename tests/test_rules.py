@@ -116,10 +116,6 @@ def test_fixes_parse_and_converge(fixed_root):
     assert [finding for findings in left.values() for finding in findings if finding["fix"]] == []
 
 
-def test_triggers_only_save_time(root, checked):
-    assert run(root, "check", TRAINLINT_NO_TRIGGERS="1") == checked
-
-
 def test_every_rule_has_fixtures():
     expected = {mark[2] for snippet in SNIPPETS for mark in snippet.marks()}
     assert expected == set(registry.entries()) - {UNREADABLE, UNUSED_SUPPRESSION}

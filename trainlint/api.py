@@ -14,9 +14,17 @@ from trainlint.facts.algebra import (
     terms,
     unbounded_exp,
 )
-from trainlint.facts.batches import loaders_behind, sample_field
+from trainlint.facts.autocast import autocast_dtype
+from trainlint.facts.batches import (
+    LOADERS,
+    is_for_evaluation,
+    is_sharded_for_the_user,
+    loaders_behind,
+    sample_field,
+    samplers_of,
+)
 from trainlint.facts.causality import feeds_a_causal_model, is_causal_head, shifts_labels, users_of
-from trainlint.facts.consumers import Consumer, consumers, is_returned
+from trainlint.facts.consumers import Consumer, consumers, is_foreign, is_returned
 from trainlint.facts.determinism import SWITCHES, Determinism, Kernel, cure, determinism, unrepeatable_kernels
 from trainlint.facts.dtypes import (
     PYTHON_FLOAT,
@@ -27,14 +35,8 @@ from trainlint.facts.dtypes import (
     kind,
     requested_dtype,
 )
-from trainlint.facts.effects import EFFECT_WORDS, TRAINING, Effect, Timeline, modulus, passes_over_loaders
-from trainlint.facts.gradients import (
-    in_model_code,
-    is_differentiated,
-    may_require_grad,
-    records_gradients,
-    runs_only_at_set_up,
-)
+from trainlint.facts.effects import EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
+from trainlint.facts.gradients import is_differentiated, may_require_grad, records_gradients
 from trainlint.facts.guards import (
     conditions,
     excludes,
@@ -44,6 +46,7 @@ from trainlint.facts.guards import (
     is_selected,
     is_tested,
 )
+from trainlint.facts.identities import are_distinct, holders, is_new_in, same_object
 from trainlint.facts.intervals import ANY, interval
 from trainlint.facts.labels import (
     causal_model_class,
@@ -54,9 +57,11 @@ from trainlint.facts.labels import (
     prefix_masks,
     shifts_inside,
 )
+from trainlint.facts.layer_modes import mode_matters
 from trainlint.facts.layout import layout_steps, shaped_alike
-from trainlint.facts.logarithms import CALLS_A_LOG_HELPER, LOGS, Logarithm, logarithms_of, passes_to_log
-from trainlint.facts.losses import LOSSES, activation_of, is_raw_output, is_reduced, loss_terms
+from trainlint.facts.libraries import built_by, framework_of, last_names, library_class, receiver_of
+from trainlint.facts.logarithms import LOGS, Logarithm, logarithm_of
+from trainlint.facts.losses import activation_of, is_raw_output, is_reduced, loss_terms
 from trainlint.facts.masks import (
     FILL_OPERANDS,
     can_lose_a_row,
@@ -69,31 +74,54 @@ from trainlint.facts.masks import (
     overflow_path,
     path_to_softmax,
 )
-from trainlint.facts.modes import between, depends_on_mode, feeds, forwards, is_trained, mode_matters
+from trainlint.facts.model_code import in_model_code, runs_only_at_set_up
+from trainlint.facts.modes import (
+    depends_on_mode,
+    evaluations,
+    feeds,
+    is_trained,
+    may_switch_unseen,
+    model_run_by,
+    optimized_in,
+    training_pass,
+)
 from trainlint.facts.mutation import overwritten_by, viewed_by, views
-from trainlint.facts.objects import (
+from trainlint.facts.neighbours import any_file_from, any_file_near, has_unseen_callers, is_imported
+from trainlint.facts.ordering import order_matters, reaches_training, unordered
+from trainlint.facts.precisions import half_settings
+from trainlint.facts.roles import (
+    container_fields,
+    contents,
     fp16_cast_of,
     has_weights,
     is_a_parameter,
-    is_dataset_class,
-    is_module_class,
     optimized_models,
     role,
-    same_object,
 )
-from trainlint.facts.ordering import order_matters, unordered
-from trainlint.facts.seeding import SEEDING_WORDS, Seed, loaders, seeds, shapes_the_run, shuffles
+from trainlint.facts.seeding import (
+    SEEDS,
+    Seed,
+    depends_on_the_rank,
+    draws_its_order,
+    is_random_sampler,
+    loaders,
+    may_seed_unseen,
+    seeds,
+    shapes_the_run,
+    shuffles,
+)
+from trainlint.facts.sharing import (
+    data_parallel,
+    has_workers,
+    is_distributed,
+    is_the_same_on_every_rank,
+    loaders_of,
+    may_be_read_by_workers,
+)
 from trainlint.facts.singularities import epsilons, singular_operand
+from trainlint.facts.timelines import Timeline, timelines_of
 from trainlint.facts.tokens import Alignment, Track, alignment, drops_last, fed_into, slices_ahead, sources, track
-from trainlint.facts.training import (
-    autocast_dtype,
-    first_training_step,
-    half_settings,
-    library_class,
-    loaded_models,
-    receiver_of,
-    weight_casts,
-)
+from trainlint.facts.training import first_training_step, loaded_models, trains, weight_casts
 from trainlint.findings import claims
 from trainlint.findings.claims import (
     Claim,
@@ -121,6 +149,7 @@ from trainlint.findings.claims import (
 )
 from trainlint.findings.file import File
 from trainlint.findings.finding import OWN_CODES, Finding, Fix, Outcome, Related, Trial, Verdict
+from trainlint.findings.report import Report, number_text
 from trainlint.findings.rewrite.certainty import (
     in_every_call,
     is_literal,
@@ -134,7 +163,7 @@ from trainlint.findings.rewrite.edits import Rewrite, span_of
 from trainlint.findings.rewrite.formulas import logarithm_formulas, substitute
 from trainlint.findings.rewrite.limits import limit_fix
 from trainlint.findings.rewrite.matching import Formula
-from trainlint.findings.rule import Report, Rule, number_text, rule
+from trainlint.findings.rule import Rule, rule
 from trainlint.graph.definitions import Class, Function, Module, Namespace
 from trainlint.graph.expressions import ExpressionLowering
 from trainlint.graph.project import Project
@@ -162,36 +191,52 @@ from trainlint.graph.values import (
     source_of,
     spelling,
 )
-from trainlint.library import dtypes, names, randomness
+from trainlint.index.uses import (
+    DIVISION,
+    HALF_POWER,
+    INFINITY,
+    LARGE_NUMBER,
+    LATE_SLICE,
+    NEAR_ONE,
+    NEGATIVE_NUMBER,
+    TINY_NUMBER,
+    Site,
+)
+from trainlint.library import layers, models, names, randomness
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES, SHORT_NAMES
-from trainlint.library.libraries import (
+from trainlint.library.layers import LAYERS
+from trainlint.library.models import FP16_UNSAFE_FAMILY, NEW_HEAD_CLASS
+from trainlint.library.operations import (
+    AUTOCAST,
+    BOOLEAN_RESULTS,
+    CASTS,
+    CLAMPS,
+    COMPARISONS,
+    COPIES,
+    DESCRIBE_A_TENSOR,
+    ELEMENTWISE,
+    LOSSES,
+    OPERANDS,
+    PRODUCTS,
+    RESHAPES,
+    SAME_ELEMENTS,
+    SINGULAR,
+    TOKEN_LOSSES,
+    TRANSPOSES,
+)
+from trainlint.library.operators import CONTAINER_MUTATORS, SYMBOLS
+from trainlint.library.packages import (
     PREPARING_METHODS,
     SIGNS_OF_OWN_MASKING,
     SIGNS_OF_SEVERAL_PROCESSES,
     TIME_FIRST_LAYERS,
 )
-from trainlint.library.models import FP16_UNSAFE_FAMILY, NEW_HEAD_CLASS
-from trainlint.library.operations import (
-    BOOLEAN_RESULTS,
-    CASTS,
-    CLAMPS,
-    COMPARISONS,
-    CONTAINER_MUTATORS,
-    COPIES,
-    DESCRIBE_A_TENSOR,
-    ELEMENTWISE,
-    LAYERS,
-    OPERANDS,
-    PRODUCTS,
-    RESHAPES,
-    SAME_ELEMENTS,
-    SYMBOLS,
-    TOKEN_LOSSES,
-    TRANSPOSES,
-)
 from trainlint.library.precision import Precision
 from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEEDERS
+from trainlint.program.callers import in_callers
+from trainlint.program.calls import expanded, follow, is_own_method, returned, target
+from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage
 from trainlint.program.constants import (
     UNKNOWN,
     constant,
@@ -203,33 +248,16 @@ from trainlint.program.constants import (
     reachable,
     truth,
 )
-from trainlint.program.flow import Use, carriers, downstream, in_callers, uses
-from trainlint.program.neighbours import any_file_from, any_file_near, has_unseen_callers, is_imported
-from trainlint.program.operations import Operation, chain, operation, operation_at, strip
-from trainlint.program.origin import (
-    annotation,
-    api,
-    called,
-    callee_class,
-    class_member,
-    follow,
-    identity,
-    instance,
-    is_own_method,
-    library_bases,
-    lineage,
-    objects,
-    origin,
-    present,
-    resolve,
-    returned,
-    target,
-    wrapped,
-)
-from trainlint.program.relevance import leads_to
-from trainlint.program.run import Run, Walk, runs_once
-from trainlint.program.triggers import Trigger
+from trainlint.program.flow import Use, carriers, downstream, uses
+from trainlint.program.instances import callee_class, candidates, classes_built, instance, objects, wrapped
+from trainlint.program.naming import destinations, is_named
+from trainlint.program.operations import Operation, chain_of, operation, operation_at, spellings, strip
+from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
+from trainlint.program.reach import Topic, reach_of
+from trainlint.program.references import subclasses
+from trainlint.program.runs import Run, runs_once
 from trainlint.program.variables import reads_of
+from trainlint.program.walks import Walk
 from trainlint.source.chunks import text_of
 from trainlint.source.errors import UsageError
 from trainlint.source.spans import Position, Span
@@ -238,8 +266,8 @@ from trainlint.source.workspace import Workspace
 
 __all__ = [
     "ANY",
+    "AUTOCAST",
     "BOOLEAN_RESULTS",
-    "CALLS_A_LOG_HELPER",
     "CASTS",
     "CLAMPS",
     "COMPARISONS",
@@ -247,16 +275,24 @@ __all__ = [
     "COPIES",
     "DATA_LOADER",
     "DESCRIBE_A_TENSOR",
+    "DIVISION",
     "DRAWS",
-    "EFFECT_WORDS",
+    "EFFECTS",
     "ELEMENTWISE",
     "FILL_OPERANDS",
     "FLOATS",
     "FP16_UNSAFE_FAMILY",
+    "HALF_POWER",
     "HALVES",
+    "INFINITY",
+    "LARGE_NUMBER",
+    "LATE_SLICE",
     "LAYERS",
+    "LOADERS",
     "LOGS",
     "LOSSES",
+    "NEAR_ONE",
+    "NEGATIVE_NUMBER",
     "NEW_HEAD_CLASS",
     "OPERANDS",
     "OWN_CODES",
@@ -268,15 +304,16 @@ __all__ = [
     "RESHAPES",
     "SAME_ELEMENTS",
     "SEEDERS",
-    "SEEDING_WORDS",
+    "SEEDS",
     "SHORT_NAMES",
     "SIGNS_OF_OWN_MASKING",
     "SIGNS_OF_SEVERAL_PROCESSES",
+    "SINGULAR",
     "SWITCHES",
     "SYMBOLS",
     "TIME_FIRST_LAYERS",
+    "TINY_NUMBER",
     "TOKEN_LOSSES",
-    "TRAINING",
     "TRANSPOSES",
     "UNKNOWN",
     "Alignment",
@@ -336,13 +373,14 @@ __all__ = [
     "Scope",
     "Seed",
     "Singular",
+    "Site",
     "Span",
     "Stalls",
     "Timeline",
+    "Topic",
     "Track",
     "TrainsOnPadding",
     "Trial",
-    "Trigger",
     "Unregistered",
     "Unstable",
     "UsageError",
@@ -356,36 +394,47 @@ __all__ = [
     "WrongLoss",
     "activation_of",
     "alignment",
+    "alternatives",
     "annotation",
     "any_file_from",
     "any_file_near",
     "api",
+    "are_distinct",
     "autocast_dtype",
-    "between",
+    "built_by",
     "call_of",
     "called",
     "callee_class",
     "can_lose_a_row",
+    "candidates",
     "carriers",
     "causal_model_class",
-    "chain",
+    "chain_of",
     "claims",
     "class_member",
+    "classes_built",
     "conditions",
     "constant",
     "constant_and_rest",
     "constants",
     "consumers",
+    "container_fields",
+    "contents",
     "cure",
+    "data_parallel",
     "depends_on_mode",
+    "depends_on_the_rank",
+    "destinations",
     "determinism",
     "downstream",
+    "draws_its_order",
     "drops_last",
     "dtype",
     "dtype_operand",
-    "dtypes",
     "epsilons",
+    "evaluations",
     "excludes",
+    "expanded",
     "exponentials_in",
     "factors",
     "fed_into",
@@ -394,14 +443,17 @@ __all__ = [
     "fill_of",
     "first_training_step",
     "follow",
-    "forwards",
     "fp16_cast_of",
+    "framework_of",
+    "frameworks_behind",
     "given_name",
     "half_settings",
     "handover",
     "has_unseen_callers",
     "has_weights",
+    "has_workers",
     "hides_padding",
+    "holders",
     "identity",
     "in_callers",
     "in_every_call",
@@ -417,26 +469,36 @@ __all__ = [
     "is_dataset_class",
     "is_differentiated",
     "is_discarded",
+    "is_distributed",
+    "is_for_evaluation",
+    "is_foreign",
     "is_imported",
     "is_literal",
     "is_mask",
     "is_module_class",
+    "is_named",
     "is_never_skipped",
+    "is_new_in",
     "is_own_method",
+    "is_per_batch_hook",
+    "is_random_sampler",
     "is_raw_output",
     "is_reduced",
     "is_repaired",
     "is_returned",
     "is_scalar_tensor",
     "is_selected",
+    "is_sharded_for_the_user",
     "is_tested",
+    "is_the_same_on_every_rank",
     "is_torch",
     "is_trained",
     "is_upcast",
     "kind",
     "known",
+    "last_names",
+    "layers",
     "layout_steps",
-    "leads_to",
     "library_bases",
     "library_class",
     "limit_fix",
@@ -445,18 +507,24 @@ __all__ = [
     "loaded_models",
     "loaders",
     "loaders_behind",
+    "loaders_of",
     "log_operand",
     "logarithm_formulas",
-    "logarithms_of",
+    "logarithm_of",
     "loss_terms",
     "lowest_fill",
     "marks_ignored",
+    "may_be_read_by_workers",
     "may_be_trained",
     "may_enter",
     "may_hold_integers",
     "may_not_be_a_tensor",
     "may_require_grad",
+    "may_seed_unseen",
+    "may_switch_unseen",
     "mode_matters",
+    "model_run_by",
+    "models",
     "modulus",
     "named_dtype",
     "names",
@@ -465,6 +533,7 @@ __all__ = [
     "objects",
     "operation",
     "operation_at",
+    "optimized_in",
     "optimized_models",
     "order_matters",
     "origin",
@@ -472,14 +541,14 @@ __all__ = [
     "overflow_path",
     "overwritten_by",
     "padding_of",
-    "passes_over_loaders",
-    "passes_to_log",
     "path_to_softmax",
     "plain",
     "prefix_masks",
     "present",
     "randomness",
+    "reach_of",
     "reachable",
+    "reaches_training",
     "reads_of",
     "receiver_of",
     "records_gradients",
@@ -494,6 +563,7 @@ __all__ = [
     "same_object",
     "same_tensor",
     "sample_field",
+    "samplers_of",
     "seeds",
     "shaped_alike",
     "shapes_the_run",
@@ -506,14 +576,19 @@ __all__ = [
     "sources",
     "span_of",
     "spelling",
+    "spellings",
     "squared",
     "strip",
+    "subclasses",
     "substitute",
     "summed",
     "target",
     "terms",
     "text_of",
+    "timelines_of",
     "track",
+    "training_pass",
+    "trains",
     "truth",
     "unbounded_exp",
     "unordered",

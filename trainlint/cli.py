@@ -91,7 +91,7 @@ def _add_lint_options(parser: argparse.ArgumentParser) -> None:
     add_list(group, "--select", "RULES", "run only these: codes, prefixes, names or ALL")
     add_list(group, "--extend-select", "RULES", "run these as well")
     add_list(group, "--ignore", "RULES", "do not run these")
-    add_list(group, "--precision", "LIST", "any of fp32, fp16, bf16, amp-fp16, amp-bf16; default: all")
+    add_list(group, "--precision", "LIST", "any of fp32, fp16, bf16, amp-fp16, amp-bf16, or all; default: those in use")
 
     group = parser.add_argument_group("changing files")
     exclusive = group.add_mutually_exclusive_group()

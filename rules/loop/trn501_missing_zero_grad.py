@@ -26,70 +26,54 @@ def train(model, optimizer, batches):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
-    TRAINING,
     Effect,
-    Element,
     File,
     Fix,
     LoopDeparts,
-    Operator,
     Report,
     Rewrite,
     Timeline,
     Value,
     any_file_near,
     feeds,
+    frameworks_behind,
     is_discarded,
     is_never_skipped,
-    objects,
-    origin,
-    role,
     rule,
     same_object,
-    spelling,
 )
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        for step in timeline.of("step"):
-            loop = step.loops[0] if step.loops else None
-            passes = timeline.of("backward", within=loop) if loop else []
-            if (
-                not passes
-                or not step.subject
-                or any(_may_clear(zero, step) for zero in timeline.of("zero", within=loop))
-            ):
-                continue
-            by_name = any(
-                re.search(r"zero_g|reset|clear", spelling(each.value)) for each in timeline.of("call", within=loop)
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for step in timeline.of("step"):
+        loop, passes = timeline.training_loop(step)
+        if not (loop and step.subject) or any(framework.clears for framework in frameworks_behind(passes)):
+            continue
+        if any(_may_clear(zero, step, timeline) for zero in timeline.of("zero", within=loop)):
+            continue
+        if not (timeline.may_hide("zero_grad") or timeline.escapes(step.subject, timeline.of("call", within=loop))):
+            yield Report(
+                step.value,
+                "nothing clears this optimizer's gradients, so each step applies the sum of all batches so far; "
+                "call zero_grad()",
+                related=[(passes[0].value, "gradients add up here")],
+                fix=_fix(timeline, step, passes),
+                claim=LoopDeparts(timeline, (passes[0], step), "stale"),
             )
-            by_others = "deepspeed" in file.module.document.text or timeline.escapes(step.subject, loop)
-            if not (by_name or by_others or _is_built_in(step.subject, loop)):
-                yield Report(
-                    step.value,
-                    "nothing clears this optimizer's gradients, so each step applies the sum of all batches so far; "
-                    "call zero_grad()",
-                    related=[(passes[0].value, "gradients add up here")],
-                    fix=_fix(timeline, step, passes),
-                    claim=LoopDeparts(timeline, (passes[0], step), "stale"),
-                )
 
 
-def _may_clear(zero: Effect, step: Effect) -> bool:
-    is_another = zero.subject and role(zero.subject) == "optimizer" and not same_object(zero.subject, step.subject)
-    return not is_another or any(
-        isinstance(origin(each), Element | Operator) for each in (zero.subject, step.subject) if each
-    )
-
-
-def _is_built_in(optimizer: Value, loop: Value | None) -> bool:
-    return any(region.head is loop for built in objects(optimizer) for region in built.regions())
+def _may_clear(zero: Effect, step: Effect, timeline: Timeline) -> bool:
+    """Unless it lies in another branch, or belongs to an optimizer that has a step of its own."""
+    is_anothers = any(same_object(zero.subject, other.subject) for other in timeline.of("step"))
+    return not zero.excludes(step) and (same_object(zero.subject, step.subject) or not is_anothers)
 
 
 def _fix(timeline: Timeline, step: Effect, passes: list[Effect]) -> Fix | None:

@@ -1,8 +1,8 @@
 """The calls of a training step come in an order that loses gradients or skips a learning rate.
 
 The order is `backward`, clip, `step`, scheduler, `zero_grad`. The rule reports gradients that are
-cleared before the step, or on every micro-batch of an accumulation; clipping before `backward`; an
-optimizer that never steps; and a scheduler that steps first, and so skips its first rate.
+cleared before the step, or on every micro-batch of an accumulation; clipping before `backward` or after
+the step; an optimizer that never steps; and a scheduler that steps first, and so skips its first rate.
 
 ## Bad
 
@@ -27,37 +27,27 @@ def train(model, optimizer, batches):
 
 from collections.abc import Iterator
 
-from trainlint.api import (
-    TRAINING,
-    Effect,
-    File,
-    LoopDeparts,
-    Report,
-    Timeline,
-    names,
-    role,
-    rule,
-    same_object,
-    spelling,
-)
+from trainlint.api import Effect, File, LoopDeparts, Report, Timeline, is_discarded, role, rule, same_object, spelling
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        if timeline.of("backward"):
-            yield from _never_stepped(timeline)
-            yield from _scheduler_first(timeline)
-            for step in timeline.of("step"):
-                yield from _lost_gradients(timeline, step)
+    return file.loops(_judge)
 
 
-def _lost_gradients(timeline: Timeline, step: Effect) -> Iterator[Report]:
-    passes = [each for each in timeline.of("backward") if each.index < step.index and not each.excludes(step)]
-    if not passes:
-        return
-    last, period = passes[-1], step.period()
-    accumulates = period and not last.period() and names.ACCUMULATION.search(spelling(period[1]))
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    if timeline.of("backward"):
+        yield from _never_stepped(timeline)
+        yield from _scheduler_first(timeline)
+        for step in timeline.of("step"):
+            passes = [each for each in timeline.of("backward") if each.index < step.index and not each.excludes(step)]
+            if passes:
+                yield from _lost_gradients(timeline, step, passes[-1])
+                yield from _idle_clips(timeline, step, passes)
+
+
+def _lost_gradients(timeline: Timeline, step: Effect, last: Effect) -> Iterator[Report]:
+    accumulates = step.period() and not last.period() and timeline.step_after(last) is step
     for zero in timeline.of("zero"):
         if not (_clears_for(zero, step, timeline) and zero.implied_by(step) and zero.loops[:1] == step.loops[:1]):
             continue
@@ -72,16 +62,26 @@ def _lost_gradients(timeline: Timeline, step: Effect) -> Iterator[Report]:
                 "the step"
             )
             yield Report(zero.value, message, [(step.value, "the step")], claim=claim)
-    clips = [each for each in timeline.of("clip") if each.loops[:1] == last.loops[:1] and each.index < step.index]
+
+
+def _idle_clips(timeline: Timeline, step: Effect, passes: list[Effect]) -> Iterator[Report]:
+    last = passes[-1]
+    clips = [each for each in timeline.of("clip") if each.loops[:1] == last.loops[:1] and not each.excludes(step)]
+    is_only = all(
+        each is step or each.excludes(step) for each in timeline.of("step", within=next(iter(last.loops), None))
+    )
     if clips and all(clip.index < passes[0].index for clip in clips):
         message = "this clips before backward, so the new gradients are not clipped; clip between backward and step"
+        yield Report(clips[0].value, message, claim=LoopDeparts(timeline, (clips[0], last, step), "gradients"))
+    elif clips and is_only and all(clip.index > step.index and is_discarded(clip.value) for clip in clips):
+        message = "this clips after the step, which has used the gradients as they were; clip between backward and step"
         yield Report(clips[0].value, message, claim=LoopDeparts(timeline, (clips[0], last, step), "gradients"))
 
 
 def _clears_for(zero: Effect, step: Effect, timeline: Timeline) -> bool:
     """A model's `zero_grad` counts where it is the only model, and this the only optimizer."""
     is_the_model = (
-        zero.subject and role(zero.subject) is None and len(timeline.of("step")) == len(timeline.of("zero")) == 1
+        zero.subject and role(zero.subject) != "optimizer" and len(timeline.of("step")) == len(timeline.of("zero")) == 1
     )
     return bool(is_the_model) or same_object(zero.subject, step.subject)
 
@@ -101,8 +101,9 @@ def _scheduler_first(timeline: Timeline) -> Iterator[Report]:
 
 def _never_stepped(timeline: Timeline) -> Iterator[Report]:
     if (
-        any("step" in spelling(each.value) for each in timeline.effects)
-        or ".step(" in timeline.scope.module.document.text
+        timeline.of("step")
+        or any(spelling(each.value) == "step" for each in timeline.of("call"))
+        or timeline.may_hide("step")
     ):
         return
     for zero in timeline.of("zero"):

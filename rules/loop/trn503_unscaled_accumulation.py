@@ -1,8 +1,9 @@
 """The losses of accumulated micro-batches are summed instead of averaged.
 
 The gradient grows with the number of micro-batches, which changes the effective learning rate under
-SGD, and what clipping does under any optimizer. Divide each loss by that number. accelerate and
-DeepSpeed do so in their `backward`, and a loss that is weighted in any way is not reported.
+SGD, and what clipping does under any optimizer. Divide each loss by that number. DeepSpeed does so
+in its `backward`, as does accelerate once it is given `gradient_accumulation_steps`. A loss
+that is weighted in any way is not reported.
 
 If you tuned the learning rate or the clipping limit on the summed gradients, tune it again.
 
@@ -29,21 +30,24 @@ def train(model, optimizer, batches, accumulation_steps):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
-    TRAINING,
     Call,
     Effect,
     File,
     LoopDeparts,
     Opaque,
     Report,
+    Timeline,
     Value,
     called,
     constant,
+    expanded,
+    framework_of,
+    identity,
     ingredients,
+    is_named,
     names,
     objects,
     operation,
@@ -59,52 +63,64 @@ from trainlint.api import (
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        rescales = any(
-            re.search(r"scale_grad|div_|multiply_grads|mul_", spelling(each.value)) for each in timeline.of("call")
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for backward in timeline.of("backward"):
+        step = timeline.step_after(backward)
+        count = _micro_batches(backward, step) if step else None
+        if not (step and count and backward.subject) or constant(count) == 1 or _is_averaged_for_the_user(backward):
+            continue
+        between = timeline.between(backward, step)
+        rescales = any(names.RESCALES_GRADIENTS.search(spelling(each.value)) or each.kind == "zero" for each in between)
+        is_lost = any(
+            not zero.period() and zero.loops[:1] == backward.loops[:1] and zero.implied_by(backward)
+            for zero in timeline.of("zero")
         )
-        for backward in timeline.of("backward") if not rescales else ():
-            averages = backward.through and not backward.is_scaled and "fabric" not in spelling(backward.through)
-            for step in timeline.of("step") if not averages else ():
-                count = _micro_batches(backward, step)
-                if (
-                    count
-                    and constant(count) != 1
-                    and backward.subject
-                    and not (_is_weighted(backward.subject, count) or _is_in_the_rate(step, count))
-                ):
-                    yield Report(
-                        backward.value,
-                        f"the gradients of `{source_of(count)}` micro-batches are summed, not averaged; divide the "
-                        "loss by that",
-                        related=[(step.value, "they are applied here")],
-                        claim=LoopDeparts(timeline, (backward, step), "average"),
-                    )
-                    break
+        if not (rescales or is_lost or _is_weighted(backward.subject, count) or _is_in_the_rate(step, count)):
+            yield Report(
+                backward.value,
+                f"the gradients of `{source_of(count)}` micro-batches are summed, not averaged; divide the "
+                "loss by that",
+                related=[(step.value, "they are applied here")],
+                claim=LoopDeparts(timeline, (backward, step), "average"),
+            )
+
+
+def _is_averaged_for_the_user(backward: Effect) -> bool:
+    if backward.through is None or backward.is_scaled:
+        return False
+    built, framework = framework_of(backward.through) or (None, None)
+    if framework is None or isinstance(framework.averages, bool):
+        return bool(framework.averages) if framework else not is_named(backward.through, names.FABRIC)
+    return not isinstance(built, Call) or bool(
+        expanded(built).unpacked or expanded(built).argument(None, *framework.averages)
+    )
 
 
 def _micro_batches(backward: Effect, step: Effect) -> Value | None:
-    if step.index < backward.index or not backward.loops:
+    if not backward.loops:
         return None
     if backward.loops[0] in step.loops:
         period = step.period() if not backward.period() else None
-        count = period[1] if period else None
-    else:
-        head = backward.loops[0]
-        count = head.argument(0) if isinstance(head, Call) and called(head) == "builtins.range" else None
-    return count if count and names.ACCUMULATION.search(spelling(count)) else None
+        return period[1] if period else None
+    # A loop that sums over the steps of an episode or the parts of a loss looks the same, so only a name can tell.
+    head = backward.loops[0]
+    count = head.argument(0) if isinstance(head, Call) and called(head) == "builtins.range" else None
+    return count if count and is_named(count, names.ACCUMULATION) else None
 
 
 def _is_in_the_rate(step: Effect, count: Value) -> bool:
     built = (each for each in (objects(step.subject) if step.subject else ()) if isinstance(each, Call))
     rates = filter(None, (operation(each.argument(1, "lr") or each, "div") for each in built))
-    return any(spelling(rate["other"]) == spelling(count) for rate in rates)
+    return any(identity(rate["other"]) == identity(count) for rate in rates)
 
 
 def _is_weighted(loss: Value, count: Value) -> bool:
     options = [each for option in present(plain(loss)) for _, each in terms(option)]
-    parts = list(ingredients(loss, limit=12))
-    mentions_count = any(spelling(part) == spelling(count) for part in parts)
+    parts = list(ingredients(loss, limit=24))
+    mentions_count = any(identity(part) == identity(count) for part in parts)
     is_sum = any(constant(found.get("reduction")) == "sum" for found in map(operation_at, options) if found)
     is_unseen = any(isinstance(option, Opaque) for option in options)
     is_counted = any("num_items_in_batch" in getattr(part, "keywords", ()) for part in parts)

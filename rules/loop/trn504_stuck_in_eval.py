@@ -35,33 +35,32 @@ def train(model, optimizer, batches, validate):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
-    TRAINING,
     Effect,
     Element,
     File,
     LoopDeparts,
     Report,
     Timeline,
-    between,
+    are_distinct,
     called,
     conditions,
-    feeds,
-    forwards,
+    evaluations,
+    is_new_in,
     is_trained,
+    may_switch_unseen,
     mode_matters,
+    models,
     modulus,
     objects,
     operation,
-    optimized_models,
+    optimized_in,
     origin,
     rule,
-    same_object,
-    spelling,
     terms,
+    training_pass,
 )
 
 HARM = "without dropout and with frozen batch statistics"
@@ -69,31 +68,32 @@ HARM = "without dropout and with frozen batch statistics"
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        for backward in (each for each in timeline.of("backward") if each.loops):
-            yield from _never_switched_back(timeline, backward)
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for backward in timeline.of("backward"):
+        step = timeline.step_after(backward)
+        if backward.loops and (step or not timeline.of("step")) and not timeline.may_hide("train"):
+            yield from _never_switched_back(timeline, backward, step)
             yield from _never_switched(timeline, backward)
 
 
-def _never_switched_back(timeline: Timeline, backward: Effect) -> Iterator[Report]:
+def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | None) -> Iterator[Report]:
     for switch in timeline.of("eval"):
-        model = switch.subject
-        loop = next((head for head in switch.loops if head in backward.loops), None)
-        if not (loop and model and is_trained(timeline, model)) or switch.excludes(backward) or _is_on_one_turn(switch):
+        model, loop = switch.subject, next((head for head in switch.loops if head in backward.loops), None)
+        if not (loop and model) or is_new_in(model, loop) or switch.leaves(loop) or _is_on_one_turn(switch):
             continue
-        passes = forwards(timeline, model, with_gradients=True)
-        forward = next(
-            (each for each in passes if each.loops[:1] == backward.loops[:1] and feeds(each, backward)), None
-        )
+        forward = training_pass(timeline, model, backward)
+        if not forward or any(each and switch.excludes(each) for each in (backward, step)):
+            continue
+        others = timeline.between(switch, forward, loop)
+        evaluates = any(each in others for each in evaluations(timeline, model))
         # An `eval()` that always comes right before the forward pass is meant.
-        if not forward or (
-            switch.index < forward.index and switch.implied_by(forward) and switch.value.scope is forward.value.scope
-        ):
+        is_meant = switch.index < forward.index and switch.implied_by(forward) and not evaluates
+        if is_meant or not (evaluates or is_trained(timeline, model)) or mode_matters(model) is False:
             continue
-        others = (each for each in between(timeline, switch, forward, loop) if each is not forward)
-        if not any(
-            each.kind == "train" or re.search(r"train|mode$", spelling(each.value)) for each in others
-        ) and mode_matters(model):
+        if not any(each.kind == "train" for each in others) and not may_switch_unseen(timeline, model, others):
             yield Report(
                 switch.value,
                 f"nothing calls train() after this, so training goes on {HARM}; call train() again",
@@ -116,17 +116,16 @@ def _is_on_one_turn(switch: Effect) -> bool:
 
 
 def _never_switched(timeline: Timeline, backward: Effect) -> Iterator[Report]:
-    text = timeline.scope.module.document.text
     # An adapter's new layers are in train mode, and they are all that is trained.
-    if "from_pretrained" not in text or "peft" in text:
+    if not timeline.reach.calling("from_pretrained") or timeline.reach.calling(*models.ADD_ADAPTERS):
         return
-    for model in (each for step in timeline.of("step") if step.subject for each in optimized_models(step.subject)):
-        loads = [
-            each for each in objects(model) if re.fullmatch(r"transformers\.\w+\.from_pretrained", called(each) or "")
-        ]
-        forward = next(forwards(timeline, model, with_gradients=True), None)
-        is_switched = any(same_object(each.subject, model) for each in timeline.of("train", "eval"))
-        if loads and forward and not is_switched and not timeline.escapes(model, backward.loops[-1]):
+    for model in optimized_in(timeline):
+        loads = [each for each in objects(model) if models.loads_pretrained(called(each) or "")]
+        forward = training_pass(timeline, model, backward) if loads else None
+        is_switched = any(
+            each.subject and not are_distinct(each.subject, model) for each in timeline.of("train", "eval")
+        )
+        if forward and not is_switched and not timeline.escapes(model, timeline.of("call", within=backward.loops[-1])):
             yield Report(
                 loads[0],
                 f"from_pretrained gives a model in eval mode and nothing calls train(), so it trains {HARM}",

@@ -37,70 +37,99 @@ def train(model, optimizer, batches, val_batches):
 """
 
 from collections.abc import Iterator
+from itertools import islice
 
 from trainlint.api import (
-    TRAINING,
-    Call,
+    Constant,
     Effect,
     File,
     LoopDeparts,
-    Name,
+    Operator,
     Report,
     Timeline,
     Value,
+    are_distinct,
+    called,
+    evaluations,
     feeds,
     ingredients,
-    is_trained,
+    is_discarded,
+    is_named,
+    may_switch_unseen,
     mode_matters,
+    model_run_by,
     names,
-    resolve,
+    objects,
+    optimized_in,
+    records_gradients,
     rule,
-    same_object,
     spelling,
+    training_pass,
 )
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        may_switch = timeline.of("eval") or any(each.value.inputs[1:] for each in timeline.of("train"))
-        if may_switch or ".eval()" in file.module.document.text or not timeline.of("step"):
-            continue
-        for backward in timeline.of("backward"):
-            for training in timeline.of("call"):
-                model = training.subject
-                if (
-                    model
-                    and feeds(training, backward)
-                    and (is_trained(timeline, model) or _may_be_trained(timeline, model))
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for backward in timeline.of("backward") if timeline.of("step") and not timeline.may_hide("eval") else ():
+        for model, training in _trained_by(timeline, backward):
+            for forward in evaluations(timeline, model):
+                if _is_in_train_mode(timeline, model, forward, training) and _scores_it(
+                    timeline, model, forward, training
                 ):
-                    yield from _evaluations(timeline, training, model, backward)
+                    yield Report(
+                        forward.value,
+                        "this evaluates the model in train mode, with dropout on and batch statistics changing; call "
+                        "eval() first, and train() afterwards",
+                        related=[(training.value, "the same model is trained here")],
+                        claim=LoopDeparts(timeline, (training, backward, forward), "modes"),
+                    )
+                    break
 
 
-def _may_be_trained(timeline: Timeline, model: Value) -> bool:
-    """By its name, where the optimizer is built out of sight."""
-    is_in_sight = any(
-        isinstance(resolve(step.subject), Call) for step in timeline.of("step") if isinstance(step.subject, Name)
+def _trained_by(timeline: Timeline, backward: Effect) -> Iterator[tuple[Value, Effect]]:
+    """Where nothing says which model is optimised, it is the first that feeds the loss."""
+    seen = [*optimized_in(timeline), *filter(None, (each.subject for each in timeline.of("train")))]
+    feeding = (each for each in timeline.of("call") if feeds(each, backward) and each.value not in timeline.followed)
+    first = islice(filter(None, (model_run_by(each) for each in feeding if each.loops[:1] == backward.loops[:1])), 1)
+    found = [(model, training) for model in seen if (training := training_pass(timeline, model, backward))]
+    return iter(
+        found or [(model, training) for model in first if (training := training_pass(timeline, model, backward))]
     )
-    return names.MODEL.search(spelling(model)) is not None and not is_in_sight
 
 
-def _evaluations(timeline: Timeline, training: Effect, model: Value, backward: Effect) -> Iterator[Report]:
-    for forward in timeline.of("call"):
-        if not same_object(forward.subject, model) or any(feeds(forward, each) for each in timeline.of("backward")):
-            continue
-        functions = [site.scope.function.name for site in forward.value.call_chain() if site.scope.function]
-        data = (spelling(part) for argument in forward.value.inputs[1:2] for part in ingredients(argument, limit=90))
-        if (
-            any(map(names.EVALUATION.search, [*functions, *data]))
-            and mode_matters(model)
-            and not timeline.escapes(model)
-        ):
-            yield Report(
-                forward.value,
-                "this evaluates the model in train mode, with dropout on and batch statistics changing; call eval() "
-                "first, and train() afterwards",
-                related=[(training.value, "the same model is trained here")],
-                claim=LoopDeparts(timeline, (training, backward, forward), "modes"),
-            )
-            return
+def _is_in_train_mode(timeline: Timeline, model: Value, forward: Effect, training: Effect) -> bool:
+    """An `eval()` anywhere that can come before it counts, and so does a `train()` that is there for this pass."""
+    switches = [each for each in timeline.of("train", "eval") if each.subject and not are_distinct(each.subject, model)]
+    for switch in switches:
+        may_be_eval = switch.kind == "eval" or switch.value.inputs[1:]
+        if may_be_eval and (switch.index < forward.index or set(switch.loops) & set(forward.loops)):
+            return False
+        if switch.value.scope is forward.value.scope is not training.value.scope:
+            return False
+    if not switches and any(spelling(each) == "from_pretrained" for each in objects(model)):
+        return False
+    loop = next((head for head in forward.loops if head in training.loops), None)
+    return not may_switch_unseen(timeline, model, timeline.between(training, forward, loop))
+
+
+def _scores_it(timeline: Timeline, model: Value, forward: Effect, training: Effect) -> bool:
+    """A loop of its own without gradients shows an evaluation. Otherwise only a name can."""
+    matters = mode_matters(model)
+    own_loops = [head for head in forward.loops if not timeline.of("backward", within=head)]
+    reads_data = any(
+        called(head) != "builtins.range" and not isinstance(head, Constant | Operator) for head in own_loops
+    )
+    if matters is False or is_discarded(forward.value):
+        return False
+    if own_loops and not records_gradients(forward.value) and (reads_data or matters):
+        return True
+    shared = {site.scope for site in training.value.call_chain()}
+    functions = (site.scope.function for site in forward.value.call_chain() if site.scope not in shared)
+    data = (part for argument in (*forward.value.inputs[1:2], *own_loops) for part in ingredients(argument, limit=40))
+    return any(names.EVALUATION.search(each.name) for each in functions if each) or any(
+        is_named(part, names.EVALUATION) for part in data
+    )

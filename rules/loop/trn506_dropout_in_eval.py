@@ -1,7 +1,7 @@
 """Functional dropout ignores `self.training`, so it stays on during evaluation.
 
-`F.dropout` defaults to `training=True`, and `scaled_dot_product_attention` applies whatever `dropout_p`
-it is given. An explicit `training=True` is taken to be meant, as in Monte Carlo dropout.
+`F.dropout` defaults to `training=True`, and `scaled_dot_product_attention` and flash-attn apply
+whatever `dropout_p` they are given. An explicit `training=True` is taken to be meant, as in Monte Carlo dropout.
 
 ## Bad
 
@@ -26,7 +26,6 @@ class Block(nn.Module):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
@@ -36,7 +35,6 @@ from trainlint.api import (
     Parameter,
     Report,
     Rewrite,
-    Trigger,
     Value,
     called,
     conditions,
@@ -49,33 +47,31 @@ from trainlint.api import (
     spelling,
 )
 
+ATTENTIONS = {
+    "scaled_dot_product_attention": 4,
+    "flash_attn_func": 3,
+    "flash_attn_qkvpacked_func": 1,
+    "flash_attn_kvpacked_func": 2,
+    "flash_attn_varlen_func": 7,
+    "flash_attn_varlen_qkvpacked_func": 3,
+    "flash_attn_varlen_kvpacked_func": 6,
+}
+"""With the position of `dropout_p`."""
 DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
-RATES = Trigger(
-    r"dropout_p=(?!0(?:\.0*)?\s*[,)]|[^,]*training)", r"scaled_dot_product_attention\((?:[^=()]+,){4}[^=()]*[dD]rop"
-)
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for found in file.operations_near(
-        Trigger(
-            r"dropout(?<!self\.dropout)(?<![\w\]]dropout)(?:[123]d)?\((?:(?<=\.dropout\()|(?=[^()]*,))(?![^()]*training)"
-        ),
-        *DROPOUTS,
-    ):
+    for found in file.operations(*DROPOUTS, where=lambda site: "training" not in site.keywords and site.positional < 3):
         is_functional = (called(found.value) or "").startswith("torch.nn.functional.")
         if is_functional and found.complete and "training" not in found.operands and isinstance(found.value, Call):
             yield from _report(found.value, found.get("p"), is_attention=False)
-    for call in RATES.calls(file.module, any_callee=True):
-        rate = call.argument(4 if spelling(call) == "scaled_dot_product_attention" else None, "dropout_p")
-        if (
-            rate
-            and re.search(r"att(?:entio)?n", spelling(call))
-            and not any("train" in keyword for keyword in call.keywords)
-        ):
-            # What comes in as a parameter is the caller's to switch.
-            if not any(isinstance(each, Parameter) and each.scope is call.scope for each in present(rate)):
-                yield from _report(call, rate, is_attention=True)
+    for call in file.calls(*ATTENTIONS, where=lambda site: "dropout_p" in site.keywords or site.positional > 1):
+        name = (called(call) or "").rpartition(".")[2]
+        rate = call.argument(ATTENTIONS[name], "dropout_p") if name in ATTENTIONS else None
+        # What comes in as a parameter is the caller's to switch.
+        if rate and not any(isinstance(each, Parameter) and each.scope is call.scope for each in present(rate)):
+            yield from _report(call, rate, is_attention=True)
 
 
 def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Report]:

@@ -28,7 +28,6 @@ class Net(nn.Module):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
@@ -38,67 +37,74 @@ from trainlint.api import (
     Class,
     Element,
     File,
-    Function,
     Items,
     Name,
     Operator,
     Parameter,
     Report,
-    Trigger,
     Unregistered,
     Value,
     annotation,
     called,
+    container_fields,
+    contents,
     has_weights,
+    ingredients,
+    instance,
     is_module_class,
-    lineage,
+    layers,
     present,
     receiver_of,
     resolve,
     rule,
     spelling,
+    subclasses,
+    words,
 )
 
-CONTAINERS = Trigger(
-    r"self\.\w+(?::[^=\n]+)?\s*=\s*(?:\[\s*[\w.]*[A-Z]\w*\(|\{\s*.{0,30}[A-Z]\w*\()",
-    r"self\.\w+(?:\.append\(|\[[^\]\n]+\]\s*=)\s*(?:[\w.]*[A-Z]\w*\(|\w*(?:layer|block|conv|mod|linear|fc)\w*\b)",
-)
-PLAIN = CONTAINERS & Trigger(r"self\.\w+(?::[^=\n]+)?\s*=\s*[\[{]")
+REGISTER_BY_HAND = words("add_module register_module register_parameter setattr")
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for cls in file.classes(CONTAINERS):
-        builder = cls.member("__init__")
-        for store in (
-            builder.scope.values
-            if isinstance(builder, Function) and PLAIN.occurs_in(builder.piece.text) and is_module_class(cls)
-            else ()
-        ):
-            if not isinstance(store, AttributeStore) or spelling(store.base) != "self" or not _is_plain(store.value):
+    for constructor in file.methods("__init__"):
+        cls = constructor.owner
+        for name in container_fields(constructor) if cls else ():
+            assert cls
+            stores = [
+                each for each in constructor.scope.values if isinstance(each, AttributeStore) and each.name == name
+            ]
+            own = [each for each in stores if instance(each.base) and not _is_added_to(each)]
+            if not (own and all(_is_plain(each.value) for each in own[-1:]) and is_module_class(cls)):
                 continue
-            layer = next(filter(_is_new_layer, _contents(store)), None)
-            if layer and not _is_registered(store, cls):
+            layer = next(filter(_is_new_layer, _contents(own[-1])), None)
+            if layer and not _is_registered(own[-1], cls):
                 yield Report(
-                    store,
+                    own[-1],
                     "layers in a plain container are never trained, saved or moved to the device; use nn.ModuleList "
                     "or nn.ModuleDict",
                     related=[(layer, "this one, for instance")],
-                    claim=Unregistered(store.value, layer),
+                    claim=Unregistered(own[-1].value, layer),
                 )
 
 
+def _is_added_to(store: AttributeStore) -> bool:
+    return isinstance(store.value, Operator) and store.value.in_place
+
+
 def _is_plain(value: Value) -> bool:
-    return isinstance(value, Items) or (isinstance(value, Operator) and value.name == "comprehension")
+    options = present(value)
+    return bool(options) and all(isinstance(each, Items) or any(contents(each)) for each in options)
 
 
 def _contents(store: AttributeStore) -> Iterator[Value]:
-    yield from store.value.inputs
+    yield from contents(store.value)
     for later in store.scope.values[store.order :]:
-        if isinstance(later, Call) and (receiver := receiver_of(later, "append")) and spelling(receiver) == store.name:
-            yield from later.arguments
-        elif isinstance(later, Operator) and later.name == "setitem" and spelling(later.operands[0]) == store.name:
-            yield later.operands[2]
+        receiver = receiver_of(later, "append", "insert", "extend") if isinstance(later, Call) else None
+        if isinstance(later, Call) and isinstance(receiver, Attribute) and receiver.name == store.name:
+            yield from contents(later.arguments[-1]) if spelling(later) == "extend" else later.arguments[-1:]
+        elif isinstance(later, Operator) and later.in_place and spelling(later.operands[0]) == store.name:
+            yield from later.operands[2:] or contents(later.operands[1])
 
 
 def _is_new_layer(value: Value) -> bool:
@@ -107,17 +113,29 @@ def _is_new_layer(value: Value) -> bool:
     reads = [user for user in source.users if user is not value and isinstance(user, Name)]
     elsewhere = (user for read in reads for user in read.users if called(user) != "builtins.isinstance")
     if isinstance(value, Attribute) or any(
-        isinstance(user, AttributeStore) or "append" in spelling(user) for user in elsewhere
+        isinstance(user, AttributeStore | Items) or "append" in spelling(user)
+        for user in (*source.users, *elsewhere)
+        if value not in user.inputs or isinstance(user, AttributeStore)
     ):
         return False
     given = (
         [each for each in present(source.whole) if isinstance(each, Parameter)] if isinstance(source, Element) else []
     )
-    return has_weights(source) or any("nn.Module]" in annotation(parameter) for parameter in given)
+    return has_weights(source) or any("nn.Module" in annotation(parameter)[1:] for parameter in given)
 
 
 def _is_registered(store: AttributeStore, owner: Class) -> bool:
-    wraps = rf"(?:List|Dict|Sequential)\([^=]*self\.{store.name}\b"
-    by_hand = r"add_module|register_(?:module|parameter)|setattr\(|def (?:named_)?parameters\("
-    heirs = (each for each in owner.module.definitions() if isinstance(each, Class) and owner.name in each.piece.text)
-    return any(re.search(f"{wraps}|{by_hand}", each.piece.text) for each in heirs if owner in lineage(each))
+    """By hand, or by a container of torch's that is given the same layers."""
+    for part in (part for cls in (owner, *subclasses(owner)) for part in cls.parts):
+        uses = part.piece.uses
+        if uses.calls_any(REGISTER_BY_HAND) or part.piece.name in ("parameters", "named_parameters"):
+            return True
+        for call in part.scope.values if uses.calls_any(layers.CONTAINERS) and uses.mentions([store.name]) else ():
+            given = (
+                (each for one in call.inputs[1:] for each in ingredients(one, limit=8))
+                if spelling(call) in layers.CONTAINERS
+                else ()
+            )
+            if any(spelling(each) == store.name or each is resolve(store.value) for each in given):
+                return True
+    return False

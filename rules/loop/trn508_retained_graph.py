@@ -1,7 +1,7 @@
 """A loss is kept for logging together with its graph, so memory grows with every batch.
 
 `backward` frees the saved tensors but not the graph's nodes, and a running total holds on to those of
-the whole epoch. Use `.item()` or `.detach()`. A total that is reset inside the loop, or that is itself
+every batch until it is reset. Use `.item()` or `.detach()`. A total that starts anew at each step, or that is itself
 differentiated, is not reported.
 
 ## Bad
@@ -36,38 +36,54 @@ def train(model, optimizer, batches):
 from collections.abc import Iterator
 
 from trainlint.api import (
-    TRAINING,
+    Attribute,
     Call,
+    Constant,
     Effect,
     File,
     Fix,
+    Items,
     LoopDeparts,
     Name,
     Operator,
     Report,
     Rewrite,
+    Timeline,
     Value,
+    alternatives,
+    candidates,
     carriers,
+    chain_of,
     conditions,
+    holders,
     ingredients,
+    is_per_batch_hook,
     may_not_be_a_tensor,
+    objects,
     receiver_of,
     records_gradients,
+    resolve,
     rule,
-    strip,
+    source_of,
+    spelling,
     uses,
 )
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        for backward in timeline.of("backward"):
-            for holder in _scaled_copies(backward.subject) if backward.subject and backward.loops else ():
-                for user in (each for each in holder.users if _keeps(each, holder, backward)):
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for backward in timeline.of("backward"):
+        for holder in _scaled_copies(backward.subject) if backward.subject and backward.loops else ():
+            for user in holder.users:
+                store = _store_of(user, holder)
+                if store and _grows(store, user, backward, timeline):
                     yield Report(
                         user,
-                        "this keeps the graph of every batch alive, so memory grows through the epoch; use .detach() "
+                        "this keeps the graph of every batch alive, so memory grows from batch to batch; use .detach() "
                         "or .item()",
                         fix=_fix(user, holder, backward),
                         claim=LoopDeparts(timeline, (backward,), "graph", kept=user),
@@ -75,25 +91,40 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _scaled_copies(loss: Value) -> list[Value]:
-    source = strip(loss, {"div"})
-    scaled = [found.value for found, _, _ in uses(source) if found.name in ("mul", "div")]
-    return [holder for each in (source, *scaled) for holder in carriers(each)]
+    sources = dict.fromkeys([resolve(loss), *chain_of(loss, {"div"})])
+    scaled = [found.value for each in sources for found, _, _ in uses(each) if found.name in ("mul", "div")]
+    return list(dict.fromkeys(holder for each in (*sources, *scaled) for holder in carriers(each)))
 
 
-def _keeps(user: Value, loss: Value, backward: Effect) -> bool:
-    loop = backward.loops[0]
+def _store_of(user: Value, loss: Value) -> Value | None:
     if isinstance(user, Operator) and user.name == "add" and user.operands[1] is loss:
         store = user.operands[0]
-    elif isinstance(user, Call) and (receiver := receiver_of(user, "append")) and user.arguments == [loss]:
-        store = receiver
-    else:
+        is_reassigned = isinstance(store, Name | Attribute) and any(
+            bound is user for _, bound in user.scope.bindings.get(source_of(store), ())
+        )
+        return store if user.in_place or is_reassigned else None
+    return receiver_of(user, "append") if isinstance(user, Call) and user.arguments == [loss] else None
+
+
+def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> bool:
+    """Whether the store outlives the step, and no backward pass goes through it."""
+    step = timeline.step_after(backward) or backward
+    loop = next((head for head in step.loops if head in backward.loops), None)
+    is_hooked = is_per_batch_hook(timeline.scope) and loop is backward.loops[-1]
+    if not (loop and records_gradients(user) and (is_hooked or any(each.head is loop for each in user.regions()))):
         return False
-    if not isinstance(store, Name) or user.scope is not loop.scope or not records_gradients(user):
+    if any(each.subject and user in ingredients(each.subject, limit=150) for each in timeline.of("backward")):
         return False
-    values = [value for _, value in user.scope.bindings.get(store.name, ())]
-    inside = [value for value in values if any(region.head is loop for region in value.regions())]
-    grows = len(inside) == 1 and len(values) > 1 and (inside[0] is user or user in inside[0].inputs)
-    return grows and user not in ingredients(backward.subject or user)
+    root = [store, *holders(store)][-1]
+    made = [each for each in alternatives(root) if isinstance(each, Constant | Items | Call)]
+    fresh = [each for each in made if is_hooked or any(region.head is loop for region in each.regions())]
+    if any(conditions(each) <= conditions(step.value) and each.scope.function is root.scope.function for each in fresh):
+        return False
+    is_emptied = any(
+        spelling(each.value) == "clear" and each.implied_by(step) for each in timeline.of("call", within=loop)
+    )
+    is_a_meter = isinstance(user, Call) and any(candidates(each) for each in objects(store))
+    return not (is_emptied or is_a_meter) and (bool(made) or root is not store or isinstance(resolve(root), Attribute))
 
 
 def _fix(user: Value, loss: Value, backward: Effect) -> Fix | None:

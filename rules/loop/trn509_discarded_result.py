@@ -4,6 +4,8 @@
 the result, or use the in-place form that ends in `_`. A module's `to` does work in place, so `to` and
 the casts are reported only where the object is known to be a tensor.
 
+`shuffle` on a Hugging Face dataset returns a new one as well, and is reported too.
+
 Change a parameter in place, under `torch.no_grad()`: the optimizer would not know a new tensor. The fix is
 only for a local tensor that nothing else holds, and for methods that keep its shape, dtype and device.
 
@@ -24,7 +26,6 @@ def hide(scores, mask):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 import libcst as cst
@@ -44,23 +45,29 @@ from trainlint.api import (
     Misbehaves,
     Name,
     Operation,
+    Operator,
     Report,
     Rewrite,
-    Trigger,
+    Site,
     Value,
+    built_by,
     call_of,
     called,
     consumers,
     is_discarded,
+    is_named,
     is_torch,
     kind,
     layout_steps,
     may_be_trained,
     may_hold_integers,
+    names,
     operation_at,
+    origin,
     overwritten_by,
     present,
     reads_of,
+    receiver_of,
     rule,
     spelling,
     strip,
@@ -75,23 +82,18 @@ ONLY_TENSORS = words(
 SHARED = words("to cuda cpu float half long bfloat16 detach view reshape transpose sub mul div")
 KEEP_THE_KIND = CLAMPS | words("masked_fill contiguous nan_to_num sigmoid softmax")
 """Their result has the shape, dtype and device that the code after them was written for."""
-_METHODS = "|".join(sorted(ONLY_TENSORS | SHARED))
-# A line that starts with such a call, and does not continue the line above.
-STATEMENTS = Trigger(
-    rf"\n(?<![(,\[]\n) *(?=[\w.]+\()(?!self\.|\w*(?:model|module|child|layer|net)\.)[\w.]+\.(?:{_METHODS})\(",
-    rf"\A[\w.]+\.(?:{_METHODS})\(",
-)
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for found in file.operations_near(STATEMENTS, *ONLY_TENSORS, *SHARED):
+    yield from _discarded_copies(file)
+    for found in file.operations(*ONLY_TENSORS, *SHARED, where=_may_discard_a_tensor):
         if found.in_place or found.operands.keys() & {"out", "inplace"} or not is_discarded(found.value):
             continue
         is_tensor = is_torch(found) and (found.name in ONLY_TENSORS or _is_surely_a_tensor(found.input))
         is_shown = file.module.document.is_notebook and found.value.scope.function is None
         is_tried = any(
-            region.kind == "with" and re.search(r"[rR]aises", spelling(region.head)) for region in found.value.regions()
+            region.kind == "with" and is_named(region.head, names.EXPECTS_AN_ERROR) for region in found.value.regions()
         )
         if is_tensor and isinstance(found.value, Call) and not (is_shown or is_tried):
             yield Report(
@@ -101,6 +103,31 @@ def check(file: File) -> Iterator[Report]:
                 fix=_fix(found),
                 claim=Misbehaves(found.value),
             )
+
+
+def _may_discard_a_tensor(site: Site) -> bool:
+    return site.is_discarded and not site.path.endswith("_")
+
+
+def _discarded_copies(file: File) -> Iterator[Report]:
+    """The datasets of Hugging Face never change in place."""
+    for call in file.calls(
+        "shuffle", where=lambda site: site.is_discarded and not site.path.endswith("random.shuffle")
+    ):
+        dataset = receiver_of(call, "shuffle")
+        if dataset and is_discarded(call) and _is_a_dataset(dataset):
+            yield Report(call, "shuffle returns a new dataset, which is thrown away here; assign the result")
+
+
+def _is_a_dataset(value: Value) -> bool:
+    for source in present(value):
+        while isinstance(source, Operator) or (
+            isinstance(source, Call) and isinstance(source.function, Attribute) and not called(source)
+        ):
+            source = origin(source.inputs[0] if isinstance(source, Operator) else source.inputs[0].inputs[0])
+        if not built_by(source).startswith("datasets."):
+            return False
+    return True
 
 
 def _is_surely_a_tensor(value: Value) -> bool:

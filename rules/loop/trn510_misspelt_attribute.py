@@ -25,6 +25,7 @@ def freeze(model):
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from itertools import chain
 
 from trainlint.api import (
     AttributeStore,
@@ -33,28 +34,29 @@ from trainlint.api import (
     Misbehaves,
     Report,
     Rewrite,
-    Trigger,
     any_file_near,
     api,
     constant,
     has_unseen_callers,
+    instance,
     is_a_parameter,
     is_literal,
+    is_named,
+    names,
     rule,
-    spelling,
     words,
 )
 
 CUDNN_FLAGS = words("enabled benchmark benchmark_limit deterministic allow_tf32 fp32_precision")
 TRAINS = words("grad backward manual_backward fit Trainer training_step")
 NOT_REQUIRES_GRAD = re.compile(r"(?!requires_grad$)requir(?:e|es|ed)_?grad(?:s|ient|_)?")
-STORES = Trigger(r"\.requir(?!es_grad\b)\w+ ?= ?[TF]", rf"cudnn\.(?!(?:{'|'.join(sorted(CUDNN_FLAGS))})\b)\w+ ?=")
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for store in file.values_near(STORES):
-        if isinstance(store, AttributeStore) and (meant := _meant(store)):
+    flags = (each for each in file.values_using(["cudnn"]) if isinstance(each, AttributeStore))
+    for store in chain(file.stores(NOT_REQUIRES_GRAD.fullmatch), flags):
+        if meant := _meant(store):
             may_be_a_module = meant == "requires_grad" and not is_a_parameter(store.base)
             yield Report(
                 store,
@@ -68,15 +70,15 @@ def check(file: File) -> Iterator[Report]:
 def _meant(store: AttributeStore) -> str | None:
     if api(store.base) == "torch.backends.cudnn" and store.name not in CUDNN_FLAGS:
         return next(iter(get_close_matches(store.name, sorted(CUDNN_FLAGS), n=1)), None)
-    is_own_state = spelling(store.base) in ("self", "ctx", "config", "args")
+    is_own_state = instance(store.base) or is_named(store.base, names.SETTINGS)
     return "requires_grad" if NOT_REQUIRES_GRAD.fullmatch(store.name) and not is_own_state else None
 
 
 def _fix(store: AttributeStore, meant: str) -> Fix | None:
-    rewrite, names = Rewrite(store), store.scope.module.survey
+    rewrite, survey = Rewrite(store), store.scope.module.survey
     rewrite.rename(store, meant)
     rewrite.require(is_literal(store.value) and isinstance(constant(store.value), bool))
-    rewrite.require(store.name not in names.attributes_read and meant not in ("benchmark_limit", "fp32_precision"))
+    rewrite.require(store.name not in survey.attributes_read and meant not in ("benchmark_limit", "fp32_precision"))
     if meant == "requires_grad":
         # The flag means nothing on a module, and a backward pass raises once every parameter is frozen.
         function = store.scope.function

@@ -32,21 +32,19 @@ def reward_loss(chosen, rejected):
 
 import math
 from collections.abc import Iterator
-from itertools import chain
 
 from trainlint.api import (
-    CALLS_A_LOG_HELPER,
     LOGS,
     File,
     Formula,
+    Operation,
     Precision,
     Report,
     Unstable,
     dtype,
     interval,
     logarithm_formulas,
-    logarithms_of,
-    passes_to_log,
+    logarithm_of,
     records_gradients,
     rule,
     substitute,
@@ -69,25 +67,28 @@ FORMULAS = [
 ]
 
 
-@rule("warning")
+@rule("warning", in_every_precision=True)
 def check(file: File) -> Iterator[Report]:
-    sigmoids = (found.value for found in file.operations("sigmoid", near=CALLS_A_LOG_HELPER))
-    for log in chain(file.operations(*LOGS), file.in_helpers(sigmoids, passes_to_log, *LOGS)):
-        for found in logarithms_of(log, "sigmoid"):
-            if found.epsilon and not records_gradients(log.value):
-                continue  # An epsilon does its job where only the value is wanted.
-            x, flipped = found.inner.input, found.complement
-            message = MESSAGES[flipped]
-            if found.epsilon:
-                forms = ("log(1 - sigmoid(x))", "logsigmoid(-x)") if flipped else ("log(sigmoid(x))", "logsigmoid(x)")
-                message = WITH_EPSILON.format(*forms)
-            reach = interval(x).high if flipped else -interval(x).low
-            limit = min(SAFE_UP_TO[flipped].get(dtype(x, precision), 0) for precision in Precision)
-            yield Report(
-                found.site,
-                message,
-                related=[(found.inner.value, "the sigmoid"), (log.value, "the logarithm")],
-                fix=substitute(found.site, FORMULAS),
-                claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)", path=found.path),
-                guarded=reach <= limit and found.epsilon < math.exp(-max(reach, 0)) / 10,
-            )
+    return file.formulas(LOGS, _judge, fed_by=["sigmoid"])
+
+
+def _judge(log: Operation) -> Report | None:
+    found = logarithm_of(log, "sigmoid")
+    # An epsilon does its job where only the value is wanted.
+    if not found or found.is_pooled or (found.epsilon and not records_gradients(log.value)):
+        return None
+    x, flipped = found.inner.input, found.complement
+    message = MESSAGES[flipped]
+    if found.epsilon:
+        forms = ("log(1 - sigmoid(x))", "logsigmoid(-x)") if flipped else ("log(sigmoid(x))", "logsigmoid(x)")
+        message = WITH_EPSILON.format(*forms)
+    reach = interval(x).high if flipped else -interval(x).low
+    limit = min(SAFE_UP_TO[flipped].get(dtype(x, precision), 0) for precision in Precision)
+    return Report(
+        found.site,
+        message,
+        related=[(found.inner.value, "the sigmoid"), (log.value, "the logarithm")],
+        fix=substitute(found.site, FORMULAS),
+        claim=Unstable(log.value, x, f"torch.nn.functional.logsigmoid({'-' * flipped}x)", path=found.path),
+        guarded=reach <= limit and found.epsilon < math.exp(-max(reach, 0)) / 10,
+    )

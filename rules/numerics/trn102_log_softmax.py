@@ -27,20 +27,22 @@ def entropy(logits):
 """
 
 from collections.abc import Iterator
-from itertools import chain
 
 from trainlint.api import (
-    CALLS_A_LOG_HELPER,
     LOGS,
     File,
     Logarithm,
+    LosesPrecision,
+    Operation,
     Report,
     Unstable,
+    downstream,
     factors,
+    in_model_code,
     is_differentiated,
     logarithm_formulas,
-    logarithms_of,
-    passes_to_log,
+    logarithm_of,
+    records_gradients,
     rule,
     same_tensor,
     substitute,
@@ -56,20 +58,36 @@ FORMULAS = [
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    sources = (found.value for found in file.model_code.operations("softmax", near=CALLS_A_LOG_HELPER))
-    for log in chain(file.model_code.operations(*LOGS), file.in_helpers(sources, passes_to_log, *LOGS)):
-        for found in logarithms_of(log, "softmax"):
-            # An epsilon does its job where only the value is wanted, and in `p * log(p)`.
-            if found.complement or (found.epsilon and (_is_entropy(found) or not is_differentiated(log.value))):
-                continue
-            harm = "with an epsilon goes flat for" if found.epsilon else "is -inf for"
-            yield Report(
-                found.site,
-                f"log(softmax(x)) {harm} a logit far below the largest (17.3 in fp16); write log_softmax(x)",
-                related=[(found.inner.value, "the softmax"), (log.value, "the logarithm")],
-                fix=substitute(found.site, FORMULAS),
-                claim=Unstable(log.value, found.inner.input, "x.log_softmax(-1)", path=found.path),
-            )
+    return file.formulas(LOGS, _judge, fed_by=["softmax"])
+
+
+def _judge(log: Operation) -> Report | None:
+    found = logarithm_of(log, "softmax")
+    if not found or found.complement or not in_model_code(log.value):
+        return None
+    # An epsilon does its job where only the value is wanted, in `p * log(p)`, and on an average.
+    if found.epsilon and (found.is_pooled or _is_entropy(found) or not is_differentiated(log.value)):
+        return None
+    if not records_gradients(log.value) and _is_exponentiated_again(log):
+        return None
+    harm = "with an epsilon goes flat for" if found.epsilon else "is -inf for"
+    cure = "the logsumexp of log_softmax(x)" if found.is_pooled else "log_softmax(x)"
+    return Report(
+        found.site,
+        f"log(softmax(x)) {harm} a logit far below the largest (17.3 in fp16); write {cure}",
+        related=[(found.inner.value, "the softmax"), (log.value, "the logarithm")],
+        fix=substitute(found.site, FORMULAS),
+        claim=LosesPrecision(log.value, found.inner.input)
+        if found.is_pooled
+        else Unstable(log.value, found.inner.input, "x.log_softmax(-1)", path=found.path),
+    )
+
+
+def _is_exponentiated_again(log: Operation) -> bool:
+    """`exp(-inf)` is the 0 that it should be."""
+    later = downstream(log.value, lambda use: use.operation.name in ("add", "sub") and use.operand == "input")
+    ends = {use.operation.name for use in later if use.operand != "input" or use.operation.name not in ("add", "sub")}
+    return ends == {"exp"}
 
 
 def _is_entropy(found: Logarithm) -> bool:

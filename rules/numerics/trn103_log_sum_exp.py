@@ -30,6 +30,7 @@ from trainlint.api import (
     File,
     Formula,
     LosesPrecision,
+    Operation,
     Report,
     Unstable,
     exponentials_in,
@@ -51,23 +52,27 @@ FORMULAS = [
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for log in filter(is_torch, file.operations("log")):
-        offset, rest = log_operand(log)
-        is_sum = len(rest) > 1 or any(
-            summed(term) or len(present(term)) > 1 or operation(term, "setitem") for _, term in rest
+    return file.formulas(["log"], _judge, fed_by=["exp"])
+
+
+def _judge(log: Operation) -> Report | None:
+    offset, rest = log_operand(log)
+    is_sum = len(rest) > 1 or any(
+        summed(term) or len(present(term)) > 1 or operation(term, "setitem") for _, term in rest
+    )
+    exp = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
+    if exp and is_sum and is_torch(log):
+        total = operation(rest[0][1], "sum", "mean") if len(rest) == 1 and not offset else None
+        is_exact = total is not None and origin(total.input) is exp.value
+        mean = " - math.log(x.shape[-1])" if total and total.name == "mean" else ""
+        return Report(
+            log.value,
+            "exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, and so is this logarithm of its sum; "
+            f"write logsumexp(x){' - log(n)' * bool(mean)}",
+            related=[(exp.value, "nothing shifts this exponent")],
+            fix=substitute(log.value, FORMULAS),
+            claim=Unstable(log.value, exp.input, f"x.logsumexp(-1, True){mean}")
+            if is_exact
+            else LosesPrecision(log.value, exp.input),
         )
-        exp = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
-        if exp and is_sum:
-            total = operation(rest[0][1], "sum", "mean") if len(rest) == 1 and not offset else None
-            is_exact = total is not None and origin(total.input) is exp.value
-            mean = " - math.log(x.shape[-1])" if total and total.name == "mean" else ""
-            yield Report(
-                log.value,
-                "exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, and so is this logarithm of its sum; "
-                f"write logsumexp(x){' - log(n)' * bool(mean)}",
-                related=[(exp.value, "nothing shifts this exponent")],
-                fix=substitute(log.value, FORMULAS),
-                claim=Unstable(log.value, exp.input, f"x.logsumexp(-1, True){mean}")
-                if is_exact
-                else LosesPrecision(log.value, exp.input),
-            )
+    return None

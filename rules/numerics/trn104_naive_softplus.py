@@ -30,6 +30,7 @@ from trainlint.api import (
     LOGS,
     File,
     Formula,
+    Operation,
     Precision,
     Report,
     Unstable,
@@ -49,21 +50,26 @@ FORMULAS = [Formula(old, "torch.nn.functional.softplus(x)") for old in ("log(1 +
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for log in filter(is_torch, file.operations(*LOGS)):
-        offset, rest = log_operand(log)
-        exp = unbounded_exp(rest[0][1]) if offset == 1 and len(rest) == 1 and rest[0][0] > 0 else None
-        if (
-            exp
-            and not is_selected(exp.input)
-            and (is_differentiated(log.value) or not in_where_branch(log.value, exp.input))
-        ):
-            # Above 20, softplus leaves out a term of 2e-9, which only fp64 can tell.
-            is_double = dtype(exp.input, Precision.FP32) == "float64"
-            yield Report(
-                log.value,
-                "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32, with a NaN gradient even "
-                "under a where; write softplus(x)",
-                related=[(exp.value, "the exponential")],
-                fix=None if is_double else substitute(log.value, FORMULAS),
-                claim=Unstable(log.value, exp.input, "torch.nn.functional.softplus(x)"),
-            )
+    return file.formulas(LOGS, _judge, fed_by=["exp"])
+
+
+def _judge(log: Operation) -> Report | None:
+    offset, rest = log_operand(log)
+    exp = unbounded_exp(rest[0][1]) if offset == 1 and len(rest) == 1 and rest[0][0] > 0 else None
+    if (
+        exp
+        and is_torch(log)
+        and not is_selected(exp.input)
+        and (is_differentiated(log.value) or not in_where_branch(log.value, exp.input))
+    ):
+        # Above 20, softplus leaves out a term of 2e-9, which only fp64 can tell.
+        is_double = dtype(exp.input, Precision.FP32) == "float64"
+        return Report(
+            log.value,
+            "log(1 + exp(x)) is inf above x = 11.1 in fp16 and above 88.7 in fp32, with a NaN gradient even "
+            "under a where; write softplus(x)",
+            related=[(exp.value, "the exponential")],
+            fix=None if is_double else substitute(log.value, FORMULAS),
+            claim=Unstable(log.value, exp.input, "torch.nn.functional.softplus(x)"),
+        )
+    return None

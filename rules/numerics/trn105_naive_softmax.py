@@ -36,22 +36,16 @@ from trainlint.api import (
     LosesPrecision,
     Operation,
     Report,
-    Trigger,
     constant_and_rest,
     exponentials_in,
-    ingredients,
     is_differentiated,
     is_selected,
     rule,
-    spelling,
     substitute,
     summed,
     unbounded_exp,
 )
 
-EXP_AND_DIVISION = Trigger.functions("exp") & Trigger(
-    r"/=?\s*\(", r"/=?\s*[\w.]*(?:exp|sum|den|scatter|segment|norm|total|[zZ]\b)", r"div_?\("
-)
 FORMULAS = [
     Formula("exp(x) / sum(exp(x), axis, True)", "torch.softmax(x, dim=axis)"),
     Formula("1 / (1 + exp(-x))", "torch.sigmoid(x)"),
@@ -62,21 +56,23 @@ FORMULAS = [
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for division in file.operations_near(EXP_AND_DIVISION, "div"):
-        if isinstance(division["other"], Attribute) or not any(
-            spelling(part) == "exp" for part in ingredients(division["other"], limit=30)
-        ):
-            continue
-        offset, rest = constant_and_rest(division["other"])
-        above = next(exponentials_in(division.input), None)
-        below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
-        if below is None or is_selected(below.input):
-            continue
-        if offset == 1 and len(rest) == 1 and unbounded_exp(rest[0][1]):
-            if above or is_differentiated(division.value):
-                yield _report(division, below, "sigmoid")
-        elif above and (len(rest) > 1 or summed(rest[0][1])):
-            yield _report(division, above, "softmax")
+    return file.formulas(["div"], _judge, fed_by=["exp"])
+
+
+def _judge(division: Operation) -> Report | None:
+    if isinstance(division["other"], Attribute):
+        return None
+    offset, rest = constant_and_rest(division["other"])
+    above = next(exponentials_in(division.input), None)
+    below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
+    if below is None or is_selected(below.input):
+        return None
+    if offset == 1 and len(rest) == 1 and unbounded_exp(rest[0][1]):
+        if above or is_differentiated(division.value):
+            return _report(division, below, "sigmoid")
+    elif above and (len(rest) > 1 or summed(rest[0][1])):
+        return _report(division, above, "softmax")
+    return None
 
 
 def _report(division: Operation, exp: Operation, function: str) -> Report:

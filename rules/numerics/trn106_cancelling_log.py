@@ -33,6 +33,7 @@ from trainlint.api import (
     LOGS,
     File,
     Formula,
+    Operation,
     Report,
     Unstable,
     in_where_branch,
@@ -53,23 +54,27 @@ FORMULAS = [Formula(old, STABLE_FORM) for old in ("log(1 - exp(x))", "log1p(-exp
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for log in filter(is_torch, file.operations(*LOGS)):
-        offset, rest = log_operand(log)
-        if offset != 1 or len(rest) != 1 or rest[0][0] > 0 or in_where_branch(log.value, rest[0][1]):
-            continue
-        term = rest[0][1]
-        exp, tanh = operation(term, "exp"), operation(squared(term) or term, "tanh")
-        if exp and interval(exp.input).high > -0.01 and not is_selected(exp.input):
-            yield Report(
-                log.value,
-                "exp(x) rounds to 1 near x = 0, so log(1 - exp(x)) is -inf there; write logsigmoid(log(-expm1(x)) - x)",
-                fix=substitute(log.value, FORMULAS),
-                claim=Unstable(log.value, exp.input, STABLE_FORM),
-            )
-        elif tanh and squared(term) and not interval(tanh.input).within(-3, 3):
-            yield Report(
-                log.value,
-                "log(1 - tanh(x)**2) is -inf from |x| = 3.5 in bf16 and from 9.1 in fp32; "
-                "write 2 * (log(2) - x - softplus(-2 * x))",
-                claim=Unstable(log.value, tanh.input, TANH_FORM),
-            )
+    return file.formulas(LOGS, _judge, fed_by=["exp", "tanh"])
+
+
+def _judge(log: Operation) -> Report | None:
+    offset, rest = log_operand(log)
+    if offset != 1 or len(rest) != 1 or rest[0][0] > 0 or not is_torch(log) or in_where_branch(log.value, rest[0][1]):
+        return None
+    term = rest[0][1]
+    exp, tanh = operation(term, "exp"), operation(squared(term) or term, "tanh")
+    if exp and interval(exp.input).high > -0.01 and not is_selected(exp.input):
+        return Report(
+            log.value,
+            "exp(x) rounds to 1 near x = 0, so log(1 - exp(x)) is -inf there; write logsigmoid(log(-expm1(x)) - x)",
+            fix=substitute(log.value, FORMULAS),
+            claim=Unstable(log.value, exp.input, STABLE_FORM),
+        )
+    if tanh and squared(term) and not interval(tanh.input).within(-3, 3):
+        return Report(
+            log.value,
+            "log(1 - tanh(x)**2) is -inf from |x| = 3.5 in bf16 and from 9.1 in fp32; "
+            "write 2 * (log(2) - x - softplus(-2 * x))",
+            claim=Unstable(log.value, tanh.input, TANH_FORM),
+        )
+    return None

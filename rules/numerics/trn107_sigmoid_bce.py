@@ -39,7 +39,7 @@ FORMULA = Formula(
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    return file.in_context(["binary_cross_entropy"], _judge)
+    return file.losses(["binary_cross_entropy"], _judge)
 
 
 def _judge(loss: Operation) -> Report | None:

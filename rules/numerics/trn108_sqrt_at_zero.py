@@ -26,18 +26,20 @@ def distance(a, b):
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from trainlint.api import (
     CLAMPS,
+    HALF_POWER,
     File,
     Report,
     Singular,
-    Trigger,
     Value,
     constant_and_rest,
     in_where_branch,
     interval,
     is_differentiated,
+    is_named,
     is_tested,
     names,
     operation,
@@ -45,18 +47,14 @@ from trainlint.api import (
     root_operand,
     rule,
     singular_operand,
-    spelling,
     squared,
     summed,
 )
 
-SQRT = Trigger.functions("sqrt") | Trigger(r"\*\*\s?\(?0?\.5", r"pow\((?:[^\n]*, )?0?\.5\)")
-ROOTS = SQRT & Trigger(r"\*\* ?2|pow\(|square|var|mse|relu|abs\(|clamp|\b(\w+) ?\* ?\1\b")
-
 
 @rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
-    for root in file.model_code.operations_near(ROOTS, "sqrt", "pow"):
+    for root in chain(file.operations("sqrt"), file.operations_using(["pow"], [HALF_POWER, "pow"])):
         operand = root_operand(root) and singular_operand(root)
         if not operand or not _vanishes(operand) or in_where_branch(root.value, operand):
             continue
@@ -76,6 +74,6 @@ def _vanishes(operand: Value) -> bool:
         return interval(base).magnitude().high >= 1
     if operation(source, "var", "mse_loss", "relu", "abs", *CLAMPS):
         return interval(source).low == 0
-    if names.VARIANCE.search(spelling(operand)) and not operation(source, "add", "exp", "softplus"):
+    if is_named(operand, names.VARIANCE) and not operation(source, "add", "exp", "softplus"):
         return True
     return offset == 0 and all(sign > 0 and squared(plain(summed(term) or term)) for sign, term in rest)

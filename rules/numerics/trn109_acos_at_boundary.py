@@ -51,12 +51,13 @@ def check(file: File) -> Iterator[Report]:
             continue
         margin = 1 - interval(operand).magnitude().high
         too_coarse = [name for name, info in FLOATS.items() if margin <= info.eps / 4]
-        if file.may_be(too_coarse, operand):
+        if precisions := file.may_be(too_coarse, operand):
             cause = "its margin is rounded away in half precision" if margin > 0 else "the operand can reach 1"
             yield Report(
                 found.value,
                 f"the gradient of {found.name} is infinite at ±1, and {cause}; upcast, and clamp to ±(1 - 1e-6)",
                 claim=Singular(found.value, (operand,)),
+                precisions=precisions,
             )
 
 

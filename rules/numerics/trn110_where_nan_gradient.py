@@ -27,14 +27,17 @@ from collections.abc import Iterator
 
 from trainlint.api import (
     COMPARISONS,
+    DIVISION,
     ELEMENTWISE,
+    HALF_POWER,
     SAME_ELEMENTS,
+    SINGULAR,
     File,
     Operation,
     Report,
     Singular,
-    Trigger,
     Value,
+    constant_and_rest,
     identity,
     is_differentiated,
     is_torch,
@@ -43,23 +46,24 @@ from trainlint.api import (
     plain,
     rule,
     singular_operand,
+    spellings,
+    squared,
     strip,
 )
-
-SPELLED = Trigger(r"sqrt|pow\(|log\(|acos|asin|\*\* ?\(?[01]|/|div\(")
-SINGULAR = ("sqrt", "rsqrt", "pow", "log", "div", "acos", "asin")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for where in filter(is_torch, file.model_code.operations("where", near=SPELLED)):
+    for where in filter(
+        is_torch, file.operations_using(["where"], ["where"], [DIVISION, HALF_POWER, *spellings(*SINGULAR)])
+    ):
         tested = _compared(where["condition"])
         for step in (each for name in ("input", "other") if tested for each in _steps(where[name])):
             operand = singular_operand(step) if step.name in SINGULAR else None
             # The condition shows that the author expects the operand to reach the singular point.
             if (
                 operand
-                and identity(plain(operand)) in tested
+                and _is_made_of(operand, tested)
                 and may_require_grad(operand)
                 and is_differentiated(where.value)
             ):
@@ -71,6 +75,13 @@ def check(file: File) -> Iterator[Report]:
                     claim=Singular(where.value, (operand,)),
                 )
                 break
+
+
+def _is_made_of(operand: Value, tested: set[object]) -> bool:
+    """What is tested, or a difference between a power of that and a number, as in `r**2 - 1`."""
+    offset, rest = constant_and_rest(plain(operand))
+    sources = [operand, *(squared(term) or term for sign, term in rest if len(rest) == 1 and sign * offset < 0)]
+    return any(identity(plain(each)) in tested for each in sources)
 
 
 def _compared(condition: Value) -> set[object]:

@@ -26,19 +26,20 @@ from collections.abc import Iterator
 
 from trainlint.api import (
     BOOLEAN_RESULTS,
+    DIVISION,
     File,
     Report,
     Rewrite,
     Singular,
-    Trigger,
     Value,
+    destinations,
     factors,
-    given_name,
     in_every_call,
     ingredients,
     interval,
     is_differentiated,
     is_mask,
+    is_named,
     is_repaired,
     is_tested,
     is_torch,
@@ -55,15 +56,11 @@ from trainlint.api import (
 )
 
 WHOLE_NUMBERS = BOOLEAN_RESULTS | words("invert logical_and logical_or one_hot ones ones_like zeros zeros_like")
-DIVISION_BY_SUM = Trigger(r"sum\(") & Trigger(
-    r"/=?\s*\(?[\w.\[\]:,()-]*\bsum\([^()]*\)(?!\.clamp)",
-    r" (\w+)\s*=\s*[\w.()]*\bsum\([^()]*\)(?!\.clamp)[\s\S]{0,900}?/\s*\1\b",
-)
 
 
 @rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
-    for division in file.model_code.operations_near(DIVISION_BY_SUM, "div"):
+    for division in file.operations_using(["div"], [DIVISION, "div"], ["sum"]):
         count = operation(plain(division["other"]), "sum")
         if not count or not is_torch(count) or not _can_be_empty(count.input):
             continue
@@ -76,7 +73,7 @@ def check(file: File) -> Iterator[Report]:
             or not is_differentiated(division.value)
         ):
             continue
-        if names.STATISTIC.search(given_name(division.value)):
+        if any(map(names.STATISTIC.search, destinations(division.value))):
             continue
         rewrite = Rewrite(division.value)
         rewrite.wrap(division["other"], "", ".clamp(min=1)", atom=True)
@@ -99,7 +96,7 @@ def _can_be_empty(weights: Value) -> bool:
     return (
         not is_positive
         and interval(weights).low <= 0
-        and not any(names.NEVER_EMPTY_MASK.search(spelling(part)) for part in parts)
+        and not any(is_named(part, names.NEVER_EMPTY_MASK) for part in parts)
     )
 
 

@@ -32,15 +32,18 @@ from trainlint.api import (
     File,
     Report,
     Singular,
+    exponentials_in,
     in_where_branch,
-    ingredients,
     is_tested,
-    logarithms_of,
+    logarithm_of,
     may_require_grad,
+    operation,
+    plain,
     records_gradients,
     rule,
     singular_operand,
-    spelling,
+    squared,
+    terms,
 )
 
 
@@ -48,9 +51,11 @@ from trainlint.api import (
 def check(file: File) -> Iterator[Report]:
     for log in file.operations("log"):
         operand = singular_operand(log)
-        if not operand or any(logarithms_of(log, "sigmoid", "softmax")) or in_where_branch(log.value, operand):
+        if not operand or logarithm_of(log, "sigmoid", "softmax") or in_where_branch(log.value, operand):
             continue
-        has_own_rule = any(spelling(part) in ("exp", "tanh") for part in ingredients(operand, limit=12))
+        has_own_rule = any(exponentials_in(operand)) or any(
+            operation(squared(term) or plain(term), "exp", "tanh") for _, term in terms(operand)
+        )
         if (
             not has_own_rule
             and records_gradients(log.value)

@@ -95,8 +95,7 @@ def _with_labels_from_callers(loss: Operation, aligned: Alignment) -> Iterator[R
     function = loss.value.scope.function
     head = function.owner if function and is_causal_head(function, aligned) else None
     users = users_of(head) if head else []
-    modules = dict.fromkeys([loss.value.scope.module, *users])
-    twins = (operation_at(twin) for module in modules for twin in in_callers(loss.value, module))
+    twins = map(operation_at, in_callers(loss.value))
     proven = list(_where_labels_are_inputs(loss, list(filter(None, twins))))
     yield from proven
     if proven or not (head and function) or not any(fed_into(aligned.logits.root)):

@@ -26,11 +26,11 @@ def loss(tokens):
 ```
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from trainlint.api import (
+    LATE_SLICE,
     TOKEN_LOSSES,
     Call,
     File,
@@ -38,30 +38,34 @@ from trainlint.api import (
     Miscounts,
     Operation,
     Report,
-    Trigger,
+    Topic,
     Value,
     alignment,
     causal_model_class,
     handover,
     is_causal_loss_function,
+    is_named,
+    names,
     rule,
     same_tensor,
     shifts_inside,
     slices_ahead,
-    spelling,
     track,
+    words,
 )
 
-PASSES_LABELS = re.compile(r"labels=")
-HANDOVERS = Trigger(r"labels=(?!labels\b|None)", r"loss_function\(") & Trigger(r"CausalLM|LMHead|1:|shift_")
 HARM = "so each position is trained towards the token after the next"
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    yield from file.in_context(TOKEN_LOSSES, _own_loss)
-    calls = (value for value in file.values_near(HANDOVERS) if isinstance(value, Call))
-    for call in chain(calls, file.run.calls(PASSES_LABELS) if file.run else ()):
+    yield from file.losses(TOKEN_LOSSES, _own_loss)
+    calls = (
+        value
+        for value in file.values_using(["labels", "loss_function"], [LATE_SLICE, "loss_function"])
+        if isinstance(value, Call)
+    )
+    for call in chain(calls, file.run.calls(Topic(frozenset(), words("labels"))) if file.run else ()):
         if is_causal_loss_function(call):
             yield from _loss_function(call) if call.scope.module is file.module else ()
         elif (given := handover(call)) and (aligned := given.alignment()) and aligned.shift == 1:
@@ -92,9 +96,7 @@ def _loss_function(call: Call) -> Iterator[Report]:
         return
     earlier = (each for each in call.scope.values[: call.order] if isinstance(each, Call) and each.arguments)
     decoder_inputs = [
-        each
-        for each in earlier
-        if re.search(r"shift_(?:tokens_)?right", spelling(each)) and same_tensor(each.arguments[0], labels.root)
+        each for each in earlier if is_named(each, names.SHIFTS_RIGHT) and same_tensor(each.arguments[0], labels.root)
     ]
     if labels.ahead == 1 or (decoder_inputs and labels.ahead == 0):
         first: Sequence[Value] = decoder_inputs or [step for step in labels.steps if slices_ahead(step)]

@@ -25,11 +25,11 @@ def loss(model, input_ids):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
     CASTS,
+    LATE_SLICE,
     RESHAPES,
     TOKEN_LOSSES,
     Call,
@@ -40,28 +40,26 @@ from trainlint.api import (
     Operation,
     Parameter,
     Report,
-    Trigger,
     Value,
     alignment,
     called,
     downstream,
     drops_last,
     is_mask,
+    is_named,
     is_reduced,
+    names,
     origin,
     prefix_masks,
     rule,
-    spelling,
     track,
 )
-
-HIDES_A_PREFIX = Trigger(r"\]\s*=\s*\[?(?:-100|IGNORE|ignore|self\.ignore)") & Trigger(r"1:") & Trigger(r"len\(")
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    yield from file.in_context(TOKEN_LOSSES, _judge)
-    for store in file.operations_near(HIDES_A_PREFIX, "setitem"):
+    yield from file.losses(TOKEN_LOSSES, _judge)
+    for store in file.operations_using(["setitem"], ["len"], [LATE_SLICE], ["labels", "label", "targets", "input_ids"]):
         labels = track(store.value, ignoring=True)
         for step, end in prefix_masks(labels):
             if step is store.value and labels.ahead == 1 and (prompt := _measured_prompt(end)):
@@ -107,4 +105,4 @@ def _measured_prompt(end: Value) -> Value | None:
     if called(source) == "builtins.min" and isinstance(source, Call):
         return next(filter(None, map(_measured_prompt, source.arguments)), None)
     measured = source.argument(0) if isinstance(source, Call) and called(source) == "builtins.len" else None
-    return measured if measured and re.search(r"prompt|prefix|context|question|source", spelling(measured)) else None
+    return measured if measured and is_named(measured, names.PROMPT) else None

@@ -31,7 +31,6 @@ from trainlint.api import (
     Operation,
     Report,
     TrainsOnPadding,
-    Trigger,
     handover,
     is_reduced,
     marks_ignored,
@@ -40,10 +39,10 @@ from trainlint.api import (
     same_tensor,
     sources,
     spelling,
+    words,
 )
 
-PADS = Trigger(r"pad_sequence\(", r"padding\s*=\s*(?:True|.max_length|.longest)")
-HANDOVERS = Trigger(r"""labels(?:["'](?::|\]\s*=)|=)""") & Trigger(r"input_ids") & Trigger(r"\A(?![\s\S]*-100)")
+PADS = words("pad_sequence padding pad_token_id")
 MESSAGE = (
     "these labels hold padding that nothing marks as ignored, so the model learns to predict it; "
     "set them to -100 where the attention mask is 0"
@@ -52,12 +51,11 @@ MESSAGE = (
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    pads = PADS.occurs_in(file.module.document.text)
-    for given in filter(None, map(handover, file.values_near(HANDOVERS) if pads else ())):
+    for given in filter(None, map(handover, file.values_using(["labels"], ["input_ids"], PADS))):
         padding = padding_of(given.labels)
         if padding and given.alignment() and not marks_ignored(given.at):
             yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=TrainsOnPadding(given.labels, padding))
-    yield from file.in_context(["cross_entropy"], _judge)
+    yield from file.losses(["cross_entropy"], _judge)
 
 
 def _judge(loss: Operation) -> Report | None:

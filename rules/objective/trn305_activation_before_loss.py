@@ -50,7 +50,7 @@ FORMULAS = [
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    return file.in_context(list(APPLIED_TWICE), _judge)
+    return file.losses(list(APPLIED_TWICE), _judge)
 
 
 def _judge(loss: Operation) -> Report | None:

@@ -32,6 +32,7 @@ from trainlint.api import (
     WrongLoss,
     activation_of,
     in_callers,
+    is_named,
     names,
     rule,
     strip,
@@ -42,14 +43,14 @@ CORRECT = "torch.nn.functional.kl_div(x.log(), y, reduction='none')"
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    return file.in_context(["kl_div"], _judge)
+    return file.losses(["kl_div"], _judge)
 
 
 def _judge(loss: Operation) -> Report | None:
     source = strip(loss.input, SAME_ELEMENTS | {"mean"})
     is_seen = activation_of(source, "softmax", "sigmoid") is not None
-    is_named = isinstance(source, Parameter) and names.PROBABILITY.search(source.name) and not any(in_callers(source))
-    if not (is_seen or is_named):
+    is_told = isinstance(source, Parameter) and is_named(source, names.PROBABILITY) and not in_callers(source)
+    if not (is_seen or is_told):
         return None
     return Report(
         loss.value,

@@ -26,14 +26,15 @@ from trainlint.api import (
     CASTS,
     COPIES,
     LOSSES,
-    TRAINING,
     Call,
     File,
     Items,
     Report,
+    Timeline,
     Value,
     WrongGradient,
     called,
+    is_named,
     kind,
     loss_terms,
     may_require_grad,
@@ -42,23 +43,25 @@ from trainlint.api import (
     operation_at,
     origin,
     rule,
-    spelling,
     strip,
 )
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for timeline in file.timelines(TRAINING):
-        for backward in timeline.of("backward"):
-            for term in loss_terms(backward.subject) if backward.subject else ():
-                if (source := _cut_from(term)) and _is_a_loss(source) and may_require_grad(source):
-                    yield Report(
-                        term,
-                        "this cuts a term of the loss from the graph, so nothing is trained on it; keep it a tensor",
-                        related=[(backward.value, "the backward pass")],
-                        claim=WrongGradient(backward.subject or term, source),
-                    )
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for backward in timeline.of("backward"):
+        for term in loss_terms(backward.subject) if backward.subject else ():
+            if (source := _cut_from(term)) and _is_a_loss(source) and may_require_grad(source):
+                yield Report(
+                    term,
+                    "this cuts a term of the loss from the graph, so nothing is trained on it; keep it a tensor",
+                    related=[(backward.value, "the backward pass")],
+                    claim=WrongGradient(backward.subject or term, source),
+                )
 
 
 def _cut_from(value: Value, depth: int = 0) -> Value | None:
@@ -84,6 +87,6 @@ def _cut_from(value: Value, depth: int = 0) -> Value | None:
 
 def _is_a_loss(value: Value) -> bool:
     return (
-        bool(operation(value, *LOSSES, "norm", "mean", "sum") or names.LOSS.search(spelling(value)))
+        bool(operation(value, *LOSSES, "norm", "mean", "sum") or is_named(value, names.LOSS))
         and kind(value) != "python"
     )

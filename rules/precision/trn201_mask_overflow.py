@@ -36,16 +36,17 @@ from itertools import chain
 from trainlint.api import (
     FILL_OPERANDS,
     FLOATS,
+    LARGE_NUMBER,
     SHORT_NAMES,
     Constant,
     File,
     Operator,
     Overflows,
     Report,
-    Trigger,
     Value,
     can_lose_a_row,
     fill_of,
+    in_model_code,
     is_upcast,
     limit_fix,
     literal_behind,
@@ -55,34 +56,25 @@ from trainlint.api import (
     overflow_path,
     path_to_softmax,
     rule,
+    uses,
 )
 
 TOO_LARGE = FLOATS["float16"].max + 1
-LARGE_NUMBER = Trigger(
-    *(rf"{digit}[eE](?<!\w\w..)\+?0*(?:[4-9]|[1-9]\d\d?)\b(?![.'\"/-])" for digit in "0159"),
-    r"-(?<![\w/]-)[\d.]+[eE]\+?\d+\b",
-    r"-(?<![\w/]-)\s?\(?[\d_]{5,}\b",
-    r"\.0\b(?<=[\d_]{5}\.0)",
-    r"\*\*(?<=[\d (]..)\s?(?:[5-9]|\d\d)\b",
-    r"float\(\s*[\"']-?\d",
-    r"finfo\(\s*\w+\.(?:float|float32|float64|double)\)",
-)
-NAMED_CONSTANT = Trigger(
-    r"(?:where|masked_fill_?)\([\s\S]{0,200}?(?:[A-Z_]{3}|\.\w*(?:value|bias|inf|neg|fill)\w*),?\s*\)"
-)
 RAISES = ("masked_fill", "fill", "full", "full_like", "new_full")
 
 
-@rule("warning")
+@rule("warning", in_every_precision=True)
 def check(file: File) -> Iterator[Report]:
-    file = file.model_code
-    literals = (value for value in file.values_near(LARGE_NUMBER) if _is_large_literal(value))
+    literals = (value for value in file.values_using([LARGE_NUMBER]) if _is_large_literal(value))
+    in_helpers = (found for literal in literals for found, _, _ in uses(literal) if found.value.scope.caller)
     candidates = chain(
-        file.operations("masked_fill", "where", near=NAMED_CONSTANT),
-        file.operations_near(LARGE_NUMBER, *FILL_OPERANDS),
-        file.in_helpers(literals, lambda _: False, *FILL_OPERANDS),
+        file.operations("masked_fill", "where"),
+        file.operations_using(list(FILL_OPERANDS), [LARGE_NUMBER, "finfo"]),
+        in_helpers,
     )
     for fill in filter(None, (fill_of(found, TOO_LARGE) for found in candidates)):
+        if not in_model_code(fill.operation.value):
+            continue
         paths = {precision: overflow_path(fill, precision) for precision in file.precisions}
         failing = {precision.activations: path for precision, path in paths.items() if path is not None}
         if not failing and not is_upcast(fill):

@@ -27,26 +27,12 @@ def combine(future, padding, dtype):
 
 from collections.abc import Iterator
 
-from trainlint.api import (
-    CLAMPS,
-    File,
-    Report,
-    Singular,
-    Trigger,
-    Value,
-    downstream,
-    ingredients,
-    lowest_fill,
-    rule,
-    spelling,
-)
+from trainlint.api import CLAMPS, File, Report, Singular, Value, downstream, ingredients, lowest_fill, rule, spelling
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    if not Trigger(r"finfo\(").occurs_in(file.module.document.text):
-        return
-    for total in file.operations_near(Trigger(r"finfo\(", r"ask\w*\s*\+=?\s*\w*[mM]ask"), "add"):
+    for total in file.operations_using(["add"], file.helpers_with("finfo")):
         first = lowest_fill(total.input)
         second = first and lowest_fill(total["other"])
         if (

@@ -29,11 +29,12 @@ def attend(scores, padding):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    INFINITY,
     File,
     Overflows,
     Report,
-    Trigger,
     hides_padding,
+    in_model_code,
     infinite_fill,
     is_mask,
     is_repaired,
@@ -42,16 +43,11 @@ from trainlint.api import (
     rule,
 )
 
-INFINITY = Trigger(r"inf\b(?<=[-.\"']inf)", r"Inf\b(?<=[-.\"']Inf)") & Trigger(
-    r"[sS]oftmax", r"\*[\s(-]*(?:float\(|\w+\.inf)", r"inf[\"')]*\s*\*", r"return[^\n]*masked_fill"
-)
-
 
 @rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
-    for fill in filter(
-        None, map(infinite_fill, file.model_code.operations_near(INFINITY, "masked_fill", "where", "mul", "setitem"))
-    ):
+    operations = file.operations_using(["masked_fill", "where", "mul", "setitem"], [INFINITY, "inf"])
+    for fill in (each for each in map(infinite_fill, operations) if each and in_model_code(each.operation.value)):
         found, filled = fill.operation, fill.filled()
         if found.name == "mul":
             if filled and is_mask(filled):

@@ -26,16 +26,16 @@ from collections.abc import Iterator
 
 from trainlint.api import (
     LOGS,
+    TINY_NUMBER,
     File,
     LosesPrecision,
     Operation,
     Report,
-    Trigger,
     Value,
     epsilons,
     is_differentiated,
     literal_behind,
-    logarithms_of,
+    logarithm_of,
     number,
     number_text,
     operation,
@@ -47,19 +47,17 @@ from trainlint.api import (
 )
 
 ROUNDS_TO_ZERO = 2.0**-25
-TINY_NUMBER = Trigger(r"e-(?<=[\d.]..)0*(?:[89]|[1-9]\d)\b", r"E-(?<=[\d.]..)\d", r"\.0000000")
 
 
 @rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     if not any(precision.activations == "float16" for precision in file.precisions):
         return
-    for guard in file.model_code.operations_near(TINY_NUMBER, "add", "clamp", "clamp_min"):
+    for guard in file.operations_using(["add", "clamp", "clamp_min"], [TINY_NUMBER]):
         for epsilon in epsilons(guard, below=ROUNDS_TO_ZERO):
             consumer = epsilon.consumer.operation
-            if _has_own_rule(consumer, epsilon.guarded) or not file.may_be(["float16"], guard.value):
-                continue
-            if is_differentiated(guard.value):
+            precisions = file.may_be(["float16"], guard.value)
+            if precisions and not _has_own_rule(consumer, epsilon.guarded) and is_differentiated(guard.value):
                 yield Report(
                     guard.value,
                     f"{number_text(number(epsilon.constant) or 0)} is 0 in fp16, so it does not guard the "
@@ -67,10 +65,11 @@ def check(file: File) -> Iterator[Report]:
                     "there; use at least 1e-4",
                     related=[(literal_behind(epsilon.constant), "the epsilon")],
                     claim=LosesPrecision(consumer.value, epsilon.guarded),
+                    precisions=precisions,
                 )
 
 
 def _has_own_rule(consumer: Operation, guarded: Value) -> bool:
     of_squares = operation(plain(guarded), "mean") and squared(plain(summed(guarded) or guarded))
     is_root = any(root_operand(found) for found in filter(None, [operation(plain(guarded))]))
-    return bool(of_squares) or is_root or (consumer.name in LOGS and any(logarithms_of(consumer, "sigmoid", "softmax")))
+    return bool(of_squares) or is_root or (consumer.name in LOGS and bool(logarithm_of(consumer, "sigmoid", "softmax")))

@@ -27,7 +27,6 @@ def angles(length, inv_freq):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
@@ -37,47 +36,41 @@ from trainlint.api import (
     Collides,
     File,
     Operation,
-    Operator,
     Precision,
     Report,
-    Trigger,
     Value,
     downstream,
     dtype,
     dtype_operand,
     ingredients,
     interval,
+    is_named,
     names,
     operation,
     plain,
     rule,
     runs_only_at_set_up,
-    spelling,
     words,
 )
 
 EXACT_IN_BF16 = 256
-TO_ANGLES = SAME_ELEMENTS | words("mul div add sub outer einsum matmul cat stack")
-SINES = Trigger.functions("sin", "cos", "polar")
+TO_ANGLES = SAME_ELEMENTS | words("mul div add sub outer einsum matmul cat stack comprehension meshgrid")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     if file.module.is_test:
         return
-    for found in file.operations_near(SINES, "arange", "matmul", "einsum", "to", "type_as"):
+    for found in file.operations_using(["arange", "matmul", "einsum", "to", "type_as"], ["sin", "cos", "polar"]):
         positions = _positions(found)
-        if (
-            positions
-            and file.may_be(HALVES, found.value)
-            and _becomes_an_angle(found.value)
-            and not runs_only_at_set_up(found.value)
-        ):
+        precisions = file.may_be(HALVES, found.value) if positions else []
+        if positions and precisions and _becomes_an_angle(found.value) and not runs_only_at_set_up(found.value):
             yield Report(
                 found.value,
                 "positions collide here in half precision, from 257 in bf16 and from 2049 in fp16; compute the angles "
                 "in fp32" + " with autocast off" * (found.name in PRODUCTS),
                 claim=Collides(found.value, positions),
+                precisions=precisions,
             )
 
 
@@ -86,14 +79,6 @@ def _positions(found: Operation) -> Value | None:
         return found.value if "dtype" in found.operands and _counts_positions(found) else None
     if found.name in PRODUCTS:
         operands = found.rest[1:] or [found.input, found["other"]]
-        # A product of half operands is not autocast's doing, and has its finding where they were made.
-        if any(
-            dtype(each, Precision.AMP_BF16) in HALVES
-            and dtype(each, Precision.BF16) in HALVES
-            and operation(plain(each), "arange")
-            for each in operands
-        ):
-            return None
         is_outer = found.name == "matmul" and all(dtype(each, Precision.BF16) == "float32" for each in operands)
         return next((each for each in operands if is_outer and _holds_positions(each)), None)
     counted = operation(found.input, "arange")
@@ -106,24 +91,17 @@ def _positions(found: Operation) -> Value | None:
 
 def _holds_positions(value: Value) -> bool:
     source = plain(value)
-    return bool(operation(source, "arange") or names.POSITIONS.search(spelling(source)))
+    return bool(operation(source, "arange") or is_named(source, names.POSITIONS))
 
 
 def _counts_positions(arange: Operation) -> bool:
     """Not the indices of channels, from which the frequencies are made."""
     end = arange.rest[min(1, len(arange.rest) - 1)] if arange.rest else arange["end"]
-    is_channels = any(
-        re.search(r"dim|band|feat(?!_shape)|freq|half|chan|height|width", spelling(part))
-        for part in ingredients(end, limit=5)
-    )
+    is_channels = any(is_named(part, names.CHANNELS) for part in ingredients(end, limit=5))
     return len(arange.rest) < 3 and not is_channels and interval(end).high > EXACT_IN_BF16
 
 
 def _becomes_an_angle(value: Value) -> bool:
-    """Directly or, where the flow is lost in a list, in a function that takes sines."""
-    later = [use.operation.name for use in downstream(value, lambda use: use.operation.name in TO_ANGLES)]
-    is_lost = "comprehension" in later or any(
-        isinstance(user, Operator) and user.name == "comprehension" for user in value.users
+    return any(
+        use.operation.name in ("sin", "cos") for use in downstream(value, lambda use: use.operation.name in TO_ANGLES)
     )
-    takes_sines = any(spelling(each) in ("sin", "cos") for each in value.scope.values[value.order :])
-    return bool({"sin", "cos"} & set(later)) or (is_lost and takes_sines)

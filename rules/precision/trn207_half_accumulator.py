@@ -33,43 +33,48 @@ class Average:
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
     HALVES,
+    NEAR_ONE,
     File,
     HalfStepFails,
     Operation,
     Precision,
     Report,
     Stalls,
-    Trigger,
     Value,
     called,
+    carriers,
     dtype,
     fp16_cast_of,
+    is_foreign,
     number,
     operation,
     optimized_models,
     rule,
+    spelling,
+    words,
 )
 
-HALF = Trigger(r"\.(?:half|bfloat16)\(\)", r"dtype=torch\.b?float16", r"\.to\(torch\.b?float16")
+HALF = words("half bfloat16 float16")
 ADAMS = ("torch.optim.Adam", "torch.optim.AdamW")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    if not HALF.occurs_in(file.module.document.text):
-        return
     yield from _averages(file)
     if any(precision.activations == "float16" for precision in file.precisions):
         yield from _adams(file)
 
 
 def _averages(file: File) -> Iterator[Report]:
-    for update in file.operations_near(Trigger(r"mul_\(|lerp_?\(|decay|momentum"), "add", "lerp"):
+    for update in (
+        file.operations_using(["add", "lerp"], ["mul_", "lerp", "lerp_", NEAR_ONE])
+        if file.module.outline.words & HALF
+        else ()
+    ):
         for scaled in (
             (operation(update[name], "mul") for name in ("input", "other")) if update.name == "add" else [update]
         ):
@@ -89,12 +94,17 @@ def _decayed(step: Operation) -> Value | None:
 
 
 def _adams(file: File) -> Iterator[Report]:
-    for call in Trigger.functions("Adam", "AdamW").calls(file.module):
+    for call in file.calls("Adam", "AdamW"):
         if called(call) in ADAMS and "eps" not in call.keywords and not call.unpacked:
             for model in optimized_models(call):
-                if (cast := fp16_cast_of(model, call)) and not re.search(
-                    r"FP16_?Optimizer|deepspeed|apex", file.module.document.text
-                ):
+                # A wrapper that is given the optimizer may keep fp32 copies.
+                is_wrapped = any(
+                    is_foreign(user) and user.inputs[0] is not holder
+                    for holder in carriers(call)
+                    for user in holder.users
+                    if "Scheduler" not in spelling(user) and not spelling(user).endswith("LR")
+                )
+                if (cast := fp16_cast_of(model, call)) and not is_wrapped:
                     message = (
                         "Adam's epsilon is 0 in fp16, so fp16 parameters turn NaN; keep them in fp32 and use autocast"
                     )

@@ -33,47 +33,65 @@ def train(model, optimizer, batches):
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
-    TRAINING,
     Call,
+    Effect,
     File,
     LoopDeparts,
+    Opaque,
     Precision,
     Report,
+    Timeline,
+    Value,
     autocast_dtype,
     called,
+    excludes,
     ingredients,
+    is_named,
+    names,
+    number,
+    operation,
+    origin,
     resolve,
     rule,
 )
 
-SCALES = re.compile(r"[sS]caler|scale_loss|loss_scale|set_autocast_\w*dtype")
-
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    text = file.module.document.text
-    if Precision.AMP_FP16 not in file.precisions or "autocast" not in text or SCALES.search(text):
+    return file.loops(_judge) if Precision.AMP_FP16 in file.precisions else iter(())
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    if not timeline.of("step") or timeline.reach.calling("set_autocast_dtype", "set_autocast_gpu_dtype"):
         return
-    for timeline in file.timelines(TRAINING):
-        for backward in timeline.of("backward"):
-            if backward.through or not backward.subject or not timeline.of("step"):
-                continue
-            blocks = (
-                resolve(region.head)
-                for part in ingredients(backward.subject)
-                for region in part.regions()
-                if region.kind == "with"
+    for backward in timeline.of("backward"):
+        if backward.through or not backward.subject or _is_scaled_by_hand(backward.subject):
+            continue
+        regions = (region for part in ingredients(backward.subject) for region in part.regions())
+        for block in (resolve(region.head) for region in regions if region.kind == "with"):
+            is_fp16 = (
+                isinstance(block, Call) and called(block) == "torch.autocast" and autocast_dtype(block) == "float16"
             )
-            for block in blocks:
-                if isinstance(block, Call) and called(block) == "torch.autocast" and autocast_dtype(block) == "float16":
-                    yield Report(
-                        block,
-                        "this trains in fp16 without loss scaling, so gradients below 3e-8 become 0; "
-                        "use a GradScaler, or dtype=torch.bfloat16",
-                        related=[(backward.value, "the loss is not scaled")],
-                        claim=LoopDeparts(timeline, (backward, timeline.of("step")[0]), "underflow", kept=block),
-                    )
+            if is_fp16 and not excludes(block, backward.value) and not _has_a_scaled_twin(timeline, backward):
+                yield Report(
+                    block,
+                    "this trains in fp16 without loss scaling, so gradients below 3e-8 become 0; "
+                    "use a GradScaler, or dtype=torch.bfloat16",
+                    related=[(backward.value, "the loss is not scaled")],
+                    claim=LoopDeparts(timeline, (backward, timeline.of("step")[0]), "underflow", kept=block),
+                )
+
+
+def _is_scaled_by_hand(loss: Value) -> bool:
+    source, product = origin(loss), operation(loss, "mul")
+    factors = product.operands.values() if product else ()
+    is_from_a_manager = isinstance(source, Opaque)  # apex's `with scale_loss(...) as scaled`
+    return is_from_a_manager or any((number(each) or 0) >= 64 or is_named(each, names.LOSS_SCALE) for each in factors)
+
+
+def _has_a_scaled_twin(timeline: Timeline, backward: Effect) -> bool:
+    """An option then chooses between the two, and is taken to go with the precision."""
+    return any(each.through and each.excludes(backward) for each in timeline.of("backward"))

@@ -39,7 +39,6 @@ def train(model, optimizer, scaler, batches):
 from collections.abc import Iterator
 
 from trainlint.api import (
-    TRAINING,
     Call,
     Effect,
     File,
@@ -60,28 +59,29 @@ from trainlint.api import (
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    text = file.module.document.text
-    for timeline in file.timelines(TRAINING):
-        scaled = [each for each in timeline.of("backward") if each.is_scaled]
-        if any(_is_disabled(each.through) for each in scaled):
-            continue
-        for step in timeline.of("step"):
-            if step.is_scaled:
-                # Without the backward pass in sight, a caller may have done the rest.
-                if scaled or "unscale_" not in text:
-                    yield from _early_clips(timeline, step)
-                if not timeline.of("update") and ".update(" not in text and step.loops:
-                    message = "scaler.update() never follows, so the second step raises; call it after each step"
-                    yield Report(step.value, message, claim=LoopDeparts(timeline, (step,), "update"))
-            elif not any(each.is_scaled for each in timeline.of("step")) and not timeline.of("unscale"):
-                for backward in (each for each in scaled if each.index < step.index and each.implied_by(step)):
-                    yield Report(
-                        step.value,
-                        "the gradients are still scaled, so this step is 65536 times too large; call "
-                        "scaler.step(optimizer)",
-                        related=[(backward.value, "the loss is scaled here")],
-                        claim=LoopDeparts(timeline, (backward, step), "gradients"),
-                    )
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    scaled = [each for each in timeline.of("backward") if each.is_scaled]
+    if any(_is_disabled(each.through) for each in scaled):
+        return
+    for step in timeline.of("step"):
+        if step.is_scaled:
+            if not timeline.may_hide("unscale_"):
+                yield from _early_clips(timeline, step)
+            if step.loops and not timeline.of("update") and not timeline.escapes(step.through):
+                message = "scaler.update() never follows, so the second step raises; call it after each step"
+                yield Report(step.value, message, claim=LoopDeparts(timeline, (step,), "update"))
+        elif not any(each.is_scaled for each in timeline.of("step")) and not timeline.of("unscale"):
+            for backward in (each for each in scaled if each.index < step.index and each.implied_by(step)):
+                yield Report(
+                    step.value,
+                    "the gradients are still scaled, so this step is 65536 times too large; call "
+                    "scaler.step(optimizer)",
+                    related=[(backward.value, "the loss is scaled here")],
+                    claim=LoopDeparts(timeline, (backward, step), "gradients"),
+                )
 
 
 def _is_disabled(scaler: Value | None) -> bool:

@@ -43,7 +43,7 @@ if __name__ == "__main__":
 from collections.abc import Iterator
 
 from trainlint.api import (
-    SEEDING_WORDS,
+    SEEDS,
     SIGNS_OF_SEVERAL_PROCESSES,
     File,
     Fix,
@@ -53,9 +53,9 @@ from trainlint.api import (
     RunsDiffer,
     any_file_from,
     called,
-    given_name,
+    is_for_evaluation,
     is_imported,
-    names,
+    may_seed_unseen,
     rule,
     runs_once,
     seeds,
@@ -68,8 +68,8 @@ def check(file: File) -> Iterator[Report]:
     run = file.run
     if not run or any("torch" in seed.generators for seed in seeds(run)):
         return
-    loaders = [each for each in shuffles(run) if not names.EVALUATION.search(given_name(each))]
-    if loaders and not (run.may_hide(SEEDING_WORDS, whatever_the_name=True) or _restores_the_state(run)):
+    loaders = [each for each in shuffles(run) if not is_for_evaluation(each)]
+    if loaders and not (may_seed_unseen(run, under_any_name=True) or _restores_the_state(run)):
         has_ranks = any_file_from([run.module], lambda survey: survey.words & SIGNS_OF_SEVERAL_PROCESSES)
         yield Report(
             loaders[0],
@@ -82,7 +82,7 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _restores_the_state(run: Run) -> bool:
-    return any(called(call) == "torch.set_rng_state" and runs_once(call) for call in run.calls(SEEDING_WORDS))
+    return any(called(call) == "torch.set_rng_state" and runs_once(call) for call in run.calls(SEEDS))
 
 
 def _fix(run: Run) -> Fix | None:

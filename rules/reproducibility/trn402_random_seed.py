@@ -33,7 +33,7 @@ if __name__ == "__main__":
 
 from collections.abc import Iterator
 
-from trainlint.api import SEEDING_WORDS, File, Report, RunsDiffer, rule, runs_once, seeds, shuffles
+from trainlint.api import File, Report, RunsDiffer, may_seed_unseen, rule, runs_once, seeds, shuffles
 
 
 @rule("warning")
@@ -46,7 +46,7 @@ def check(file: File) -> Iterator[Report]:
     last_fixed = max((index for index, seed in enumerate(every) if not seed.entropy), default=-1)
     standing = [seed for seed in every[last_fixed + 1 :] if last_fixed < 0 or runs_once(seed.call)]
     first = next((seed for seed in standing if seed.argument or "torch" in seed.generators), None)
-    if first and first.entropy and not run.may_hide(SEEDING_WORDS):
+    if first and first.entropy and not may_seed_unseen(run):
         source, description = first.entropy
         yield Report(
             first.call,

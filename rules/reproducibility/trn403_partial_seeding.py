@@ -35,30 +35,30 @@ if __name__ == "__main__":
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
     DRAWS,
-    SEEDING_WORDS,
     Call,
     File,
     Report,
     Run,
     RunsDiffer,
     Seed,
+    Topic,
     called,
     constant,
     first_training_step,
+    last_names,
+    layers,
+    may_seed_unseen,
     rule,
     seeds,
     shapes_the_run,
     shuffles,
-    spelling,
+    trains,
 )
 
-DRAWS_FROM = {"torch": r"torch\.rand", "numpy": r"(?:np|numpy)\.random\.", "random": r"(?<!\.)random\."}
-OPTIONS = re.compile(r"add_argument|seed|vars\(")
 SEEDERS_BY_GENERATOR = {"torch": "torch.manual_seed", "numpy": "numpy.random.seed", "random": "random.seed"}
 
 
@@ -79,12 +79,14 @@ def check(file: File) -> Iterator[Report]:
 
 def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]:
     missing: dict[str, Call] = {}
-    left_out = [pattern for generator, pattern in DRAWS_FROM.items() if generator not in seeded]
-    for call in run.calls(re.compile("|".join(left_out))) if left_out else ():
-        generator = DRAWS.get(called(call) or "")
+    left_out = [name for name, generator in DRAWS.items() if generator not in seeded]
+    weights = layers.WITH_WEIGHTS if "torch" not in seeded and trains(run) else frozenset()
+    for call in run.calls(Topic(last_names(left_out) | weights)):
+        name = called(call) or ""
+        generator = "torch" if name.removeprefix("torch.nn.") in weights else DRAWS.get(name)
         if generator and generator not in seeded and "generator" not in call.keywords and shapes_the_run(call):
             missing.setdefault(generator, call)
-    if missing and not run.may_hide(SEEDING_WORDS):
+    if missing and not may_seed_unseen(run):
         for generator, draw in missing.items():
             yield Report(
                 draw,
@@ -96,13 +98,12 @@ def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]
 
 
 def _unused_option(run: Run) -> Iterator[Report]:
-    options = [
-        call
-        for call in run.calls(OPTIONS)
-        if spelling(call) == "add_argument" and constant(call.argument(0)) == "--seed"
-    ]
-    texts = {step.scope.module.document.text for step in run.steps(OPTIONS)} if options else ()
-    is_read = any(re.search(r"""\.seed\b|["']seed["']|vars\(|__dict__""", text) for text in texts)
-    if options and not is_read and first_training_step(run) and not run.may_hide(SEEDING_WORDS, whatever_the_name=True):
-        message = "nothing reads this option, so the run is not seeded; pass it to torch.manual_seed"
-        yield Report(options[0], message, claim=RunsDiffer(run, None, options[0]))
+    parts = [part.piece.uses for part in run.reach.parts]
+    is_read = any(uses.mentions(["seed", "vars", "__dict__"]) for uses in parts)
+    if is_read or not any("seed" in uses.options for uses in parts) or not first_training_step(run):
+        return
+    for call in run.calls(Topic(frozenset(), frozenset(["--seed"]))):
+        if "--seed" in map(constant, call.arguments) and not may_seed_unseen(run, under_any_name=True):
+            message = "nothing reads this option, so the run is not seeded; pass it to torch.manual_seed"
+            yield Report(call, message, claim=RunsDiffer(run, None, call))
+            return

@@ -32,30 +32,33 @@ if __name__ == "__main__":
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
     NEW_HEAD_CLASS,
-    SEEDING_WORDS,
+    SEEDS,
     Call,
     File,
     Report,
     Run,
     RunsDiffer,
+    Topic,
     called,
     excludes,
     first_training_step,
-    has_weights,
+    layers,
+    may_seed_unseen,
     outermost,
     rule,
     runs_once,
     seeds,
     spelling,
+    words,
 )
 
-DRAWS_OR_SEEDS = re.compile(
-    r"[sS]eed|Trainer\b|LightningCLI|nn\.[A-Z]|random_split|from_pretrained|get_peft_model|load_state"
+OVERWRITE = words("load_state_dict reset_parameters apply")
+DRAWS_OR_SEEDS = Topic(
+    SEEDS.names | layers.WITH_WEIGHTS | OVERWRITE | words("random_split from_pretrained get_peft_model")
 )
 
 
@@ -70,7 +73,7 @@ def check(file: File) -> Iterator[Report]:
             return
         what = _draws(call)
         if what and not excludes(call, seed.call):
-            if first_training_step(run) and not run.may_hide(SEEDING_WORDS) and not _is_overwritten(run):
+            if first_training_step(run) and not may_seed_unseen(run) and not _is_overwritten(run):
                 yield Report(
                     outermost(call, seed.call.scope.depth),
                     f"{what} before the seed is set, and so differently in every run; seed first",
@@ -85,14 +88,9 @@ def _draws(call: Call) -> str | None:
     if name == "torch.utils.data.random_split" and len(call.inputs) < 4:
         return "the data is split"
     is_new_head = name.endswith(".from_pretrained") and NEW_HEAD_CLASS.search(name) and "num_labels" in call.keywords
-    is_layer = (
-        name.startswith("torch.nn.") and name != "torch.nn.Parameter" and "Norm" not in name and has_weights(call)
-    )
+    is_layer = name.startswith("torch.nn.") and name.rpartition(".")[2] in layers.WITH_WEIGHTS
     return "weights are initialised" if is_new_head or is_layer or name == "peft.get_peft_model" else None
 
 
 def _is_overwritten(run: Run) -> bool:
-    return any(
-        spelling(call) in ("load_state_dict", "reset_parameters", "apply") and runs_once(call)
-        for call in run.calls(DRAWS_OR_SEEDS)
-    )
+    return any(spelling(call) in OVERWRITE and runs_once(call) for call in run.calls(DRAWS_OR_SEEDS))

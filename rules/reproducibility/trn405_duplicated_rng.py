@@ -2,7 +2,10 @@
 
 Each DataLoader worker gets a copy of the dataset, and with it of any generator that the dataset holds.
 A `worker_init_fn` that seeds with a constant repeats every epoch, and a loader's `generator=` with a
-constant seed repeats on every rank. The global generators are safe: torch reseeds them in each worker.
+constant seed repeats on every rank. The global generators are safe in workers, as torch reseeds them there.
+
+Ranks that share one seed draw the same noise and the same time steps. Add the rank to the seed: DistributedDataParallel
+copies the first rank's weights to the others in any case.
 
 ## Bad
 
@@ -34,12 +37,13 @@ loader = DataLoader(Noisy(), num_workers=4)
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
+    DRAWS,
     OWN_GENERATORS,
     SEEDERS,
+    SEEDS,
     Attribute,
     Call,
     DataRepeats,
@@ -48,54 +52,61 @@ from trainlint.api import (
     Function,
     Parameter,
     Report,
-    Trigger,
+    Run,
+    Topic,
+    Walk,
     called,
-    constant,
+    data_parallel,
+    has_workers,
+    ingredients,
     is_dataset_class,
+    is_distributed,
+    is_the_same_on_every_rank,
+    last_names,
+    may_be_read_by_workers,
+    may_seed_unseen,
     number,
     origin,
+    reach_of,
     receiver_of,
     resolve,
     rule,
     same_object,
+    samplers_of,
+    seeds,
     spelling,
     terms,
+    timelines_of,
+    words,
 )
 
-LOADER_SEEDS = Trigger(r"worker_init_fn=", r"generator=") & Trigger(r"num_workers|worker_init_fn")
-DATASETS = Trigger(r"__getitem__")
-WORKER_AWARE = re.compile(r"get_worker_info|initial_seed|worker_init_fn")
+WORKER_AWARE = words("get_worker_info initial_seed worker_init_fn")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     yield from _generators_on_datasets(file)
-    for call in LOADER_SEEDS.calls(file.module, any_callee=True):
-        if "worker_init_fn" in call.keywords and "num_workers" in call.keywords:
-            yield from _constant_worker_seeds(call)
-        if "generator" in call.keywords and "num_workers" in call.keywords:
-            yield from _one_seed_for_all_ranks(call)
+    for loader in (
+        each for each in file.values_using(["worker_init_fn", "generator"], ["num_workers"]) if isinstance(each, Call)
+    ):
+        if has_workers(loader):
+            yield from _constant_worker_seeds(loader)
+            yield from _one_generator_for_all_ranks(loader)
+    if file.run:
+        yield from _one_seed_for_all_ranks(file.run)
 
 
 def _generators_on_datasets(file: File) -> Iterator[Report]:
-    text = file.module.document.text
-    # In a file that builds its own loaders and none with workers, there is no copy.
-    if WORKER_AWARE.search(text) or ("DataLoader(" in text and not re.search(r"num_workers=(?!0\b)", text)):
-        return
-    for cls in file.classes(DATASETS):
-        method = cls.member("__getitem__")
-        if not (
-            isinstance(method, Function)
-            and Trigger(r"rng|[rR]and|gen").occurs_in(method.piece.text)
-            and is_dataset_class(cls)
-        ):
+    for method in file.methods("__getitem__"):
+        cls = method.owner
+        if not (cls and is_dataset_class(cls) and reach_of(cls).calling(*last_names(OWN_GENERATORS))):
             continue
-        is_reseeded = any(isinstance(each, Call) and spelling(each) == "seed" for each in method.scope.values)
-        for call in method.scope.values if not is_reseeded else ():
-            built = (
-                origin(call.function.base) if isinstance(call, Call) and isinstance(call.function, Attribute) else call
-            )
-            if called(built) in OWN_GENERATORS and built.scope is not method.scope and built is not call:
+        steps = list(Walk([method.scope], Topic(last_names(DRAWS) | {"seed", "integers"})).calls())
+        if any(spelling(call) == "seed" for call in steps) or not may_be_read_by_workers(cls, WORKER_AWARE):
+            continue
+        for call in steps:
+            built = origin(call.function.base) if isinstance(call.function, Attribute) else call
+            if called(built) in OWN_GENERATORS and all(site.scope is not method.scope for site in built.call_chain()):
                 message = (
                     "every worker gets a copy of this generator and draws the same numbers, in every epoch; use the "
                     "global one, or seed one in the worker from torch.initial_seed()"
@@ -104,34 +115,54 @@ def _generators_on_datasets(file: File) -> Iterator[Report]:
 
 
 def _constant_worker_seeds(loader: Call) -> Iterator[Report]:
-    passed = resolve(loader.keywords["worker_init_fn"])
+    passed = resolve(loader.keywords.get("worker_init_fn") or loader)
     function = passed.definition if isinstance(passed, Defined) else None
     if not isinstance(function, Function) or "persistent_workers" in loader.keywords:
         return
-    for call in function.scope.values:
-        seed = call.argument(0) if isinstance(call, Call) and called(call) in SEEDERS else None
+    for call in Walk([function.scope], SEEDS).calls():
+        seed = call.argument(0) if called(call) in SEEDERS else None
         if seed and all(isinstance(term, Parameter) or number(term) is not None for _, term in terms(seed)):
             message = (
                 "workers start anew in each epoch, and this seeds them the same each time; seed from "
                 "torch.initial_seed() % 2**32"
             )
-            yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "worker epochs", loader))
+            is_here = call.scope.module is loader.scope.module
+            related = [(loader, "the loader"), (call, "the seed")]
+            yield Report(
+                call if is_here else loader, message, related, claim=DataRepeats(call, "worker epochs", loader)
+            )
             return
 
 
-def _one_seed_for_all_ranks(loader: Call) -> Iterator[Report]:
-    earlier = [each for each in loader.scope.values[: loader.order] if isinstance(each, Call)]
-    if (
-        not any(spelling(each) == "DistributedSampler" for each in earlier)
-        or constant(loader.keywords["num_workers"]) == 0
-    ):
+def _one_generator_for_all_ranks(loader: Call) -> Iterator[Report]:
+    generator = loader.keywords.get("generator")
+    if not (generator and any(map(is_distributed, samplers_of(loader) or ()))):
         return
-    for call in earlier:
-        generator = receiver_of(call, "manual_seed")
-        is_passed = same_object(generator, loader.keywords["generator"]) or origin(loader.keywords["generator"]) is call
-        if generator and is_passed and number(call.argument(0)) is not None:
+    for call in Walk([loader.scope], SEEDS).calls():
+        is_its_seed = same_object(receiver_of(call, "manual_seed"), generator) or origin(generator) is call
+        if is_its_seed and spelling(call) == "manual_seed" and number(call.argument(0)) is not None:
             message = (
                 "every rank seeds its loader alike, so their workers draw the same augmentations; add the rank to "
                 "the seed"
             )
             yield Report(call, message, [(loader, "the loader")], claim=DataRepeats(call, "ranks", loader))
+
+
+def _one_seed_for_all_ranks(run: Run) -> Iterator[Report]:
+    every = (
+        [seed for seed in seeds(run) if not seed.generators.isdisjoint(["torch", "cuda"])] if data_parallel(run) else []
+    )
+    if not every or not all(is_the_same_on_every_rank(seed) for seed in every) or may_seed_unseen(run):
+        return
+    timeline = next((each for each in timelines_of(run.module) if each.scope is run.module.scope), None)
+    for backward in timeline.of("backward") if timeline else ():
+        for draw in ingredients(backward.subject, limit=150) if backward.subject and backward.loops else ():
+            is_noise = (
+                isinstance(draw, Call) and DRAWS.get(called(draw) or "") == "torch" and "generator" not in draw.keywords
+            )
+            if is_noise and any(region.head is backward.loops[0] for region in draw.regions()):
+                message = (
+                    "every rank has this seed, so all of them draw the same noise for their batches; add the rank to it"
+                )
+                yield Report(every[-1].call, message, [(draw, "the noise")])
+                return

@@ -33,52 +33,69 @@ loader = DataLoader(Lines(), num_workers=4)
 ```
 """
 
-import re
 from collections.abc import Iterator
 
 from trainlint.api import (
     DATA_LOADER,
+    DRAWS,
+    LOADERS,
+    Call,
     DataRepeats,
     File,
-    Function,
     Report,
     Run,
-    Trigger,
+    Topic,
+    Walk,
     called,
-    ingredients,
-    instance,
+    candidates,
+    data_parallel,
+    depends_on_the_rank,
+    draws_its_order,
+    excludes,
+    is_distributed,
+    is_for_evaluation,
+    is_named,
+    is_random_sampler,
+    is_sharded_for_the_user,
+    is_the_same_on_every_rank,
+    last_names,
     library_bases,
+    lineage,
     loaders,
+    loaders_behind,
+    loaders_of,
+    may_be_read_by_workers,
     names,
+    randomness,
     rule,
+    samplers_of,
     seeds,
-    shuffles,
-    spelling,
+    timelines_of,
+    trains,
+    words,
 )
 
-WRAPS = re.compile(r"DistributedDataParallel|DDP")
-SHARDS = re.compile(r"worker_info|worker_id|worker_init_fn|shard|split_by|random|rand[a-z]*\(")
+SPLIT_OR_DRAW = last_names(DRAWS) | words("get_worker_info worker_id worker_init_fn Random RandomState default_rng")
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     yield from _iterables(file)
-    if file.run:
-        yield from _ranks(file.run)
+    if file.run and (wrapper := data_parallel(file.run)):
+        yield from _ranks(file.run, wrapper)
 
 
 def _iterables(file: File) -> Iterator[Report]:
-    text = file.module.document.text
-    for cls in file.classes(Trigger(r"IterableDataset\)")):
-        method = cls.member("__iter__")
-        if not isinstance(method, Function) or SHARDS.search(cls.piece.text) or "worker_info" in text:
+    for method in file.methods("__iter__"):
+        cls = method.owner
+        if not (cls and "torch.utils.data.IterableDataset" in library_bases(cls)):
             continue
-        has_workers = re.search(r"num_workers=(?![01]\b)", text)
-        if "torch.utils.data.IterableDataset" not in library_bases(cls) or ("DataLoader(" in text and not has_workers):
+        calls = list(Walk([method.scope], Topic(words("open range"))).calls())
+        if any(is_named(call, names.SHARDING) for call in calls) or not may_be_read_by_workers(cls, SPLIT_OR_DRAW, 2):
             continue
         # Anything else that it iterates over may shard by itself.
-        sources = ("builtins.open", "builtins.range") if has_workers else ("builtins.open",)
-        if read := next((each for each in method.scope.values if called(each) in sources), None):
+        sources = ("builtins.open", "builtins.range") if loaders_of(cls) else ("builtins.open",)
+        if read := next((each for each in calls if called(each) in sources), None):
             message = (
                 f"each worker of a DataLoader runs all of {cls.name}.__iter__, so every sample comes once per worker; "
                 "split by get_worker_info()"
@@ -86,26 +103,44 @@ def _iterables(file: File) -> Iterator[Report]:
             yield Report(read, message, claim=DataRepeats(read, "iterable", read))
 
 
-def _ranks(run: Run) -> Iterator[Report]:
-    wrapper = next((call for call in run.calls(WRAPS) if called(call) == "torch.nn.DistributedDataParallel"), None)
-    built = [call for call in loaders(run) if called(call) == DATA_LOADER] if wrapper else []
-    if not wrapper or not built or any(call.unpacked or call.argument(3, "sampler", "batch_sampler") for call in built):
-        return
+def _ranks(run: Run, wrapper: Call) -> Iterator[Report]:
+    built = [call for call in loaders(run) if not excludes(call, wrapper)]
     every = list(seeds(run))
-    settings = [
-        *filter(None, (seed.argument for seed in every)),
-        *(part for call in built for part in call.inputs[1:]),
-    ]
-    by_rank = any(names.RANK.search(spelling(part)) for setting in settings for part in ingredients(setting))
-    is_shuffled_apart = any(shuffles(run)) and not any(
-        "torch" in seed.generators and not seed.entropy for seed in every
+    is_seeded_alike = any("torch" in each.generators for each in every) and all(map(is_the_same_on_every_rank, every))
+    for loader in _for_training(run, built):
+        samplers = samplers_of(loader)
+        if samplers is None or called(loader) != DATA_LOADER or is_sharded_for_the_user(loader, run.steps(LOADERS)):
+            continue
+        samplers = [each for each in samplers if not excludes(each, wrapper)]
+        if any(called(each) not in randomness.WHOLE_SAMPLERS for each in samplers) or _may_be_split(loader):
+            continue
+        is_in_order = not all(map(is_random_sampler, samplers)) if samplers else not draws_its_order(loader)
+        if is_in_order or is_seeded_alike:
+            message = (
+                "without a DistributedSampler every rank reads the same batches, so more ranks add nothing; give the "
+                "loader one in the place of shuffle=, and call its set_epoch"
+            )
+            claim = DataRepeats(loader, "loader ranks", loader, tuple(seed.call for seed in every))
+            yield Report(loader, message, [(wrapper, "the run has several ranks")], claim=claim)
+            return
+
+
+def _for_training(run: Run, built: list[Call]) -> list[Call]:
+    """Those that a training loop is seen to read. Where none is, the first, unless another is split by rank."""
+    loops = (head for each in timelines_of(run.module) for backward in each.of("backward") for head in backward.loops)
+    read = {loader.node for head in loops for loader in loaders_behind(head)}
+    is_split = any(is_distributed(each) for loader in built for each in samplers_of(loader) or ())
+    others = [] if is_split or not trains(run) else [each for each in built if not is_for_evaluation(each)]
+    return [each for each in built if each.node in read] if read else others[:1]
+
+
+def _may_be_split(loader: Call) -> bool:
+    """By the rank, or by a dataset that splits itself or draws its samples."""
+    dataset = loader.argument(0, "dataset")
+    owners = [each.of for each in candidates(dataset)] if dataset else []
+    is_iterable = any("Iterable" in base for cls in owners for base in library_bases(cls))
+    own_words = randomness.RANK_SOURCES | {"rank"} | (SPLIT_OR_DRAW if is_iterable else frozenset())
+    methods = (part for cls in owners for base in lineage(cls) for part in base.parts)
+    return any(map(depends_on_the_rank, loader.inputs[1:2])) or any(
+        part.piece.uses.mentions(own_words) for part in methods
     )
-    dataset = built[0].argument(0, "dataset")
-    owner = instance(dataset) if dataset else None
-    if not (by_rank or is_shuffled_apart or (owner and re.search(r"rank|rand", owner.of.piece.text))):
-        message = (
-            "without a DistributedSampler every rank reads the same batches, so more ranks add nothing; give the "
-            "loader one in the place of shuffle=, and call its set_epoch"
-        )
-        claim = DataRepeats(built[0], "loader ranks", built[0], tuple(seed.call for seed in every))
-        yield Report(built[0], message, [(wrapper, "the run has several ranks")], claim=claim)

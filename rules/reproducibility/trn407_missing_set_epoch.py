@@ -31,53 +31,55 @@ def train(dataset, step):
 ```
 """
 
-import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from trainlint.api import (
     Call,
     DataRepeats,
     File,
     Report,
-    Trigger,
-    called,
+    Timeline,
+    Value,
+    classes_built,
     constant,
+    expanded,
+    is_distributed,
+    is_named,
+    is_new_in,
+    is_sharded_for_the_user,
+    loaders_behind,
     names,
-    passes_over_loaders,
-    present,
     rule,
+    samplers_of,
     spelling,
 )
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    text = file.module.document.text
-    if "DistributedSampler" not in text or re.search(r"set_epoch|\.prepare\(|setup_dataloaders", text):
+    return file.loops(_judge)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    if not timeline.reach.calling("DistributedSampler") and not _has_a_subclass(timeline):
         return
-    for timeline in file.timelines(Trigger(r"for \w*(?:epoch|ep\b|e\b|_\b)", r"while ")):
-        for head, loader, outer in passes_over_loaders(timeline):
-            given = loader.argument(3, "sampler")
-            samplers = (
-                [each for each in present(given) if called(each) == "torch.utils.data.DistributedSampler"]
-                if given
-                else []
-            )
-            for sampler in samplers:
+    if (
+        timeline.of("set_epoch")
+        or timeline.may_hide("set_epoch")
+        or any(spelling(each) == "set_epoch" for each in timeline.calls())
+    ):
+        return
+    for head, outer in _epochs(timeline):
+        for loader in (each for each in loaders_behind(head) if not is_sharded_for_the_user(each, timeline)):
+            for sampler in filter(is_distributed, samplers_of(loader) or ()):
                 assert isinstance(sampler, Call)
-                is_built_once = all(region.head is not outer for region in sampler.regions())
-                shuffles_data = not sampler.unpacked and constant(sampler.argument(3, "shuffle")) is not False
-                is_for_training = not any(
-                    names.EVALUATION.search(spelling(part))
-                    for part in (head, *head.inputs, sampler.argument(0) or head)
+                given, calls = expanded(sampler), timeline.of("call", within=outer)
+                shuffles_data = (
+                    not given.unpacked
+                    and constant(given.argument(None if classes_built(sampler) else 3, "shuffle")) is not False
                 )
-                if (
-                    is_built_once
-                    and shuffles_data
-                    and is_for_training
-                    and not timeline.of("set_epoch")
-                    and not timeline.escapes(sampler, outer)
-                ):
+                if shuffles_data and not is_new_in(sampler, outer) and not timeline.escapes(sampler, calls):
                     yield Report(
                         sampler,
                         "nothing calls set_epoch on this sampler, so every epoch has the same order; call it before "
@@ -85,3 +87,17 @@ def check(file: File) -> Iterator[Report]:
                         related=[(head, "each epoch starts here")],
                         claim=DataRepeats(sampler, "sampler epochs", head),
                     )
+
+
+def _has_a_subclass(timeline: Timeline) -> bool:
+    return any(
+        part.piece.kind == "class" and part.piece.uses.mentions(["DistributedSampler"]) for part in timeline.reach.parts
+    )
+
+
+def _epochs(timeline: Timeline) -> Iterator[tuple[Value, Value]]:
+    """Each loop that trains, with the one around it. With no backward pass in sight, any but an evaluation."""
+    effects = timeline.of("backward") or timeline.effects
+    for head, outer in dict.fromkeys(pair for effect in effects for pair in pairwise(effect.loops)):
+        if timeline.of("backward") or not any(is_named(part, names.EVALUATION) for part in (head, *head.inputs)):
+            yield head, outer

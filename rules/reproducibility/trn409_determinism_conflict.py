@@ -25,7 +25,7 @@ def set_up():
 ```
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from trainlint.api import (
     SWITCHES,
@@ -34,9 +34,8 @@ from trainlint.api import (
     File,
     Report,
     Rewrite,
-    Trigger,
+    Topic,
     Value,
-    Walk,
     api,
     called,
     conditions,
@@ -45,13 +44,10 @@ from trainlint.api import (
     rule,
 )
 
-BENCHMARK = Trigger(r"\.benchmark ?=")
-
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    walks: Iterable[Walk] = [file.run.steps(SWITCHES)] if file.run else file.timelines(BENCHMARK)
-    for walk in walks:
+    for walk in file.walks(SWITCHES if file.run else Topic(frozenset(["benchmark"]))):
         switches = [
             each for each in walk if isinstance(each, AttributeStore) and api(each.base) == "torch.backends.cudnn"
         ]

@@ -4,6 +4,9 @@
 differently in every process. The same seed then gives another split, and a checkpoint no longer fits
 its labels. Sort them.
 
+The mere order of the samples is reported only where a seeded script trains on them. A listing for inference or
+conversion is not reported.
+
 Sorting changes the ids and the split. For a checkpoint that you already have, keep the order that it was trained with.
 
 ## Bad
@@ -35,7 +38,6 @@ from trainlint.api import (
     Parameter,
     Report,
     Rewrite,
-    Trigger,
     Value,
     called,
     constant,
@@ -43,28 +45,29 @@ from trainlint.api import (
     in_every_call,
     order_matters,
     origin,
+    reaches_training,
     rule,
     spelling,
     unordered,
 )
 
-SOURCES = Trigger(
-    r"listdir\(",
-    r"scandir\(",
-    r"glob\(",
-    r"iterdir\(",
-    r"list\(\s*set\(",
-    r"enumerate\(\s*set\(",
-    r"set\(\w*(?:text|word|char)",
-)
 TAKE_ANY_ITERABLE = ("builtins.list", "builtins.tuple", "builtins.enumerate")
 VARIES = {"listing": "between machines", "set": "between runs"}
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for call in SOURCES.calls(file.module, any_callee=True):
-        if (source := unordered(call)) and (dependence := order_matters(call)):
+    for call in file.calls(
+        "listdir",
+        "scandir",
+        "glob",
+        "iglob",
+        "rglob",
+        "iterdir",
+        "set",
+        where=lambda site: site.positional or site.path != "set",
+    ):
+        if (source := unordered(call)) and (dependence := order_matters(call)) and reaches_training(*dependence):
             place, what = dependence
             yield Report(
                 call,

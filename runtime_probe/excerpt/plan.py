@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from trainlint.api import Scope, Value
+from trainlint.api import Scope, Topic, Value
 
 SCENE, LIBRARY = "__scene__", "__library__"
 """Until the excerpt is finished, these set what the probe provides apart from every name of the user's."""
@@ -34,7 +33,7 @@ class Plan:
     """Further values whose functions are copied, with the calls that lead there."""
     before: Sequence[Scope] = ()
     """Bodies to run first, though nothing in the excerpt calls them."""
-    words: re.Pattern[str] | None = None
+    topic: Topic | None = None
     """A long helper is copied only if it leads to these."""
     follows_data: bool = False
     """Whether it matters what goes into a function that is not run, as its result is traced back to that."""

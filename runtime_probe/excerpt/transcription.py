@@ -20,7 +20,7 @@ from trainlint.api import (
     call_of,
     callee_class,
     follow,
-    leads_to,
+    reach_of,
     resolve,
     target,
     text_of,
@@ -94,7 +94,10 @@ class Transcription:
             return True
         if function.name == "forward" or callee_class(call) or call.scope.depth >= MAX_HELPER_DEPTH:
             return False
-        return _is_short(function) or bool(self.plan.words and leads_to(function, self.plan.words))
+        return _is_short(function) or self._leads_to_the_topic(function)
+
+    def _leads_to_the_topic(self, function: Function) -> bool:
+        return self.plan.topic is not None and function in reach_of(function).leading_to(self.plan.topic)
 
     def callback(self, value: Value, depth: int) -> str | None:
         """A function that is handed on, such as a `worker_init_fn`."""
@@ -106,7 +109,7 @@ class Transcription:
             and depth < MAX_HELPER_DEPTH
             and len(self.units) < MAX_HELPERS
         ):
-            if function in self._wanted or (self.plan.words and self.plan.words.search(function.piece.text)):
+            if function in self._wanted or (self.plan.topic and self.plan.topic.is_in(function)):
                 return self._unit(function.scope, depth + 1)
         return None
 
@@ -142,7 +145,7 @@ def _statements(scope: Scope) -> Iterator[cst.CSTNode]:
 
 
 def _is_short(function: Function) -> bool:
-    return function.piece.text.count("\n") < SHORT_HELPER_ROWS
+    return (function.piece.text or text_of(function.node)).count("\n") < SHORT_HELPER_ROWS
 
 
 def _owner(scope: Scope) -> Function | Module:

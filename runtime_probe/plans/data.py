@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from trainlint.api import (
-    SEEDING_WORDS,
+    SEEDS,
     UNKNOWN,
     Attribute,
     Call,
@@ -19,6 +19,7 @@ from trainlint.api import (
     Name,
     Operator,
     RunsDiffer,
+    Topic,
     Value,
     api,
     call_of,
@@ -40,7 +41,7 @@ from ..program import CannotSlice
 
 _SMALL_DATASET = "a dataset of 64 numbers stands in for the real one"
 _RANK = re.compile(r"(?:^|_)(?:rank|process_index)$", re.IGNORECASE)
-_ABOUT_DATA = re.compile(r"[sS]eed|epoch\b|worker_info|Sampler")
+_ABOUT_DATA = Topic(SEEDS.names | {"set_epoch", "get_worker_info"}, frozenset(["epoch"]), ("Sampler",))
 
 
 def starts(claim: RunsDiffer) -> Plan:
@@ -75,14 +76,14 @@ def starts(claim: RunsDiffer) -> Plan:
         RANDOMNESS | DATA,
         builds_layers=draw is not None,
         also=[seed.call for seed in every],
-        words=SEEDING_WORDS,
+        topic=SEEDS,
         assumptions=[f"`{source_of(draw)}` draws from `{generators[0]}`"] if draw else [_SMALL_DATASET] * bool(loader),
     )
 
 
 def repeats(claim: DataRepeats) -> Plan:
     source, reader = claim.source, claim.reader
-    plan = Plan("", {}, {}, _stand_in, RANDOMNESS | DATA, words=_ABOUT_DATA, assumptions=[_SMALL_DATASET])
+    plan = Plan("", {}, {}, _stand_in, RANDOMNESS | DATA, topic=_ABOUT_DATA, assumptions=[_SMALL_DATASET])
     match claim.across:
         case "sampler epochs":
             plan.scene, plan.watched = "Epochs()", {"sampler": source, "loop": reader}

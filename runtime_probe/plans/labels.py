@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from trainlint.api import (
+    NEGATIVE_NUMBER,
     Attribute,
     Call,
     Element,
@@ -12,6 +13,7 @@ from trainlint.api import (
     Name,
     Operator,
     Parameter,
+    Topic,
     TrainsOnPadding,
     Value,
     identity,
@@ -20,6 +22,7 @@ from trainlint.api import (
     origin,
     source_of,
     spelling,
+    words,
 )
 
 from ..excerpt.library import as_they_are
@@ -27,7 +30,9 @@ from ..excerpt.plan import Plan
 
 _TORCH = as_they_are({"cat", "stack", "where", "full_like", "long"}, "torch.")
 _TORCH |= dict.fromkeys(("torch.tensor", "torch.as_tensor", "torch.LongTensor"), "scene.tensor")
-_IGNORES = re.compile(f"{names.IGNORED_LABEL.pattern}|-100", re.IGNORECASE)
+_IGNORES = Topic(
+    words("masked_fill masked_fill_ where"), words("ignore_index IGNORE_INDEX label_pad_token_id") | {NEGATIVE_NUMBER}
+)
 
 
 def prompt(claim: HidesTheAnswer) -> Plan:
@@ -66,7 +71,7 @@ def padding(claim: TrainsOnPadding) -> Plan:
         stand_in=stand_in,
         library=_TORCH,
         follows_data=True,
-        words=_IGNORES,
+        topic=_IGNORES,
         assumptions=[f"`{source_of(source)}` ends in padding", "the loss ignores the label -100 and no other"],
     )
 

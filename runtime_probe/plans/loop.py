@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from trainlint.api import (
-    EFFECT_WORDS,
+    EFFECTS,
     Attribute,
     Call,
     Effect,
@@ -93,7 +93,7 @@ def loop(claim: LoopDeparts) -> Plan:
         _objects(claim, step or own.get("zero")),
         _LIBRARY,
         also=[each for each in replaced if list(each.call_chain())[-1].scope is timeline.scope],
-        words=EFFECT_WORDS,
+        topic=EFFECTS,
         follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
         assumptions=assumptions,
         doubts=doubts_about_weights(claim, step),
@@ -211,7 +211,7 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
                 return code
         if claim.aspect == "modes":
             return None
-        if names.SCALER.search(value.name) and any(same_object(value, each.through) for each in claim.timeline.effects):
+        if any(each.is_scaled and same_object(value, each.through) for each in claim.timeline.effects):
             return "scene.scaler"
         if not isinstance(value, Attribute) or value.name not in _MODEL_METHODS or role(value.base):
             return None

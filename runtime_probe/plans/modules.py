@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from trainlint.api import (
     Attribute,
     DropsInEval,
@@ -11,15 +9,18 @@ from trainlint.api import (
     HalfStepFails,
     Name,
     Parameter,
+    Topic,
     Unregistered,
     Value,
     called,
     class_member,
+    layers,
     operation_at,
     resolve,
     same_object,
     source_of,
     spelling,
+    words,
 )
 
 from ..excerpt.plan import LIBRARY, Plan
@@ -35,7 +36,7 @@ def registration(claim: Unregistered) -> Plan:
         {} if is_torch else {layer: "scene.layer()"},
         _on_a_module,
         builds_layers=True,
-        words=re.compile(r"nn\.|add_module|register_|setattr"),
+        topic=Topic(words("add_module register_module register_parameter setattr"), words("nn") | layers.CONTAINERS),
         assumptions=[] if is_torch else [f"a linear layer stands in for `{source_of(layer)}`"],
     )
 
@@ -58,7 +59,7 @@ def dropout(claim: DropsInEval) -> Plan:
         replaced,
         _on_a_module,
         before=[switch.scope] if isinstance(switch, Function) else [],
-        words=re.compile("training"),
+        topic=Topic(frozenset(), words("training")),
         assumptions=["a rate that is set elsewhere is not 0"],
     )
 

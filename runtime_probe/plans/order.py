@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-
-from trainlint.api import AttributeStore, Call, OrderVaries, Value, called
+from trainlint.api import AttributeStore, Call, OrderVaries, Topic, Value, called, words
 
 from ..excerpt.plan import Plan
 
@@ -18,7 +16,7 @@ def order(claim: OrderVaries) -> Plan:
         {"source": source, "items": place.arguments[0] if isinstance(place, Call) else place.inputs[0]},
         replaced,
         follows_data=True,
-        words=re.compile("sort"),
+        topic=Topic(words("sort sorted")),
         assumptions=[
             "items that are not computed are strings" if is_set else "the folder holds five files that pass every test"
         ],

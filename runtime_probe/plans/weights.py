@@ -68,5 +68,7 @@ def may_read_the_gradients(timeline: Timeline, step: Effect | None) -> bool:
     if step is None:
         return False
     models = (each.subject for each in timeline.of("call") if any(feeds(each, one) for one in timeline.of("backward")))
-    is_handed_on = any(timeline.escapes(each, step.loops[0] if step.loops else None) for each in models)
+    is_handed_on = any(
+        timeline.escapes(each, timeline.of("call", within=next(iter(step.loops), None))) for each in models
+    )
     return bool(is_handed_on or _other_steps(timeline, step) or any(_attributes(timeline, "grad")))

@@ -44,7 +44,7 @@ def judged_findings(words: Sequence[str], evidence: Evidence, checker: Checker, 
             if finding.code in OWN_CODES:
                 continue
             outcome, reason, gauges = judge(finding, result.claims.get((finding.code, finding.span)), evidence)
-            if outcome == "confirmed" or (path in own and not finding.guarded):
+            if outcome == "confirmed" or (path in own and not finding.is_hidden):
                 yield Judged(finding, Verdict(outcome, evidence.recording.device, reason), gauges)
 
 

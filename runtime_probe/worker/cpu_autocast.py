@@ -52,12 +52,12 @@ def _install(lists: dict[str, list[str]]) -> None:
 
 def _kernel(operator: Any, policy: str) -> Callable[..., Any]:
     def run(*arguments: Any, **keywords: Any) -> Any:
-        if policy == "AUTOCAST_BANS":
+        if policy == "bans":
             raise RuntimeError("torch.nn.functional.binary_cross_entropy and torch.nn.BCELoss are unsafe to autocast.")
         given = [*arguments, *keywords.values()]
-        dtype = torch.get_autocast_dtype("cpu") if policy == "AUTOCAST_LOWERS" else torch.float32
-        is_told = policy == "AUTOCAST_LIFTS_UNLESS_TOLD" and any(isinstance(each, torch.dtype) for each in given)
-        is_uniform = policy == "AUTOCAST_WIDENS" and len({each.dtype for each in given if _is_eligible(each)}) < 2
+        dtype = torch.get_autocast_dtype("cpu") if policy == "lowers" else torch.float32
+        is_told = policy == "lifts_unless_told" and any(isinstance(each, torch.dtype) for each in given)
+        is_uniform = policy == "widens" and len({each.dtype for each in given if _is_eligible(each)}) < 2
         with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)):
             if is_told or is_uniform:
                 return operator(*arguments, **keywords)

@@ -18,7 +18,7 @@ from trainlint.linting.cache import FOLDER_NAME, Cache
 from trainlint.linting.checker import Checker
 from trainlint.linting.config import KEYS, Configuration
 from trainlint.linting.runner import lint_files
-from trainlint.reporters.summary import closing_lines, write_statistics
+from trainlint.reporters.summary import closing_lines, dormant_lines, write_statistics
 from trainlint.reporters.text import counted, print_errors, printable
 from trainlint.source.errors import UsageError
 
@@ -43,6 +43,7 @@ class Check:
         self.checker = Checker(configuration, self.inputs.workspace(), use_baseline=not arguments.write_baseline)
         self.errors: list[str] = []
         self.incomplete: set[str] = set()
+        self.dormant = 0
 
     def run(self) -> int:
         if not self.inputs.paths:
@@ -101,7 +102,8 @@ class Check:
         self.errors += outcome.errors
         self.incomplete = outcome.incomplete
         new = [finding for path, found in outcome.findings.items() for finding in checker.beyond_baseline(path, found)]
-        return self.judge(new, checker)
+        self.dormant = sum(finding.dormant and not finding.guarded for finding in new)
+        return self.judge([finding for finding in new if not finding.dormant], checker)
 
     def _cache(self) -> Cache | None:
         if self.arguments.no_cache or self.inputs.from_stdin:
@@ -118,7 +120,7 @@ class Check:
                 reporters.write(format_name, findings, self.checker.workspace, stream, self.errors)
             if format_name in reporters.FOR_PEOPLE and not self.arguments.quiet:
                 lines = closing_lines(findings, len(self.inputs.paths), len(self.incomplete), fixed, bool(self.errors))
-                print(*lines, sep="\n", file=stream)
+                print(*lines, *dormant_lines(self.dormant), sep="\n", file=stream)
 
     @contextmanager
     def _output(self) -> Iterator[TextIO]:

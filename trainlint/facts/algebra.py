@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from trainlint.facts.dtypes import kind
 from trainlint.facts.intervals import interval
 from trainlint.graph.values import Call, Value, spelling
 from trainlint.library import operations as known
+from trainlint.library import packages
 from trainlint.program.constants import number
+from trainlint.program.imports import packages_used
 from trainlint.program.operations import Operation, operation, operation_at, strip
-from trainlint.program.origin import identity, origin, present, resolve
+from trainlint.program.origins import identity, origin, present, resolve
 
 EXP_OVERFLOWS_HALF = 11.0
-_OTHER_FRAMEWORK = re.compile(r"(?:import|from) (?:tensorflow|jax|flax|keras|mxnet|paddle|mlx)\b")
 _KEEP_VALUES = known.SAME_ELEMENTS - {"detach"}
 
 
@@ -31,10 +31,10 @@ def is_torch(found: Operation) -> bool:
     """A method or an operator of an unknown object counts, unless its file knows only another library."""
     if found.library or kind(found.value):
         return kind(found.value) == "tensor"
-    text = found.value.scope.module.document.text
-    if _OTHER_FRAMEWORK.search(text) and "import torch" not in text:
-        return False
-    return "numpy" not in text or ("torch" in text and "axis" not in getattr(found.value, "keywords", ()))
+    used = packages_used(found.value.scope.module)
+    if "torch" not in used:
+        return used.isdisjoint({"numpy", *packages.OTHER_FRAMEWORKS})
+    return "numpy" not in used or "axis" not in getattr(found.value, "keywords", ())
 
 
 def terms(value: Value, sign: int = 1, depth: int = 0) -> Iterator[tuple[int, Value]]:

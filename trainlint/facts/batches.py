@@ -2,25 +2,62 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
+from trainlint.facts.identities import is_given
+from trainlint.facts.libraries import library_class
 from trainlint.graph.definitions import Function
 from trainlint.graph.values import Call, Element, Operator, Value, spelling
+from trainlint.library import frameworks, names, randomness
+from trainlint.program.calls import expanded
+from trainlint.program.classes import class_member
 from trainlint.program.constants import constant
-from trainlint.program.origin import called, class_member, instance, item_of, objects, origin
+from trainlint.program.instances import instance, objects
+from trainlint.program.naming import destinations
+from trainlint.program.origins import called, item_of, origin
+from trainlint.program.reach import Topic
+from trainlint.program.walks import Walk
+from trainlint.source.words import words
 
 _PROGRESS_WRAPPERS = ("tqdm", "track", "iter", "cycle", "islice", "progress_bar")
+LOADERS = Topic(words("DataLoader"), suffixes=("Loader",))
 
 
-def loaders_behind(
-    iterable: Value, wrappers: tuple[str, ...] = (*_PROGRESS_WRAPPERS, "enumerate"), depth: int = 0
-) -> list[Call]:
-    """The DataLoaders that a loop over the iterable may run through."""
+def is_loader(value: Value) -> bool:
+    """torch's, a subclass, or another library's."""
+    name = library_class(value, [randomness.DATA_LOADER]) or called(value) or ""
+    return name.endswith("DataLoader")
+
+
+def loaders_behind(iterable: Value, wrappers: tuple[str, ...] | None = None, depth: int = 0) -> list[Call]:
+    """The DataLoaders that a loop over the iterable may run through, past these wrappers or past any."""
     found = []
     for call in objects(iterable) if depth < 5 else ():
-        if isinstance(call, Call) and spelling(call).endswith("DataLoader"):
+        if isinstance(call, Call) and is_loader(call):
             found.append(call)
-        elif isinstance(call, Call) and spelling(call) in wrappers and call.arguments:
-            found += loaders_behind(call.arguments[0], wrappers, depth + 1)
+        elif isinstance(call, Call) and (
+            spelling(call) in wrappers if wrappers else spelling(call) not in ("range", "len")
+        ):
+            given = call.arguments if spelling(call) == "zip" else call.inputs[1:2]
+            found += [loader for each in given for loader in loaders_behind(each, wrappers, depth + 1)]
     return found
+
+
+def samplers_of(loader: Call) -> list[Value] | None:
+    """Those that it may be given, past batch samplers. `None` where it may be given one that is not seen."""
+    given = expanded(loader)
+    pending = [each for each in (given.argument(3, "sampler"), given.argument(4, "batch_sampler")) if each]
+    found: list[Value] = []
+    for sampler in (each for one in islice(pending, 20) for each in objects(one)):
+        inner = sampler.argument(0, "sampler") if isinstance(sampler, Call) else None
+        is_batching = library_class(sampler, ["torch.utils.data.BatchSampler"])
+        (pending if inner and is_batching else found).append(inner if inner and is_batching else sampler)
+    return None if given.unpacked and not found else found
+
+
+def is_sharded_for_the_user(loader: Call, walk: Walk) -> bool:
+    """accelerate, Fabric and Lightning split a loader among the ranks, and tell its sampler the epoch."""
+    return any(spelling(call) in frameworks.SHARDING_METHODS and is_given(loader, call) for call in walk.calls())
 
 
 def loader_of(iterable: Value) -> Call | None:
@@ -65,3 +102,7 @@ def sample_field(value: Value) -> Value | None:
     if not isinstance(method, Function) or len(method.scope.returns) != 1:
         return None
     return item_of(value, method.scope.returns[0], key)
+
+
+def is_for_evaluation(loader: Value) -> bool:
+    return any(map(names.EVALUATION.search, destinations(loader)))

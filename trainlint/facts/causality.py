@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
+from trainlint.facts.guards import conditions, ingredients
 from trainlint.facts.tokens import Alignment, slices_ahead
-from trainlint.graph.definitions import Class, Function, Module
-from trainlint.graph.values import Call, Imported, Value, source_of, spelling
-from trainlint.library import models
+from trainlint.graph.definitions import Class, Function, Module, scopes_of
+from trainlint.graph.values import Call, spelling
+from trainlint.index.uses import LATE_SLICE
+from trainlint.library import models, names
+from trainlint.program.classes import lineage
 from trainlint.program.constants import constant
-from trainlint.program.origin import called, callee_class, lineage, objects, resolve
-from trainlint.program.run import imports_of
-from trainlint.program.triggers import Trigger
+from trainlint.program.imports import imports_of
+from trainlint.program.instances import callee_class, objects
+from trainlint.program.naming import is_named
+from trainlint.program.origins import called
+from trainlint.program.references import parts_mentioning, users
+from trainlint.source.words import words
 
-_MENTIONS_A_MASK = Trigger(r"tri[lu]|causal|subsequent|LSTM|GRU")
-_MENTIONS_A_SHIFT = Trigger(r"1\s*:|roll")
+_MAY_HIDE_THE_FUTURE = models.CAUSAL_MASK_BUILDERS | words("tril_ triu_ is_causal LSTM GRU")
 _RECURRENT = ("torch.nn.LSTM", "torch.nn.GRU")
 
 
@@ -25,15 +29,15 @@ def feeds_a_causal_model(aligned: Alignment) -> bool:
         site.scope.function.owner for layer in aligned.layers for site in layer.call_chain() if site.scope.function
     ]
     built = [each for layer in aligned.layers for each in objects(layer.function)]
-    names = [*(owner.name for owner in owners if owner), *filter(None, map(called, built))]
-    if any(map(models.NOT_NEXT_TOKEN_CLASS.search, names)):
+    classes = [*(owner.name for owner in owners if owner), *filter(None, map(called, built))]
+    if any(map(models.NOT_NEXT_TOKEN_CLASS.search, classes)):
         return False
-    if any(map(models.CAUSAL_CLASS.search, names)) or any(
+    if any(map(models.CAUSAL_CLASS.search, classes)) or any(
         owner and is_causal(owner) for owner in dict.fromkeys(owners)
     ):
         return True
     # Nothing is known of the model, but no objective asks for uncorrupted `input_ids` back.
-    return not names and "input_ids" in map(spelling, [*aligned.labels.steps, aligned.labels.root])
+    return not classes and "input_ids" in map(spelling, [*aligned.labels.steps, aligned.labels.root])
 
 
 def is_causal_head(function: Function, aligned: Alignment) -> bool:
@@ -50,7 +54,7 @@ def is_causal_head(function: Function, aligned: Alignment) -> bool:
         *(objects(head.function) if isinstance(head, Call) else ()),
     ]
     parts = (part for value in evidence for part in (value, *value.inputs))
-    if not any(models.VOCABULARY_NAME.search(spelling(part)) for part in parts):
+    if not any(is_named(part, names.VOCABULARY) for part in parts):
         return False
     return models.CAUSAL_CLASS.search(owner.name) is not None or is_causal(owner)
 
@@ -58,7 +62,7 @@ def is_causal_head(function: Function, aligned: Alignment) -> bool:
 def is_causal(cls: Class) -> bool:
     """Whether the class, or one that it is built from, hides the future from each position."""
     for part in _parts(cls):
-        for scope in part.scopes(_MENTIONS_A_MASK.occurs_in):
+        for scope in scopes_of(each for each in part.parts if each.piece.uses.mentions(_MAY_HIDE_THE_FUTURE)):
             if any(_hides_the_future(value) for value in scope.values if isinstance(value, Call)):
                 return True
     return False
@@ -68,7 +72,9 @@ def _hides_the_future(call: Call) -> bool:
     if called(call) in _RECURRENT:
         return "bidirectional" not in call.keywords and not call.unpacked
     is_mask = spelling(call).removesuffix("_") in models.CAUSAL_MASK_BUILDERS
-    optional = any(re.search(r"causal|decoder", source_of(region.head)) for region in call.regions())
+    optional = any(
+        is_named(part, names.CAUSAL_OPTION) for _, head in conditions(call) for part in ingredients(head, limit=10)
+    )
     return (is_mask and not optional) or constant(call.keywords.get("is_causal")) is True
 
 
@@ -84,30 +90,7 @@ def _parts(cls: Class) -> Iterator[Class]:
 
 def users_of(cls: Class) -> list[Module]:
     """The project's files that build the class, or derive from it."""
-    builds = re.compile(rf"(?<!class )\b{cls.name}(?:\.\w+)?\(|\({cls.name}\)")
-    candidates = cls.module.project.modules_mentioning(cls.name, cls.module)
-    return [module for module in candidates if builds.search(module.document.text) and _builds(module, cls)]
-
-
-def _builds(module: Module, cls: Class) -> bool:
-    if module is not cls.module and re.search(rf"\({cls.name}\):", module.document.text):
-        return True
-    reads = (
-        value
-        for scope in Trigger.words(cls.name).scopes(module)
-        for value in scope.values
-        if spelling(value) == cls.name
-    )
-    for read in reads:
-        found = resolve(read)
-        is_lookalike = isinstance(found, Imported) and not found.dotted.startswith(".") and called(read) is not None
-        if getattr(found, "definition", cls) is cls and not is_lookalike and not _is_own_method(read, cls):
-            return True
-    return False
-
-
-def _is_own_method(read: Value, cls: Class) -> bool:
-    return read.scope.function is not None and read.scope.function.owner is cls
+    return list(dict.fromkeys(part.module for part in users(cls) if part.owner is not cls))
 
 
 def shifts_labels(user: Module, model: Module) -> bool:
@@ -116,6 +99,6 @@ def shifts_labels(user: Module, model: Module) -> bool:
     return any(
         slices_ahead(value)
         for module in modules
-        for scope in _MENTIONS_A_SHIFT.scopes(module)
+        for scope in scopes_of(parts_mentioning(module, frozenset([LATE_SLICE, "roll"])))
         for value in scope.values
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from trainlint.facts.neighbours import has_unseen_callers, twins
 from trainlint.graph.project import query
 from trainlint.graph.values import (
     Attribute,
@@ -19,10 +20,10 @@ from trainlint.graph.values import (
     Value,
     call_of,
 )
+from trainlint.program.calls import follow
 from trainlint.program.flow import carriers
-from trainlint.program.neighbours import has_unseen_callers, twins
 from trainlint.program.operations import Operation, operation_at
-from trainlint.program.origin import called, follow, origin, present
+from trainlint.program.origins import called, origin, present
 from trainlint.program.variables import is_shared
 
 MAX_STEPS = 100

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from trainlint.facts.libraries import last_names, library_class
 from trainlint.facts.training import LoadedModel, loaded_models
 from trainlint.graph.values import AttributeStore, Call, Items, Operator, Value, spelling
-from trainlint.library import libraries, models
-from trainlint.library import randomness as known
+from trainlint.library import frameworks, models, names, randomness
+from trainlint.program.calls import expanded, targets
 from trainlint.program.constants import UNKNOWN, constant, constants
-from trainlint.program.origin import api, called, origin
-from trainlint.program.run import Run
+from trainlint.program.instances import objects
+from trainlint.program.origins import api, called, origin
+from trainlint.program.reach import Topic
+from trainlint.program.runs import Run
+from trainlint.source.words import words
 
-SWITCHES = re.compile(r"determinis|DETERMINIS|cudnn\.|sdpa?_kernel|_sdp\(")
-_KERNELS = re.compile(r"attention|Transformer|flash_attn|[cC]onv|grid_sample|ctc|CTC|scatter_add|index_add")
-_REFUSED = re.compile("|".join(name.rpartition(".")[2] for name in known.STRICT_MODE_REFUSES))
-_WORDS = re.compile(r"seed|determinis|reproduc", re.IGNORECASE)
+SWITCHES = Topic(
+    words(
+        "use_deterministic_algorithms set_deterministic_debug_mode enable_full_determinism sdpa_kernel sdp_kernel "
+        "enable_flash_sdp enable_mem_efficient_sdp"
+    ),
+    words("deterministic full_determinism benchmark FLASH_ATTENTION_DETERMINISTIC"),
+)
+_KERNELS = Topic(
+    last_names([*randomness.ATTENTION_CALLS, *randomness.FLASH_CALLS, *randomness.NONDETERMINISTIC_KERNELS])
+    | words("scatter_add_ index_add_"),
+    words("need_weights"),
+)
+_REFUSED = Topic(last_names(randomness.STRICT_MODE_REFUSES))
+_FUSED_BACKENDS = words("flash mem_efficient")
 
 
 @dataclass
@@ -28,9 +41,14 @@ class Determinism:
     """Strict mode is on, or may be."""
     flash: bool = False
     """`flash_attn` is told to be deterministic, as transformers does it."""
-    math_attention: bool = False
+    backends_off: set[str] = field(default_factory=set)
+    """Of SDPA. It falls back on the other while either is on."""
     settings: list[Value] = field(default_factory=list)
     """Every statement that sets one of torch's own switches."""
+
+    @property
+    def math_attention(self) -> bool:
+        return self.backends_off >= _FUSED_BACKENDS
 
 
 @dataclass(eq=False)
@@ -65,7 +83,7 @@ def determinism(run: Run) -> Determinism:
 
 def _read_call(call: Call, found: Determinism) -> None:
     name = called(call) or ""
-    warns = constant(call.argument(None, "warn_only")) is True
+    warns = constant(call.argument(1, "warn_only")) is True
     if name in ("torch.use_deterministic_algorithms", "transformers.enable_full_determinism"):
         is_torch = name.startswith("torch.")
         found.settings += [call] if is_torch else []
@@ -73,18 +91,27 @@ def _read_call(call: Call, found: Determinism) -> None:
         if not is_torch or may_be_true(call.argument(0, "mode")):
             found.partial += [call] if warns else []
             found.strict |= not warns
-    elif name in libraries.TRAINER_SETTINGS and may_be_true(call.keywords.get("full_determinism")):
+    elif name in frameworks.TRAINER_SETTINGS and may_be_true(call.keywords.get("full_determinism")):
         found.strict = found.flash = True
-    elif name in known.SEEDERS or name in libraries.LIGHTNING_RUNNERS:
+    elif name in randomness.SEEDERS or name in frameworks.LIGHTNING_RUNNERS:
         asked = call.keywords.get("deterministic")
         found.partial += [asked] if asked and constant(asked) == "warn" else []
         found.strict |= may_be_true(asked) and constant(asked) != "warn"
     elif name == "torch.set_deterministic_debug_mode":
-        found.strict = True
-    elif name.startswith("torch.") and name.endswith(("sdpa_kernel", "sdp_kernel", "enable_mem_efficient_sdp")):
-        backends = origin(call.arguments[0]) if call.arguments else call
+        mode = constant(call.argument(0, "debug_mode"))
+        found.settings.append(call)
+        found.partial += [call] if mode in ("warn", 1) else []
+        found.strict |= mode not in ("warn", 1, "default", 0)
+    elif name.startswith("torch.") and name.endswith("sdpa_kernel"):
+        backends = origin(call.argument(0, "backends") or call)
         chosen = [spelling(each) for each in (backends.items if isinstance(backends, Items) else [backends])]
-        found.math_attention |= not any(backend.endswith("_ATTENTION") for backend in chosen)
+        found.backends_off.update(() if any(each.endswith("_ATTENTION") for each in chosen) else _FUSED_BACKENDS)
+    elif name.startswith("torch.backends.cuda."):
+        for backend in _FUSED_BACKENDS:
+            switch = (
+                call.argument(0) if name.endswith(f"enable_{backend}_sdp") else call.keywords.get(f"enable_{backend}")
+            )
+            found.backends_off.update([backend] if switch and constant(switch) is not True else ())
     elif name == "os.environ.setdefault":
         found.flash |= constant(call.argument(0)) == "FLASH_ATTENTION_DETERMINISTIC"
 
@@ -97,8 +124,15 @@ def unrepeatable_kernels(run: Run, asked: Determinism) -> Iterator[Kernel]:
         else:
             repeats = asked.strict or (asked.math_attention if kernel.name == "sdpa" else False)
             repeats |= kernel.name == "convolution" and bool(asked.partial)
-        if not repeats and not run.may_hide(_WORDS):
+        if not repeats and not _may_ask_unseen(run):
             yield kernel
+
+
+def _may_ask_unseen(run: Run) -> bool:
+    telling = (call for call in run.foreign_calls(SWITCHES) if names.SEEDING.search(spelling(call)))
+    return run.steps(SWITCHES).may_hide(*SWITCHES.names) or any(
+        not (targets(call) or library_class(call, randomness.SEEDERS)) for call in telling
+    )
 
 
 def cure(kernel: Kernel, run: Run) -> str:
@@ -108,7 +142,7 @@ def cure(kernel: Kernel, run: Run) -> str:
     if kernel.name == "convolution":
         return "set torch.backends.cudnn.deterministic = True"
     eager = ["use eager attention"] * kernel.is_attention
-    refused = [kernel.name] if kernel.name in known.STRICT_MODE_REFUSES.values() else _refused_by_strict_mode(run)
+    refused = [kernel.name] if kernel.name in randomness.STRICT_MODE_REFUSES.values() else _refused_by_strict_mode(run)
     if refused:
         return f"{(eager or ['compute it on the CPU'])[0]}, as strict determinism raises for {refused[0]}"
     strict = "call torch.use_deterministic_algorithms(True), with CUBLAS_WORKSPACE_CONFIG=:4096:8 on older torch"
@@ -116,22 +150,28 @@ def cure(kernel: Kernel, run: Run) -> str:
 
 
 def _refused_by_strict_mode(run: Run) -> list[str]:
-    return [name for call in run.calls(_REFUSED) if (name := known.STRICT_MODE_REFUSES.get(called(call) or ""))]
+    return [name for call in run.calls(_REFUSED) if (name := randomness.STRICT_MODE_REFUSES.get(called(call) or ""))]
 
 
 def _kernels(run: Run) -> Iterator[Kernel]:
     for model in loaded_models(run):
         chosen = model.setting("attn_implementation", "_attn_implementation")
-        implementation = constant(chosen) if chosen else UNKNOWN if model.call.unpacked else None
-        if implementation in (None, "sdpa") and not any(map(models.NO_SDPA_FAMILY.search, model.names)):
+        implementation = constant(chosen) if chosen else UNKNOWN if expanded(model.call).unpacked else None
+        if implementation in (None, "sdpa") and all(map(models.has_sdpa, model.names)):
             yield Kernel(model.call, "sdpa", model)
         elif str(implementation).startswith("flash_attention"):
             yield Kernel(model.call, "flash", model)
     for call in run.calls(_KERNELS):
         name = called(call) or ""
-        if name in known.ATTENTION_CALLS:
+        if name in randomness.ATTENTION_CALLS or _is_fused_multihead_attention(call):
             yield Kernel(call, "sdpa")
-        elif name in known.FLASH_CALLS and not (call.unpacked or may_be_true(call.keywords.get("deterministic"))):
+        elif name in randomness.FLASH_CALLS and not (call.unpacked or may_be_true(call.keywords.get("deterministic"))):
             yield Kernel(call, "flash")
-        elif other := known.NONDETERMINISTIC_KERNELS.get(name or f"torch.{spelling(call).removesuffix('_')}"):
+        elif other := randomness.NONDETERMINISTIC_KERNELS.get(name or f"torch.{spelling(call).removesuffix('_')}"):
             yield Kernel(call, other)
+
+
+def _is_fused_multihead_attention(call: Call) -> bool:
+    """It takes SDPA only when it need not return the weights."""
+    is_fused = constant(call.argument(4, "need_weights")) is False
+    return is_fused and any(called(each) == "torch.nn.MultiheadAttention" for each in objects(call.function))

@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from trainlint.facts.autocast import autocasts
 from trainlint.graph.project import query
 from trainlint.graph.values import Attribute, Call, Constant, Element, Items, Operator, Parameter, Value, spelling
-from trainlint.library import dtypes as known_dtypes
+from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES
 from trainlint.library.precision import Precision
-from trainlint.program.constants import constant, feasible, named_dtype
-from trainlint.program.flow import in_callers
-from trainlint.program.inheritance import passed_by_base
+from trainlint.program.callers import in_callers, passed_by_base
+from trainlint.program.constants import feasible, named_dtype
+from trainlint.program.instances import instance
+from trainlint.program.naming import is_named
 from trainlint.program.operations import Operation, operation, operation_at, strip
-from trainlint.program.origin import annotation, api, called, origin, present, resolve
-from trainlint.source.words import words
+from trainlint.program.origins import annotation, api, called, origin, present, resolve
 
 PYTHON_FLOAT, PYTHON_INT = "float", "int"
 _WEAKEST_FIRST = (PYTHON_INT, "bool", "uint8", "int8", "int16", "int32", "int64", PYTHON_FLOAT, *FLOATS)
-_KEEP_INTEGERS = (
-    known.SAME_ELEMENTS
-    | known.CLAMPS
-    | words(
-        "neg pos abs invert masked_fill fill setitem tril triu sum cumsum prod max min amax amin pad relu square sign"
-    )
-)
-_PROMOTE = words("add sub mul floordiv mod pow maximum minimum logical_and logical_or xor where outer dot lerp")
-_INTEGER_RESULTS = words("argmax argmin randint randperm one_hot")
-_PYTHON_RESULTS = words("size dim numel item tolist finfo iinfo")
 
 
 def dtype(value: Value, precision: Precision) -> str:
@@ -45,8 +36,8 @@ def _dtype(value: Value, precision: Precision) -> str | None:
 
 
 def _narrowest(found: set[str | None]) -> str | None:
-    names = [name for name in _WEAKEST_FIRST if name in found]
-    return next((name for name in names if name in FLOATS), names[-1] if names else None)
+    ordered = [name for name in _WEAKEST_FIRST if name in found]
+    return next((name for name in ordered if name in FLOATS), ordered[-1] if ordered else None)
 
 
 def _own_dtype(value: Value, precision: Precision) -> str | None:
@@ -68,24 +59,20 @@ def _own_dtype(value: Value, precision: Precision) -> str | None:
         case Call(arguments=[_, *_]) if (called(value) or "").rpartition(".")[0] == "torch":
             tensors = [each for each in value.arguments if kind(each) == "tensor"] or value.arguments[:1]
             return promote(dtype(each, precision) for each in tensors)
-        case Parameter() if kind(value) != "python" and (passed := [*in_callers(value)] or [*passed_by_base(value)]):
+        case Parameter() if kind(value) != "python" and (passed := in_callers(value) or [*passed_by_base(value)]):
             return _narrowest({_dtype(each, precision) for each in passed})
     return PYTHON_FLOAT if kind(value) == "python" else precision.activations
 
 
 def _result(found: Operation, precision: Precision) -> str | None:
-    name = found.name
-    if found.library == "python" or name in _PYTHON_RESULTS:
+    name, row = found.name, found.row
+    if found.library == "python" or row.dtype == "python":
         return PYTHON_INT if name in ("size", "dim", "numel") else PYTHON_FLOAT
     if asked := requested_dtype(found, precision):
         return asked
-    if name in known.BOOLEAN_RESULTS:
-        return "bool"
-    if name in _INTEGER_RESULTS:
-        return "int64"
-    if name in known.CONSTRUCTORS:
-        return "float32"
-    if found.in_place or name in known.LIKE_CONSTRUCTORS:
+    if row.dtype in ("bool", "int64", "default"):
+        return "float32" if row.dtype == "default" else row.dtype
+    if found.in_place or row.dtype == "like":
         return _dtype(found.input, precision)
     operands = _tensor_operands(found)
     # A tensor without dimensions yields to one that has them, as a Python number does.
@@ -97,11 +84,11 @@ def _result(found: Operation, precision: Precision) -> str | None:
     if promoted in (PYTHON_FLOAT, PYTHON_INT, None):
         return PYTHON_FLOAT if name == "div" else promoted
     if autocasts(found.value, precision) and promoted != "float64":
-        if name in known_dtypes.AUTOCAST_LOWERS:
+        if row.autocast == "lowers":
             return precision.activations
         if promoted in HALVES and _is_lifted(found, precision):
             return "float32"
-    return promoted if promoted in FLOATS or name in _KEEP_INTEGERS or name in _PROMOTE else "float32"
+    return promoted if promoted in FLOATS or row.dtype == "promoted" else "float32"
 
 
 def is_scalar_tensor(value: Value) -> bool:
@@ -115,19 +102,14 @@ def is_scalar_tensor(value: Value) -> bool:
 
 def _is_lifted(found: Operation, precision: Precision) -> bool:
     is_reciprocal = found.name == "div" and dtype(found.input, precision) in (PYTHON_FLOAT, PYTHON_INT)
-    lists = (
-        known_dtypes.AUTOCAST_LIFTS,
-        known_dtypes.AUTOCAST_LIFTS_UNLESS_TOLD,
-        known_dtypes.LIFTED_COMPOSITES,
-    )
-    return is_reciprocal or any(found.name in names for names in lists)
+    return is_reciprocal or found.row.autocast in ("lifts", "lifts_unless_told", "ends_lifted")
 
 
 def _tensor_operands(found: Operation) -> list[Value]:
     if found.name in ("einsum", "arange"):
         return found.rest[1:] if found.name == "einsum" else found.rest
-    names = ("input", "other", "exponent", "end", "tensors", "data", "query")
-    operands = [found.operands[name] for name in names if name in found.operands]
+    tensors = ("input", "other", "exponent", "end", "tensors", "data", "query")
+    operands = [found.operands[name] for name in tensors if name in found.operands]
     return operands[:1] if found.name in known.SAME_ELEMENTS else operands
 
 
@@ -167,7 +149,9 @@ def _dtype_meant(value: Value, precision: Precision) -> str | None:
     if isinstance(value, Constant):
         return None
     if isinstance(value, Attribute) and value.name == "dtype":
-        is_model = spelling(value.base) in ("self", "model") or called(resolve(value.base)) == "builtins.next"
+        is_model = (
+            instance(value.base) or is_named(value.base, names.MODEL) or called(resolve(value.base)) == "builtins.next"
+        )
         return precision.weights if is_model else dtype(value.base, precision)
     return "float32" if called(value) == "torch.get_default_dtype" else dtype(value, precision)
 
@@ -175,21 +159,10 @@ def _dtype_meant(value: Value, precision: Precision) -> str | None:
 def _is_device(value: Value) -> bool:
     """Of an argument to `.to(...)`. One that says nothing either way is far more often a device."""
     source = origin(value)
-    names = (spelling(value) + spelling(source)).lower()
-    if "device" in names or isinstance(source, Constant):
+    if is_named(value, names.DEVICE) or is_named(source, names.DEVICE) or isinstance(source, Constant):
         return True
-    return not ("type" in names or any(map(named_dtype, present(source))) or kind(source) == "tensor")
-
-
-def autocasts(value: Value, precision: Precision) -> bool:
-    """Whether autocast governs this line."""
-    if not precision.autocast:
-        return False
-    for region in value.regions():
-        manager = resolve(region.head)
-        if region.kind == "with" and isinstance(manager, Call) and "autocast" in spelling(manager):
-            return constant(manager.keywords.get("enabled")) is not False
-    return not any(site.scope.function and site.scope.function.disables_autocast for site in value.call_chain())
+    is_a_type = is_named(value, names.DTYPE) or is_named(source, names.DTYPE)
+    return not (is_a_type or any(map(named_dtype, present(source))) or kind(source) == "tensor")
 
 
 @query(unknown=lambda _: None)
@@ -204,10 +177,18 @@ def kind(value: Value) -> str | None:
         case Constant() | Items():
             return "python"
         case Parameter():
-            written = annotation(value).removeprefix("Optional[").removesuffix(" | None").rstrip("]")
+            written = " ".join(annotation(value))
             if written in ("float", "int", "bool", "str") or (value.default and kind(value.default) == "python"):
                 return "python"
-            return "tensor" if written.endswith("Tensor") else "numpy" if written.endswith("ndarray") else None
+            return (
+                None
+                if " " in written
+                else "tensor"
+                if written.endswith("Tensor")
+                else "numpy"
+                if written.endswith("ndarray")
+                else None
+            )
         case Attribute(name="shape" | "ndim"):
             return "python"
         case Attribute(name="min" | "max" | "eps" | "tiny") if operation(value.base, "finfo", "iinfo"):
@@ -227,7 +208,7 @@ def kind(value: Value) -> str | None:
 
 
 def _kind_of_result(found: Operation) -> str | None:
-    if found.name in _PYTHON_RESULTS or found.name == "comprehension":
+    if found.row.dtype == "python" or found.name == "comprehension":
         return "python"
     if found.name == "numpy":
         return "numpy"

@@ -1,37 +1,38 @@
-"""The order of a training loop's effects: backward, clip, step, zero, train, eval, through helpers."""
+"""What one step of a training loop does: backward, clip, step, zero, train, eval."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, pairwise
+from itertools import takewhile
 
-from trainlint.facts.batches import loaders_behind
-from trainlint.facts.consumers import is_foreign
 from trainlint.facts.guards import conditions, excludes
-from trainlint.facts.objects import role, same_object
+from trainlint.facts.libraries import framework_of, receiver_of
+from trainlint.facts.roles import role
 from trainlint.graph.scope import Scope
-from trainlint.graph.values import Attribute, AttributeStore, Call, Name, Operator, Region, Value, outermost, spelling
+from trainlint.graph.values import Attribute, AttributeStore, Call, Defined, Operator, Region, Value, spelling
+from trainlint.library import frameworks, names
+from trainlint.library.frameworks import Framework
+from trainlint.program.classes import is_module_class, library_bases
 from trainlint.program.constants import constant
+from trainlint.program.instances import candidates
+from trainlint.program.naming import is_named
 from trainlint.program.operations import operation_at
-from trainlint.program.origin import api, called, follow, is_own_method, origin, resolve, target
-from trainlint.program.run import Walk
-from trainlint.program.triggers import Trigger
+from trainlint.program.origins import called, origin, resolve
+from trainlint.program.reach import Topic
+from trainlint.source.words import words
 
-EFFECT_WORDS = re.compile(
-    r"backward\(|\.step\(|zero_grad|\.(?:train|eval|update|unscale_|set_epoch)\(|clip_grad|no_grad|\.grad\b"
+_BY_METHOD = {"zero_grad": "zero", "unscale_": "unscale", "unscale_gradients": "unscale", "set_epoch": "set_epoch"}
+CLIPS = words("clip_grad_norm_ clip_grad_value_ clip_grad_norm clip_gradients")
+BACKWARDS = words("backward manual_backward")
+EFFECTS = Topic(
+    BACKWARDS
+    | CLIPS
+    | words("step zero_ train eval no_grad inference_mode DistributedSampler grad")
+    | frozenset(_BY_METHOD),
+    words("grad"),
 )
-_BY_METHOD = {
-    "zero_grad": "zero",
-    "unscale_": "unscale",
-    "unscale_gradients": "unscale",
-    "eval": "eval",
-    "set_epoch": "set_epoch",
-}
-_HARMLESS_METHODS = ("parameters", "named_parameters", "scale", "append", "format", "accumulate", "autocast", "no_grad")
-_SHORT_HELPER_LINES = 30
 
 
 @dataclass(eq=False)
@@ -41,14 +42,17 @@ class Effect:
     value: Value
     subject: Value | None
     """The loss, the optimizer, the model or the function that is called."""
-    index: int
+    index: int = 0
     through: Value | None = None
     """The scaler, the accelerator or the engine that does it."""
+    is_scaled: bool = False
 
     @cached_property
     def loops(self) -> list[Value]:
-        """By their heads, innermost first."""
-        return [region.head for region in self.value.regions() if region.kind == "loop"]
+        """By their heads, innermost first. For a framework's loop, the first value of the hook that it calls."""
+        found = [region.head for region in self.value.regions() if region.kind == "loop"]
+        *_, outermost_call = self.value.call_chain()
+        return [*found, *outermost_call.scope.values[:1]] if is_per_batch_hook(outermost_call.scope) else found
 
     def excludes(self, other: Effect) -> bool:
         return excludes(self.value, other.value)
@@ -57,157 +61,102 @@ class Effect:
         """Whether this one runs whenever the other does."""
         return conditions(self.value) <= conditions(other.value)
 
-    @property
-    def is_scaled(self) -> bool:
-        return self.through is not None and role(self.through) == "scaler"
-
     def period(self) -> tuple[Region, Value] | None:
-        """The branch and the `n`, where it runs under a test like `step % n == 0`."""
-        for region in self.value.regions():
-            if region.kind in ("if", "else") and (length := modulus(region.head)):
+        """The branch and the `n`, where it runs under a test like `step % n == 0` within its innermost loop."""
+        for region in takewhile(lambda each: each.kind != "loop", self.value.regions()):
+            if region.kind != "with" and (length := modulus(region.head)):
                 return region, length
         return None
+
+    def leaves(self, loop: Value) -> bool:
+        """Whether its branch goes on to end the loop."""
+        inside = takewhile(lambda each: each.head is not loop, self.value.regions())
+        return any(region in loop.scope.exits and region.kind != "with" for region in _last_branch(inside))
+
+
+def _last_branch(regions: Iterable[Region]) -> list[Region]:
+    """A `break` in an inner loop ends only that one."""
+    listed = list(regions)
+    loops = [index for index, region in enumerate(listed) if region.kind == "loop"]
+    return listed[loops[-1] + 1 :] if loops else listed
+
+
+def is_per_batch_hook(scope: Scope) -> bool:
+    function = scope.function
+    owner = function.owner if function and function.name == frameworks.PER_BATCH_HOOK else None
+    return owner is not None and "lightning.LightningModule" in library_bases(owner)
 
 
 def modulus(condition: Value, depth: int = 0) -> Value | None:
     test = origin(condition)
     if not isinstance(test, Operator) or depth > 4:
         return None
-    return (
-        test.operands[1]
-        if test.name == "mod"
-        else next(filter(None, (modulus(each, depth + 1) for each in test.operands)), None)
-    )
+    if test.name == "mod":
+        return test.operands[1]
+    return next(filter(None, (modulus(each, depth + 1) for each in test.operands)), None)
 
 
-class Timeline(Walk):
-    """The effects of one function or module body."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        super().__init__()
-
-    def _start(self) -> Iterator[Value]:
-        return self._walk(self.scope)
-
-    def _started_by(self, call: Call) -> Iterator[Scope]:
-        callee = call.function
-        may_be_a_helper = (
-            isinstance(callee, Name)
-            or is_own_method(call)
-            or (isinstance(callee, Attribute) and isinstance(callee.base, Name) and callee.base.name != "self")
-        )
-        found = target(call) if may_be_a_helper and call.scope.depth < 3 else None
-        if found and found.function.name not in ("forward", "__init__"):
-            text = found.function.piece.text
-            is_short = text.count("\n") < _SHORT_HELPER_LINES and found.function.module is self.scope.module
-            if (is_short or EFFECT_WORDS.search(text)) and self._admit(found.function) and (scope := follow(call)):
-                self._followed.add(call)
-                yield scope
-
-    @cached_property
-    def effects(self) -> list[Effect]:
-        found = (_effect(step, index) for index, step in enumerate(self) if step not in self._followed)
-        return list(filter(None, found))
-
-    def of(self, *kinds: str, within: Value | None = None) -> list[Effect]:
-        """The effects of those kinds; `within` the loop with that head."""
-        return [each for each in self.effects if each.kind in kinds and (within is None or within in each.loops)]
-
-    def reads_gradients(self, after: Effect | None = None, before: Effect | None = None) -> bool:
-        """Whether a `.grad` is read between two effects, in a helper too."""
-        first, last = (outermost(each.value, self.scope.depth).order if each else None for each in (after, before))
-        stretch = islice(self, after.index if after else 0, before.index if before else None)
-        helpers = (follow(call) for call in stretch if call in self._followed)
-        values = chain(self.scope.values[first:last], *(scope.values for scope in helpers if scope))
-        return any(isinstance(value, Attribute) and value.name == "grad" for value in values)
-
-    def unseen_calls(self, after: Effect | None, before: Effect | None, within: Value | None = None) -> list[Effect]:
-        """The calls between two effects that may do anything with the gradients. A subclass can override a method."""
-        steps = islice(enumerate(self), after.index + 1 if after else 0, before.index if before else None)
-        known = {each.value for each in self.effects if each.kind != "call"}
-        calls = (
-            Effect("call", step, None, index)
-            for index, step in steps
-            if isinstance(step, Call) and step not in known and (step not in self._followed or is_own_method(step))
-        )
-        return [
-            each
-            for each in calls
-            if is_foreign(each.value)
-            and spelling(each.value) not in _HARMLESS_METHODS
-            and within in (None, *each.loops)
-        ]
-
-    def escapes(self, subject: Value | None, within: Value | None = None) -> bool:
-        """Whether the object is handed to code that was not seen, which may do anything with it."""
-        for effect in self.of("call", within=within):
-            call = effect.value
-            assert isinstance(call, Call)
-            is_harmless = (api(call.function) or "").startswith(("builtins.", "torch.")) or "prepare" in spelling(call)
-            passed = [part for argument in call.inputs[1:] for part in (argument, *_displayed(argument))]
-            if not is_harmless and any(same_object(each, subject) for each in passed):
-                found = target(call)
-                if not found or EFFECT_WORDS.search(found.function.piece.text):
-                    return True
-        return False
-
-
-def _displayed(value: Value) -> list[Value]:
-    return list(getattr(resolve(value), "items", ())) if not isinstance(value, Attribute) else []
-
-
-def _effect(step: Value, index: int) -> Effect | None:
+def effect_of(step: Value, is_followed: bool) -> Effect | None:
+    """A method of the project's own is known by what it does, unless it overrides torch's."""
     if isinstance(step, AttributeStore):
-        return Effect("zero", step, None, index) if step.name == "grad" else None
+        return Effect("zero", step, None) if step.name == "grad" else None
     if not isinstance(step, Call):
         return None
-    name = spelling(step) if isinstance(step.function, Name | Attribute) else ""
+    name = spelling(step) if isinstance(step.function, Attribute) else (called(step) or "").rpartition(".")[2]
     receiver = step.function.base if isinstance(step.function, Attribute) else None
-    if name in ("backward", "manual_backward") and receiver:
-        return _backward(step, receiver, index)
-    if name.startswith("clip_grad"):
+    found = None
+    if receiver and name in ("train", "eval") and len(step.inputs) <= 2:
+        if not is_followed or any(is_module_class(each.of) for each in candidates(receiver)):
+            is_eval = name == "eval" or constant(step.argument(0, "mode")) is False
+            found = Effect("eval" if is_eval else "train", step, receiver)
+    elif name in CLIPS and not is_followed:
         by_torch = (called(step) or "").startswith("torch.")
-        return Effect("clip", step, None, index, None if by_torch else receiver or step.function)
-    if name == "step" and receiver and (stepped := _step(step, receiver, index)):
-        return stepped
-    if name == "update" and receiver and role(receiver) == "scaler":
-        return Effect("update", step, receiver, index)
-    if name == "train" and receiver and len(step.inputs) <= 2:
-        return Effect("eval" if constant(step.argument(0, "mode")) is False else "train", step, receiver, index)
-    if name == "zero_" and receiver and "grad" in (spelling(receiver), spelling(getattr(receiver, "base", receiver))):
-        return Effect("zero", step, None, index)
-    if name in _BY_METHOD and receiver:
-        return Effect(_BY_METHOD[name], step, receiver, index)
-    return Effect("call", step, step.function, index)
+        found = Effect("clip", step, None, through=None if by_torch else receiver or step.function)
+    elif receiver and (not is_followed or (name in ("step", "zero_grad") and role(receiver) == "optimizer")):
+        found = _of_method(step, name, receiver)
+    return found or Effect("call", step, step.function)
 
 
-def _backward(call: Call, receiver: Value, index: int) -> Effect:
-    is_wrapper = call.arguments and not operation_at(origin(receiver)) and "loss" not in spelling(receiver).lower()
-    if is_wrapper:
-        return Effect("backward", call, call.arguments[0], index, receiver)
-    scaled = resolve(receiver)
-    if isinstance(scaled, Call) and isinstance(scaled.function, Attribute) and scaled.function.name == "scale":
-        return Effect("backward", call, scaled.argument(0), index, scaled.function.base)
-    return Effect("backward", call, receiver, index)
+def _of_method(call: Call, name: str, receiver: Value) -> Effect | None:
+    if name in BACKWARDS:
+        return _backward(call, receiver)
+    if name == "step":
+        return _step(call, receiver)
+    if name == "update" and role(receiver) == "scaler":
+        return Effect("update", call, receiver)
+    if name == "zero_" and "grad" in (spelling(receiver), spelling(getattr(receiver, "base", receiver))):
+        return Effect("zero", call, None)
+    return Effect(_BY_METHOD[name], call, receiver) if name in _BY_METHOD else None
 
 
-def _step(call: Call, receiver: Value, index: int) -> Effect | None:
+def _backward(call: Call, receiver: Value) -> Effect:
+    if called(call) == "torch.autograd.backward":
+        return Effect("backward", call, call.argument(0, "tensors"))
+    source = origin(receiver)
+    is_a_loss = (
+        operation_at(source) or is_named(receiver, names.LOSS) or (isinstance(source, Call) and not called(source))
+    )
+    if call.arguments and (framework_of(receiver) or not is_a_loss or candidates(receiver)):
+        return Effect("backward", call, call.arguments[0], through=receiver)
+    if isinstance(source, Call) and (scaler := receiver_of(source, "scale")):
+        return Effect("backward", call, source.argument(0), through=scaler, is_scaled=True)
+    return Effect("backward", call, receiver)
+
+
+def _step(call: Call, receiver: Value) -> Effect | None:
+    """Where nothing says what the receiver is, the timeline decides by what is done with it."""
+    given = call.argument(0, "optimizer", "closure")
+    is_bare = len(call.inputs) == 1 or (given is not None and isinstance(resolve(given), Defined))
     match role(receiver):
         case "scaler":
-            return Effect("step", call, call.argument(0, "optimizer"), index, receiver)
-        case "optimizer" if len(call.inputs) == 1:
-            return Effect("step", call, receiver, index)
+            return Effect("step", call, given, through=receiver, is_scaled=True)
         case "scheduler" if len(call.inputs) == 1:
-            return Effect("schedule", call, receiver, index)
+            return Effect("schedule", call, receiver)
+        case "optimizer" | None if is_bare:
+            return Effect("step", call, receiver)
     return None
 
 
-TRAINING = Trigger(r"backward\((?<!def backward\()(?<!\wbackward\()|manual_backward\(", r"scaler\.step\(")
-"""Where a timeline can hold a training step."""
-
-
-def passes_over_loaders(timeline: Timeline) -> Iterator[tuple[Value, Call, Value]]:
-    """Each loop over a DataLoader that lies in another loop: its head, the loader and the outer head."""
-    for head, outer in dict.fromkeys(pair for effect in timeline.effects for pair in pairwise(effect.loops)):
-        yield from ((head, loader, outer) for loader in loaders_behind(head))
+def frameworks_behind(passes: Iterable[Effect]) -> Iterator[Framework]:
+    """Those that run the backward passes."""
+    return (found[1] for each in passes if each.through and (found := framework_of(each.through)))

@@ -1,36 +1,36 @@
-"""Whether a gradient flows through a value, and whether it is part of a model at all."""
+"""Whether a gradient flows through a value."""
 
 from __future__ import annotations
 
-import os
-
 from trainlint.facts.dtypes import kind
+from trainlint.facts.model_code import in_model_code
 from trainlint.graph.definitions import Function
 from trainlint.graph.project import query
-from trainlint.graph.values import Attribute, Constant, Element, Items, Value, spelling
+from trainlint.graph.values import Attribute, Call, Constant, Element, Items, Value, spelling
 from trainlint.library import names
 from trainlint.library import operations as known
-from trainlint.program.flow import Use, calls_of, carriers, downstream
+from trainlint.program.constants import constant
+from trainlint.program.flow import Use, carriers, downstream
+from trainlint.program.instances import instance
+from trainlint.program.naming import is_named
 from trainlint.program.operations import operation, operation_at
-from trainlint.program.origin import present, resolve
-from trainlint.source.words import words
+from trainlint.program.origins import called, present, resolve
 
 _NO_GRAD = ("no_grad", "inference_mode")
-_CUT = (
-    known.BOOLEAN_RESULTS
-    | known.CONSTRUCTORS
-    | known.LIKE_CONSTRUCTORS
-    | words(
-        "detach item numpy tolist size numel arange tensor from_numpy buffer long int bool argmax argmin one_hot floor"
-    )
-)
 
 
 def records_gradients(value: Value) -> bool:
     """False under `no_grad` or `inference_mode`, and inside an `autograd.Function`."""
-    if any(region.kind == "with" and spelling(resolve(region.head)) in _NO_GRAD for region in value.regions()):
+    if any(region.kind == "with" and _switches_off(resolve(region.head)) for region in value.regions()):
         return False
     return not any(map(_runs_without_autograd, filter(None, (site.scope.function for site in value.call_chain()))))
+
+
+def _switches_off(manager: Value) -> bool:
+    if not isinstance(manager, Call):
+        return False
+    name, mode = (called(manager) or spelling(manager)).rpartition(".")[2], manager.argument(0, "mode")
+    return constant(mode) is False if name == "set_grad_enabled" else name in _NO_GRAD
 
 
 def _runs_without_autograd(function: Function) -> bool:
@@ -49,9 +49,11 @@ def may_require_grad(value: Value) -> bool:
         return False
     if found := operation_at(value):
         sources = [found.input] if found.name in known.SAME_ELEMENTS else [*found.operands.values(), *found.rest]
-        return found.name == "parameter" or (found.name not in _CUT and any(map(may_require_grad, sources)))
+        return found.name == "parameter" or (
+            found.name not in known.WITHOUT_GRADIENT and any(map(may_require_grad, sources))
+        )
     if isinstance(value, Attribute):
-        return value.name not in ("data", "grad") and spelling(value.base) not in ("self", "config", "args")
+        return value.name not in ("data", "grad") and not (instance(value.base) or is_named(value.base, names.SETTINGS))
     return may_require_grad(value.whole) if isinstance(value, Element) else True
 
 
@@ -59,53 +61,15 @@ def is_differentiated(value: Value) -> bool:
     """Whether a backward pass may come through the value."""
     if not (records_gradients(value) and in_model_code(value) and may_require_grad(value)):
         return False
-    later = list(downstream(value, lambda use: use.operation.name not in _CUT))
+    later = list(downstream(value, lambda use: use.operation.name not in known.WITHOUT_GRADIENT))
     if any(use.operation.name == "numpy" for use in later):
         return False  # That raises for a tensor with a gradient.
-    ends = [use for use in later if use.operation.name in _CUT or not use.operation.value.users]
-    return not (ends and all(use.operation.name in _CUT for use in ends) and not _escapes(value, later))
-
-
-def _escapes(value: Value, later: list[Use]) -> bool:
-    results = [value, *(use.operation.value for use in later if use.operation.name not in _CUT)]
-    return any(holder in holder.scope.returns for result in results for holder in carriers(result))
-
-
-def in_model_code(value: Value) -> bool:
-    """False in data processing, sampling, optimizers and the like, and in helpers that only those call."""
-    function = value.scope.function
-    while function and function.outer and function.outer.function:
-        function = function.outer.function
-    if function is None:
-        return True
-    if not is_model_function(function):
-        return False
-    callers = [call.scope.function for call in calls_of(function)] if not function.owner else []
-    return not callers or any(caller is None or is_model_function(caller) for caller in callers)
-
-
-def is_model_function(function: Function) -> bool:
-    owner = function.owner
-    if owner and names.NOT_MODEL_CLASS.search(
-        owner.piece.text.partition("class ")[2].partition(":")[0].replace("Mixin", "")
-    ):
-        return False
-    if function.name == "forward":
-        return True
+    ends = [use for use in later if use.operation.name in known.WITHOUT_GRADIENT or not use.operation.value.users]
     return not (
-        names.NOT_MODEL_FUNCTION.search(function.name) or names.NOT_MODEL_FILE.search(_last_folder_and_name(function))
+        ends and all(use.operation.name in known.WITHOUT_GRADIENT for use in ends) and not _escapes(value, later)
     )
 
 
-def runs_only_at_set_up(value: Value) -> bool:
-    """Before the model is cast, or in a tool that exports it."""
-    function = value.scope.function
-    if function is None or function.name == "forward":
-        return False
-    callers = [call.scope.function for call in calls_of(function)]
-    in_tool = names.NOT_MODEL_FILE.search(_last_folder_and_name(function)) is not None
-    return in_tool or (bool(callers) and all(caller and "init" in caller.name for caller in callers))
-
-
-def _last_folder_and_name(function: Function) -> str:
-    return " ".join(function.module.path.split(os.sep)[-2:])
+def _escapes(value: Value, later: list[Use]) -> bool:
+    results = [value, *(use.operation.value for use in later if use.operation.name not in known.WITHOUT_GRADIENT)]
+    return any(holder in holder.scope.returns for result in results for holder in carriers(result))

@@ -6,11 +6,13 @@ from collections.abc import Hashable, Iterator
 
 import libcst as cst
 
+from trainlint.graph.project import query
 from trainlint.graph.values import Attribute, Call, Operator, Value, spelling
 from trainlint.library import operations as known
+from trainlint.program.calls import is_own_method
 from trainlint.program.flow import downstream
 from trainlint.program.operations import operation
-from trainlint.program.origin import identity, is_own_method, origin
+from trainlint.program.origins import identity, origin
 
 
 def ingredients(value: Value, limit: int = 60) -> Iterator[Value]:
@@ -79,12 +81,25 @@ def conditions(value: Value) -> set[tuple[str, Value]]:
 
 def excludes(one: Value, other: Value) -> bool:
     """Whether the two lie in opposite branches of one test, which may be written twice."""
-    mine = {(_test_key(head), kind) for kind, head in conditions(one)}
-    return any((_test_key(head), "if" if kind == "else" else "else") in mine for kind, head in conditions(other))
+    mine = _outcomes(one)
+    return any((test, not holds) in mine for test, holds in _outcomes(other))
+
+
+@query(unknown=lambda _: set())
+def _outcomes(value: Value) -> set[tuple[Hashable, bool]]:
+    return {each for kind, head in conditions(value) for each in _implied(head, kind == "if")}
+
+
+def _implied(test: Value, holds: bool, depth: int = 0) -> Iterator[tuple[Hashable, bool]]:
+    yield _test_key(test), holds
+    found = origin(test)
+    if isinstance(found, Operator) and depth < 4 and found.name in ("not", "and" if holds else "or"):
+        for operand in found.operands:
+            yield from _implied(operand, holds != (found.name == "not"), depth + 1)
 
 
 def _test_key(test: Value) -> Hashable:
     found = origin(test)
     if isinstance(found, Operator) and found.name in ("eq", "ne", "is", "is_not", "not"):
         return found.name, *map(identity, found.operands)
-    return spelling(test) or test
+    return spelling(found) if isinstance(found, Call) and len(found.inputs) == 1 else identity(found)

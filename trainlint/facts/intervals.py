@@ -7,12 +7,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from trainlint.graph.project import query
-from trainlint.graph.values import Element, Value, spelling
+from trainlint.graph.values import Element, Parameter, Value, spelling
 from trainlint.library import names
 from trainlint.library import operations as known
+from trainlint.program.callers import in_callers
 from trainlint.program.constants import number
-from trainlint.program.operations import Operation, chain, operation, operation_at, strip
-from trainlint.program.origin import identity, origin, present
+from trainlint.program.naming import is_named
+from trainlint.program.operations import Operation, chain_of, operation, operation_at, strip
+from trainlint.program.origins import identity, origin, present
 from trainlint.source.words import words
 
 INF = math.inf
@@ -62,14 +64,6 @@ def _log(x: float) -> float:
     return math.log(x) if x > 0 else -INF
 
 
-_FIXED = {
-    **dict.fromkeys(known.BOOLEAN_RESULTS | words("softmax rand rand_like one_hot bool eye"), UNIT),
-    **dict.fromkeys(words("sin cos erf sign normalize cosine_similarity"), SIGNED_UNIT),
-    **dict.fromkeys(words("norm var std size numel dim argmax argmin cross_entropy mse_loss"), NON_NEGATIVE),
-    **dict.fromkeys(words("log_softmax logsigmoid"), -NON_NEGATIVE),
-    "relu6": Interval(0, 6),
-    "acos": Interval(0, math.pi),
-}
 _RISING: dict[str, Callable[[float], float]] = {
     "exp": _exp,
     "log": _log,
@@ -86,7 +80,7 @@ _SAME_RANGE = known.SAME_ELEMENTS - {"bool"} | known.WRAPPERS - {"parameter"} | 
 
 @query(unknown=lambda _: ANY)
 def interval(value: Value) -> Interval:
-    """A parameter is taken at its numeric default."""
+    """A parameter is taken at its numeric default, or else at what the project's callers pass."""
     options = present(strip(value, _SAME_RANGE))
     if options != [value]:
         found = [interval(option) for option in options] or [ANY]
@@ -97,13 +91,19 @@ def interval(value: Value) -> Interval:
         return _result(computed)
     if spelling(value) in ("pdist", "cdist"):
         return NON_NEGATIVE
-    return -NON_NEGATIVE if names.LOG_PROBABILITY.search(spelling(value)) else ANY
+    if is_named(value, names.LOG_PROBABILITY):
+        return -NON_NEGATIVE
+    passed = [interval(each) for each in in_callers(value)] if isinstance(value, Parameter) else []
+    return Interval(min(each.low for each in passed), max(each.high for each in passed)) if passed else ANY
 
 
 def _result(found: Operation) -> Interval:
     name = found.name
-    if name in _FIXED:
-        return _FIXED[name]
+    if found.row.range:
+        return Interval(*found.row.range)
+    if name in ("arange", "linspace") and (ends := [number(each) for each in found.rest[:2]]) and None not in ends:
+        bounds = [each or 0 for each in ends] + [0] * (len(ends) == 1)
+        return Interval(min(bounds), max(bounds))
     if name in ("matmul", "mm", "bmm", "linear", "einsum"):
         factors = found.rest[1:] if name == "einsum" else [found.input, found.get("other") or found["weight"]]
         return SIGNED_UNIT if all(map(is_unit_vector, factors)) and not found.get("bias") else ANY
@@ -142,9 +142,9 @@ def _result(found: Operation) -> Interval:
 
 def _is_maximum(value: Value) -> bool:
     """What is subtracted from scores to shift them."""
-    steps = [value, *chain(value, known.SAME_ELEMENTS)]
+    steps = [value, *chain_of(value, known.SAME_ELEMENTS)]
     last = steps[-1].whole if isinstance(steps[-1], Element) else getattr(steps[-1], "base", steps[-1])
-    return any(names.MAXIMUM.search(spelling(step)) for step in (*steps, last))
+    return any(is_named(step, names.MAXIMUM) for step in (*steps, last))
 
 
 def _bounded(found: Operation, x: Interval) -> Interval:

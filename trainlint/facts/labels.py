@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from trainlint.facts.libraries import built_by
 from trainlint.facts.tokens import Alignment, Track, input_ids_of, track
 from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Value, spelling
 from trainlint.library import models, names
 from trainlint.program.constants import constant, number
+from trainlint.program.instances import objects
+from trainlint.program.naming import is_named
 from trainlint.program.operations import operation_at
-from trainlint.program.origin import annotation, called, identity, objects, origin, present
+from trainlint.program.origins import annotation, called, identity, origin, present
 
 
 @dataclass
@@ -66,7 +68,9 @@ def is_causal_loss_function(call: Call) -> bool:
         owner and isinstance(callee, Attribute) and callee.name == "loss_function" and spelling(callee.base) == "self"
     ):
         return False
-    overridden = re.search(r"loss_type\s*=|loss_function\s*=|def loss_function", owner.piece.text)
+    overridden = owner.declared("loss_function") or any(
+        {"loss_type", "loss_function"} & {*part.piece.uses.stores, *part.piece.binds} for part in owner.parts
+    )
     return (
         bool(models.SHIFTING_LOSS_CLASS.search(owner.name)) and not overridden and "shift_labels" not in call.keywords
     )
@@ -89,11 +93,14 @@ def padding_of(labels: Value) -> Value | None:
 def _pads(call: Call) -> bool:
     if spelling(call) == "pad_sequence":
         filler = call.argument(2, "padding_value")
-        return filler is None or (number(filler) or 0) > 0 or "pad" in spelling(filler).replace("label_pad", "")
-    if "tokenizer" not in spelling(call).lower():
+        return filler is None or (number(filler) or 0) > 0 or is_named(filler, names.PAD_ID)
+    if "padding" not in call.keywords or not any(
+        is_named(each, names.TOKENIZER) or "Tokenizer" in built_by(each)
+        for each in (call.function, *objects(call.function))
+    ):
         return False
     text = origin(call.arguments[0]) if call.arguments else None
-    is_one_text = isinstance(text, Parameter) and annotation(text) == "str"  # The longest of one has no padding.
+    is_one_text = isinstance(text, Parameter) and annotation(text) == ["str"]  # The longest of one has no padding.
     return constant(call.keywords.get("padding")) in (
         ("max_length",) if is_one_text else (True, "max_length", "longest")
     )
@@ -103,7 +110,7 @@ def marks_ignored(value: Value) -> bool:
     """Whether any statement of the function writes a negative label or a label's pad id."""
 
     def ignores(each: Value) -> bool:
-        return (number(each) or 0) <= -100 or bool(names.IGNORED_LABEL.search(spelling(each)))
+        return (number(each) or 0) <= -100 or is_named(each, names.IGNORED_LABEL)
 
     return any(ignores(each) for each in value.scope.values if isinstance(each, Operator | Attribute) or spelling(each))
 

@@ -7,8 +7,8 @@ from collections.abc import Hashable
 from trainlint.graph.values import Items, Parameter, Value
 from trainlint.library import operations as known
 from trainlint.program.constants import constant
-from trainlint.program.operations import Operation, chain, operation_at
-from trainlint.program.origin import identity, origin
+from trainlint.program.operations import Operation, chain_of, operation_at
+from trainlint.program.origins import identity, origin
 from trainlint.source.words import words
 
 _KEEP_THE_SHAPE = known.COPIES | known.CASTS | known.COMPARISONS | words("invert logical_not isnan isfinite")
@@ -17,7 +17,7 @@ _THROUGH = _KEEP_THE_SHAPE | known.LAYOUT
 
 def layout_steps(tensor: Value) -> list[Operation]:
     """The last one first. Taking a field of a batch is none of them."""
-    steps = filter(None, map(operation_at, chain(tensor, _THROUGH)))
+    steps = filter(None, map(operation_at, chain_of(tensor, _THROUGH)))
     return [step for step in steps if step.name in known.LAYOUT and not isinstance(constant(step.get("index")), str)]
 
 
@@ -35,7 +35,7 @@ def shaped_alike(one: Value, other: Value, by_custom: bool) -> bool:
 
 
 def _before_layout(tensor: Value) -> Value:
-    for step in chain(tensor, _THROUGH):
+    for step in chain_of(tensor, _THROUGH):
         found = operation_at(step)
         if found and isinstance(constant(found.get("index")), str):
             break

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from trainlint.graph.values import Value, outermost, spelling
+from trainlint.facts.dtypes import kind
+from trainlint.graph.values import Value, outermost
 from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.program.constants import number
-from trainlint.program.flow import Use
-from trainlint.program.operations import Operation, operation_at
-from trainlint.program.origin import present
-from trainlint.program.triggers import Trigger
+from trainlint.program.naming import is_named
+from trainlint.program.operations import Operation, operation, operation_at
+from trainlint.program.origins import present
 from trainlint.source.words import words
 
 LOGS = ("log", "log1p")
-CALLS_A_LOG_HELPER = Trigger(r"(?:log|entropy|nll|ln|loss|kl)(?:_\w+)?\((?<!self\.log\()(?<!softmax\()")
 LARGEST_EPSILON = 1e-3
 UNKNOWN_EPSILON = 1e-8
 _TRANSPARENT = known.SAME_ELEMENTS - {"detach"} | words("dropout")
@@ -33,6 +32,8 @@ class Logarithm:
     """What is added or clamped to, to keep the operand from 0."""
     path: tuple[Value, ...] = ()
     """What lies between the two."""
+    is_pooled: bool = False
+    """Whether that includes an average."""
 
     @property
     def site(self) -> Value:
@@ -40,15 +41,11 @@ class Logarithm:
         return outermost(self.log.value, self.inner.value.scope.depth)
 
 
-def passes_to_log(use: Use) -> bool:
-    return use.operation.name in _TRANSPARENT | known.CLAMPS | {"add", "sub", "neg"}
-
-
-def logarithms_of(log: Operation, *inner: str) -> Iterator[Logarithm]:
-    """The first way in which the logarithm's operand is one of the named operations, if there is any."""
-    if log.library in (None, "torch"):
-        found = _search(Logarithm(log, log), log.input, inner, constant=float(log.name == "log1p"), sign=1, budget=12)
-        yield from [found] if found else []
+def logarithm_of(log: Operation, *inner: str) -> Logarithm | None:
+    """The first way in which the logarithm's operand is one of the named operations."""
+    if log.library not in (None, "torch"):
+        return None
+    return _search(Logarithm(log, log), log.input, inner, constant=float(log.name == "log1p"), sign=1, budget=12)
 
 
 def _search(
@@ -70,6 +67,8 @@ def _search(
 def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm, Value, float, int]]:
     if step.name in _TRANSPARENT:
         yield so_far, step.input, 0, 1
+    elif pooled := _averaged(step):
+        yield replace(so_far, is_pooled=True), pooled, 0, 1
     elif step.name == "neg":
         yield so_far, step.input, 0, -1
     elif step.name in ("add", "sub") and "alpha" not in step.operands:
@@ -84,7 +83,12 @@ def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm,
             yield replace(so_far, epsilon=max(floor, UNKNOWN_EPSILON)), step.input, 0, 1
 
 
+def _averaged(step: Operation) -> Value | None:
+    total = operation(step.input, "sum") if step.name == "div" and kind(step["other"]) == "python" else None
+    return step.input if step.name == "mean" else total.input if total else None
+
+
 def epsilon_or_number(value: Value) -> float | None:
     """An epsilon whose size is set elsewhere is taken to be a usual one."""
     exact = number(value)
-    return UNKNOWN_EPSILON if exact is None and names.EPSILON.search(spelling(value)) else exact
+    return UNKNOWN_EPSILON if exact is None and is_named(value, names.EPSILON) else exact

@@ -7,19 +7,9 @@ from collections.abc import Iterator
 from trainlint.facts.algebra import plain, terms
 from trainlint.graph.values import Call, Value
 from trainlint.program.constants import constant
+from trainlint.program.instances import objects
 from trainlint.program.operations import Operation, operation, operation_at
-from trainlint.program.origin import called, objects, origin, present
-
-LOSSES = (
-    "cross_entropy",
-    "nll_loss",
-    "binary_cross_entropy",
-    "binary_cross_entropy_with_logits",
-    "mse_loss",
-    "l1_loss",
-    "smooth_l1_loss",
-    "kl_div",
-)
+from trainlint.program.origins import called, origin, present
 
 
 def activation_of(value: Value, *names: str) -> Operation | None:

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 
 from trainlint.facts.algebra import is_torch
 from trainlint.facts.dtypes import dtype, dtype_operand, kind, overflows, requested_dtype
 from trainlint.facts.guards import ingredients
 from trainlint.facts.intervals import UNIT, interval
-from trainlint.graph.values import Attribute, Items, Parameter, Value, spelling
+from trainlint.graph.values import Attribute, Items, Parameter, Value
 from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.library.precision import Precision
 from trainlint.program.constants import numbers, reachable
 from trainlint.program.flow import Use, downstream, uses
-from trainlint.program.operations import Operation, chain, operation, operation_at, strip
-from trainlint.program.origin import identity, origin, present
+from trainlint.program.naming import is_named
+from trainlint.program.operations import Operation, chain_of, operation, operation_at, strip
+from trainlint.program.origins import identity, origin, present
 from trainlint.source.words import words
 
 FILL_OPERANDS = {
@@ -78,8 +78,8 @@ def lowest_fill(value: Value, depth: int = 0) -> Value | None:
 def hides_padding(condition: Value) -> bool:
     """Whether the mask marks padding, which can fill a row, rather than a pattern in time, which cannot."""
     parts = list(ingredients(condition, limit=25))
-    is_pattern = any(re.search(r"tri[lu]|causal|arange|topk|eye|future", spelling(part)) for part in parts)
-    is_given = (isinstance(origin(part), Parameter) and names.PADDING_MASK.search(spelling(part)) for part in parts)
+    is_pattern = any(is_named(part, names.TIME_PATTERN) for part in parts)
+    is_given = (isinstance(origin(part), Parameter) and is_named(part, names.PADDING_MASK) for part in parts)
     return not is_pattern and any(is_given)
 
 
@@ -114,7 +114,7 @@ def _is_tensor(value: Value) -> bool:
 
 def is_mask(value: Value) -> bool:
     """Whether the value holds only zeros and ones, by its making or by its name."""
-    steps = [value, *chain(value, known.SAME_ELEMENTS)]
+    steps = [value, *chain_of(value, known.SAME_ELEMENTS)]
     last = operation_at(steps[-1])
     if last and last.name == "sub" and numbers(last.input) == [1]:
         return True
@@ -129,7 +129,7 @@ def is_mask(value: Value) -> bool:
     ):
         return True
     is_constant = bool(numbers(value))
-    return any(names.MASK.search(spelling(step)) for step in steps) or (is_constant and interval(value).within(*UNIT))
+    return any(is_named(step, names.MASK) for step in steps) or (is_constant and interval(value).within(*UNIT))
 
 
 def carries_fill(use: Use) -> bool:
@@ -181,7 +181,7 @@ def path_to_softmax(fill: Fill, start: list[Use]) -> list[Use]:
 def is_upcast(fill: Fill) -> bool:
     """Whether the filled tensor was cast to fp32 on purpose."""
     filled = fill.filled()
-    steps = map(operation_at, chain(filled, known.SAME_ELEMENTS)) if filled and fill.operation.name != "mul" else ()
+    steps = map(operation_at, chain_of(filled, known.SAME_ELEMENTS)) if filled and fill.operation.name != "mul" else ()
     casts = (requested_dtype(step, Precision.FP16) for step in steps if step and step.name in known.CASTS)
     return next(filter(None, casts), None) == "float32"
 

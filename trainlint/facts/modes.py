@@ -1,53 +1,91 @@
-"""Train and eval mode: which forward passes need which, and what dropout makes of it."""
+"""Train and eval mode: which models are trained, and which forward passes evaluate."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
-from trainlint.facts.effects import Effect, Timeline
+from trainlint.facts.effects import Effect
 from trainlint.facts.gradients import records_gradients
 from trainlint.facts.guards import ingredients
-from trainlint.facts.objects import optimized_models, same_object
+from trainlint.facts.identities import is_part_of, same_object
+from trainlint.facts.roles import optimized_models
+from trainlint.facts.timelines import Timeline
 from trainlint.graph.project import query
-from trainlint.graph.values import Choice, Value, spelling
-from trainlint.program.origin import called, instance, lineage, objects, origin
+from trainlint.graph.values import Attribute, Call, Choice, Defined, Value, spelling
+from trainlint.library import layers, names
+from trainlint.program.calls import targets
+from trainlint.program.classes import is_module_class
+from trainlint.program.instances import candidates, classes_built
+from trainlint.program.naming import is_named
+from trainlint.program.operations import operation_at
+from trainlint.program.origins import called, origin, resolve
 
-_MODE_DEPENDENT = re.compile(r"[dD]rop|BatchNorm|batch_norm|Transformer|models\.|pretrained")
-_PLAIN_LAYERS = re.compile(
-    r"torch\.nn\.(?:Linear|Conv\w+|ReLU|Tanh|Sigmoid|GELU|Flatten|Embedding|\w*Pool\w+|Sequential)"
-)
+
+def model_run_by(effect: Effect) -> Value | None:
+    """The object that a call runs as a model: `model(x)`, `self.net(x)`, `model.generate(x)`."""
+    call = effect.value
+    if effect.kind != "call" or not isinstance(call, Call) or operation_at(call) or called(call) or classes_built(call):
+        return None
+    callee = resolve(call.function)
+    if isinstance(callee, Defined) or not call.inputs[1:]:
+        return None
+    if not isinstance(callee, Attribute):
+        return call.function
+    owners = candidates(callee.base)
+    if owners and not any(is_module_class(each.of) for each in owners):
+        return None if targets(call) else call.function
+    return None if callee.name in layers.HOUSEKEEPING else call.function
 
 
-def forwards(timeline: Timeline, model: Value | None, with_gradients: bool) -> Iterator[Effect]:
+def forwards(timeline: Timeline, model: Value) -> Iterator[Effect]:
+    """The calls of the model, or of one of its parts or methods."""
     for effect in timeline.of("call"):
-        if same_object(effect.subject, model) and records_gradients(effect.value) == with_gradients:
+        callee = effect.subject
+        holder = callee.base if isinstance(callee, Attribute) else None
+        if (same_object(callee, model) or same_object(holder, model)) and model_run_by(effect):
             yield effect
 
 
-def between(timeline: Timeline, first: Effect, second: Effect, loop: Value) -> list[Effect]:
-    """What runs from one effect to the next turn of the other, around the loop if need be."""
-    inside = [each for each in timeline.effects if loop in each.loops]
-    if first.index < second.index:
-        return [each for each in inside if first.index < each.index < second.index]
-    return [each for each in inside if not second.index <= each.index <= first.index]
+def training_pass(timeline: Timeline, model: Value, backward: Effect) -> Effect | None:
+    passes = (each for each in forwards(timeline, model) if not each.excludes(backward) and each.index < backward.index)
+    return next((each for each in passes if records_gradients(each.value) and feeds(each, backward)), None)
 
 
-def mode_matters(model: Value) -> bool:
-    """False where the model is seen to have neither dropout nor batch normalisation."""
-    if owner := instance(model):
-        classes = lineage(owner.of)
-        return any(
-            _MODE_DEPENDENT.search(cls.module.document.text) or "__init__(self, model" in cls.piece.text
-            for cls in classes
+def evaluations(timeline: Timeline, model: Value) -> Iterator[Effect]:
+    """The forward passes that no backward pass learns from."""
+    passes = timeline.of("backward")
+    return (each for each in forwards(timeline, model) if not any(feeds(each, backward) for backward in passes))
+
+
+def optimized_in(timeline: Timeline) -> list[Value]:
+    return [each for step in timeline.of("step") if step.subject for each in optimized_models(step.subject)]
+
+
+def is_trained(timeline: Timeline, model: Value) -> bool:
+    switched = filter(None, (each.subject for each in timeline.of("train")))
+    return any(is_part_of(each, model) for each in (*switched, *optimized_in(timeline)))
+
+
+def feeds(forward: Effect, backward: Effect) -> bool:
+    behind = _behind(backward.subject) if backward.subject else frozenset()
+    return any(site in behind for site in forward.value.call_chain())
+
+
+@query(unknown=lambda _: frozenset())
+def _behind(loss: Value) -> frozenset[Value]:
+    """Through helpers, and not into the layers."""
+    found = {loss: None}
+    pending = [loss]
+    for current in pending:
+        is_a_layer = isinstance(current, Call) and any(
+            each.function.name == "forward" for each in (targets(current) if not operation_at(current) else ())
         )
-    layers = [
-        part
-        for built in objects(model)
-        for part in (built, *map(origin, built.inputs[1:]))
-        if part is built or called(part)
-    ]
-    return not all(_PLAIN_LAYERS.fullmatch(called(layer) or "") for layer in layers)
+        is_field = isinstance(current, Attribute) and not current.target
+        for part in (*current.inputs, *(() if is_a_layer or is_field else [origin(current)])):
+            if part not in found and len(found) < 1500:
+                found[part] = None
+                pending.append(part)
+    return frozenset(found)
 
 
 def depends_on_mode(value: Value) -> bool:
@@ -56,20 +94,13 @@ def depends_on_mode(value: Value) -> bool:
     heads = [region.head for region in value.regions() if region.kind != "loop"]
     heads += [region.head for part in parts if isinstance(part, Choice) for _, region in part.options if region]
     tested = (each for head in heads for each in ingredients(head, limit=20))
-    return any(re.search(r"train|deterministic", spelling(part)) for part in (*parts, *tested))
+    return any(is_named(part, names.TRAINING_FLAG) for part in (*parts, *tested))
 
 
-def is_trained(timeline: Timeline, model: Value) -> bool:
-    optimized = (each for step in timeline.of("step") if step.subject for each in optimized_models(step.subject))
-    return any(same_object(model, each.subject) for each in timeline.of("train")) or any(
-        same_object(model, each) for each in optimized
+def may_switch_unseen(timeline: Timeline, model: Value, among: list[Effect]) -> bool:
+    """Whether the model escapes, or has a method called that cannot be read and is named for a mode."""
+    calls = (each.value for each in among if each.kind == "call" and isinstance(each.subject, Attribute))
+    asked = (call for call in calls if names.SETS_THE_MODE.search(spelling(call)) and not targets(call))
+    return any(same_object(getattr(call.inputs[0], "base", None), model) for call in asked) or timeline.escapes(
+        model, among
     )
-
-
-def feeds(forward: Effect, backward: Effect) -> bool:
-    return backward.subject is not None and forward.value in _behind(backward.subject)
-
-
-@query(unknown=lambda _: frozenset())
-def _behind(loss: Value) -> frozenset[Value]:
-    return frozenset(ingredients(loss, limit=150))

@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import libcst as cst
 
 from trainlint.facts.guards import ingredients
-from trainlint.facts.objects import is_dataset_class
+from trainlint.facts.seeding import seeds
+from trainlint.facts.training import trains
+from trainlint.graph.definitions import Class, Part, part_of, scopes_of
 from trainlint.graph.values import Attribute, AttributeStore, Call, Element, Items, Opaque, Operator, Value, spelling
 from trainlint.library import names
+from trainlint.program.classes import is_dataset_class
+from trainlint.program.constants import constant
+from trainlint.program.entry_points import starts_of
 from trainlint.program.flow import carriers
-from trainlint.program.origin import called, origin, present
+from trainlint.program.naming import is_named
+from trainlint.program.origins import called, origin, present
+from trainlint.program.runs import run_of
+from trainlint.source.words import words
 
 LISTINGS = ("os.listdir", "os.scandir", "glob.glob", "glob.iglob")
 _PATH_LISTINGS = ("iterdir", "glob", "rglob")
 _KEEP_ORDER = ("builtins.list", "builtins.tuple", "builtins.filter", "builtins.map", "numpy.array")
+_GIVE_TEXT = words("join split read strip lower str")
+IDS, SPLIT, PAIRS, SAMPLES = "ids", "a split", "a pairing", "the order of the samples"
 _SPLITS = ("train_test_split", "random_split", "shuffle", "sample")
 
 
@@ -24,7 +36,9 @@ def unordered(call: Call) -> str | None:
         return "listing"
     if name == "builtins.set" and call.arguments:
         parts = list(ingredients(call.arguments[0], limit=6))
-        if any(spelling(part) in ("join", "split", "read") for part in parts) or names.TEXT.search(spelling(parts[0])):
+        if any(isinstance(part, Call) and spelling(part) in _GIVE_TEXT for part in parts) or is_named(
+            parts[0], names.TEXT
+        ):
             return "set"
     return None
 
@@ -72,15 +86,49 @@ def _is_list_over(value: Value, iterable: Value) -> bool:
 
 
 def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:
-    if called(user) == "builtins.enumerate" and type(user.place.statement).__name__ != "For":
-        return user, "ids"
+    if called(user) == "builtins.enumerate" and any(
+        isinstance(each.node, cst.DictComp) and _is_over(each, user) for each in user.scope.values[user.order :]
+    ):
+        return user, IDS
     if isinstance(user, Call) and spelling(user) in _SPLITS and user.argument(0) is holder:
-        return user, "a split or a shuffle"
+        return user, SPLIT if spelling(user).endswith("split") else SAMPLES
+    if called(user) == "builtins.zip" and sum(_is_a_listing(each) for each in user.inputs[1:]) > 1:
+        return user, PAIRS
     if isinstance(user, Operator) and user.name == "getitem" and user.operands[0] is holder:
         index = origin(user.operands[1])
-        return (user, "a split") if isinstance(index, Operator) and index.name == "slice" else None
+        is_cut = isinstance(index, Operator) and index.name == "slice" and constant(index.operands[0]) is not None
+        return (user, SPLIT) if is_cut else None
     owner = user.scope.function.owner if user.scope.function else None
     if isinstance(user, AttributeStore) and owner and is_dataset_class(owner):
-        sorts_later = f"{user.name}.sort(" in owner.piece.text or f"sorted(self.{user.name}" in owner.piece.text
-        return None if sorts_later else (user, "the order of the samples")
+        return None if _is_sorted_later(owner, user.name) else (user, SAMPLES)
     return None
+
+
+def _is_over(comprehension: Value, iterable: Value) -> bool:
+    return any(region.head is iterable for part in comprehension.inputs[:1] for region in part.regions())
+
+
+def _is_a_listing(value: Value) -> bool:
+    return any(isinstance(each, Call) and unordered(each) for each in present(value))
+
+
+def _is_sorted_later(dataset: Class, field_name: str) -> bool:
+    sorting = (part for part in dataset.parts if part.piece.uses.calls_any(["sort", "sorted"]))
+    calls = (each for scope in scopes_of(sorting) for each in scope.values if spelling(each) in ("sort", "sorted"))
+    return any(spelling(part) == field_name for call in calls for part in ingredients(call, limit=4))
+
+
+def reaches_training(place: Value, what: str) -> bool:
+    """A label map or a split outlives the code that makes it, so it counts unless only other scripts reach it.
+
+    The mere order of the samples matters only to a run that trains on them and could otherwise be repeated.
+    """
+    function, module = part_of(place.scope), place.scope.module
+    parts: Sequence[Part] = [function] if function else module.statements
+    runs = [
+        run for run in map(run_of, starts_of(parts).scripts) if run and not run.reach.parts.keys().isdisjoint(parts)
+    ]
+    training = [run for run in runs if trains(run)]
+    if what == SAMPLES:
+        return any(not seed.entropy for run in training for seed in seeds(run))
+    return bool(training) or not runs or (what == SPLIT and isinstance(place, Call))

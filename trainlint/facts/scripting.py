@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from trainlint.graph.definitions import Module
 from trainlint.graph.values import Value
-from trainlint.library.libraries import FX_TRACERS, SCRIPTING_CALLS, SIGNS_OF_SCRIPTING
+from trainlint.library.packages import FX_TRACERS, SCRIPTING_CALLS, SIGNS_OF_SCRIPTING
 
 _SPELLINGS = ("jit.script", "jit import", "jit as ", "to_torchscript", *FX_TRACERS)
 """Only to skip the files that cannot hold such a call."""
@@ -22,7 +22,7 @@ def may_be_scripted(value: Value) -> bool:
 
 
 def _scripts(module: Module, name: str | None) -> bool:
-    if not any(word in module.document.text for word in (*(f"{each}(" for each in SCRIPTING_CALLS), name) if word):
+    if module.outline.words.isdisjoint([*SCRIPTING_CALLS, name]):
         return False
     names = module.survey
     is_decorated_user = name in names.words and names.words & {"script", *SIGNS_OF_SCRIPTING}

@@ -2,22 +2,46 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.facts.training import library_class
-from trainlint.graph.project import query
-from trainlint.graph.values import Attribute, Call, Constant, Opaque, Operator, Value, spelling
-from trainlint.library import randomness as known
-from trainlint.program.constants import UNKNOWN, constant, constants, feasible
-from trainlint.program.origin import called, origin, present
-from trainlint.program.run import Run
-from trainlint.source.chunks import text_of
+import libcst as cst
 
-_SEEDS = re.compile(r"[sS]eed|Trainer\b|LightningCLI|full_determinism")
-_LOADERS = re.compile(r"DataLoader")
-SEEDING_WORDS = re.compile(r"seed|determinis|reproduc|rng_state", re.IGNORECASE)
+from trainlint.facts.batches import LOADERS, is_loader, samplers_of
+from trainlint.facts.guards import ingredients
+from trainlint.facts.libraries import built_by, last_names, library_class, receiver_of
+from trainlint.graph.definitions import Function, Part
+from trainlint.graph.project import query
+from trainlint.graph.values import (
+    Attribute,
+    Call,
+    Choice,
+    Constant,
+    Imported,
+    Items,
+    Name,
+    Opaque,
+    Operator,
+    Parameter,
+    Value,
+    is_discarded,
+    spelling,
+)
+from trainlint.library import names, packages, randomness
+from trainlint.program.calls import expanded, targets
+from trainlint.program.constants import UNKNOWN, constant, constants, feasible
+from trainlint.program.instances import classes_built, objects
+from trainlint.program.naming import destinations, is_named
+from trainlint.program.operations import operation
+from trainlint.program.origins import called, origin, resolve
+from trainlint.program.reach import Topic
+from trainlint.program.references import users
+from trainlint.program.runs import Run
+from trainlint.source.words import words
+
+_TAKE_LABELS = words("str print format sleep join bind info seed manual_seed")
+_CONVERSIONS = ("builtins.int", "builtins.float")
+SEEDS = Topic(last_names(randomness.SEEDERS) | {"set_rng_state"})
 
 
 @dataclass(eq=False)
@@ -32,17 +56,17 @@ class Seed:
 def seeds(run: Run) -> Iterator[Seed]:
     fixed: set[str] = set()
     free_draws: set[Value] = set()
-    for call in run.calls(_SEEDS):
+    for call in run.calls(SEEDS):
         if (
-            (generator := known.DRAWS.get(called(call) or ""))
+            (generator := randomness.DRAWS.get(called(call) or ""))
             and generator not in fixed
             and "generator" not in call.keywords
         ):
             free_draws.add(call)
-        seeder = known.SEEDERS.get(library_class(call, known.SEEDERS) or "")
+        seeder = randomness.SEEDERS.get(library_class(call, randomness.SEEDERS) or "")
         if seeder is None:
             continue
-        argument = call.argument(0, *seeder.keywords) if seeder.keywords else None
+        argument = expanded(call).argument(0, *seeder.keywords) if seeder.keywords else None
         entropy: tuple[Value, str] | None
         if argument is None or constant(argument) is None:
             entropy = None if seeder.fixed_by_default or call.unpacked else (call, "the system's entropy")
@@ -61,11 +85,11 @@ def _entropy(value: Value, free_draws: frozenset[Value]) -> tuple[Value, str] | 
         found = [_entropy(option, free_draws) for option in options]
         return found[0] if found and all(found) else None
     name = called(value) or ""
-    if name in known.ENTROPY:
-        return value, known.ENTROPY[name]
-    if name in known.DRAWS:
+    if name in randomness.ENTROPY:
+        return value, randomness.ENTROPY[name]
+    if name in randomness.DRAWS:
         return (value, "an unseeded generator") if value in free_draws else None
-    if name in known.OWN_GENERATORS and isinstance(value, Call) and len(value.inputs) == 1:
+    if name in randomness.OWN_GENERATORS and isinstance(value, Call) and len(value.inputs) == 1:
         return value, "an unseeded generator"
     if isinstance(value, Operator) and value.name in ("or", "and"):
         return _entropy(value.operands[0], free_draws) if constant(value.operands[0]) is not None else None
@@ -79,44 +103,95 @@ def _entropy(value: Value, free_draws: frozenset[Value]) -> tuple[Value, str] | 
     return None
 
 
-def loaders(run: Run) -> Iterator[Call]:
-    return (call for call in run.calls(_LOADERS) if spelling(call).endswith("Loader"))
-
-
-def shuffles(run: Run) -> Iterator[Call]:
-    """The loaders whose order comes from torch's global generator."""
-    for call in loaders(run):
-        if library_class(call, (known.DATA_LOADER,)) and not call.unpacked and _draws_order(call):
-            yield call
-
-
-def _draws_order(loader: Call) -> bool:
-    sampler = loader.argument(3, "sampler", "batch_sampler")
-    if sampler and any(map(is_random_sampler, present(sampler))):
-        return True
-    shuffle = loader.argument(2, "shuffle")
-    options = constants(shuffle, None) if shuffle else ()
-    return any(option is not UNKNOWN and option for option in options) and not _given(loader.keywords.get("generator"))
-
-
-def is_random_sampler(sampler: Value) -> bool:
-    name = called(sampler)
-    if (
-        name == "torch.utils.data.BatchSampler"
-        and isinstance(sampler, Call)
-        and (inner := sampler.argument(0, "sampler"))
-    ):
-        return is_random_sampler(origin(inner))
-    if name in known.RANDOM_SAMPLERS and isinstance(sampler, Call) and not sampler.unpacked:
-        return not _given(sampler.argument(known.RANDOM_SAMPLERS[name], "generator"))
-    return False
-
-
 def _given(argument: Value | None) -> bool:
     return argument is not None and not (isinstance(found := origin(argument), Constant) and found.value is None)
 
 
-def shapes_the_run(draw: Call) -> bool:
-    """False for a draw that only names a port, a folder or a log entry."""
-    statement = text_of(draw.place.statement)
-    return not re.search(r"port|name|dir|_id\b|print|log|sleep|color|seed", statement, re.IGNORECASE)
+def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
+    """Whether code that cannot be followed may set a seed.
+
+    With `under_any_name`, so may any function of an unknown library that is called for its effect alone.
+    """
+    walk = run.steps(SEEDS)
+    if any(not walk.entered(part) and not _runs_in_workers(part) for part in run.reach.calling(*SEEDS.names)):
+        return True
+    for call in run.foreign_calls(SEEDS):
+        is_for_effect = under_any_name and is_discarded(call) and isinstance(resolve(call.function), Imported | Name)
+        is_telling = any(map(names.SEEDING.search, [spelling(call), *call.keywords]))
+        if is_for_effect or (is_telling and not (targets(call) or classes_built(call) or _has_its_own_generator(call))):
+            return True
+    return False
+
+
+def _runs_in_workers(part: Part) -> bool:
+    """A `worker_init_fn` takes the worker's id and nothing else."""
+    takes_an_id = isinstance(part, Function) and len(part.parameters) == 1 and not part.owner
+    is_passed = isinstance(part, Function) and any("worker_init_fn" in each.piece.uses.words for each in users(part))
+    return (takes_an_id and is_passed) or part.piece.name in ("__getitem__", "__iter__")
+
+
+def _has_its_own_generator(call: Call) -> bool:
+    receiver = receiver_of(call, "manual_seed", "seed")
+    return receiver is not None and all(map(built_by, objects(receiver)))
+
+
+def loaders(run: Run) -> Iterator[Call]:
+    return filter(is_loader, run.calls(LOADERS))
+
+
+def shuffles(run: Run) -> Iterator[Call]:
+    """The loaders whose order comes from torch's global generator."""
+    return (call for call in loaders(run) if library_class(call, [randomness.DATA_LOADER]) and draws_its_order(call))
+
+
+def draws_its_order(loader: Call) -> bool:
+    given = expanded(loader)
+    if any(map(is_random_sampler, samplers_of(loader) or ())):
+        return True
+    shuffle = given.argument(2, "shuffle")
+    is_on = shuffle is not None and (_may_be_true(shuffle) or _tests_for_no_sampler(shuffle))
+    return is_on and not given.unpacked and not _given(given.keywords.get("generator"))
+
+
+def _may_be_true(flag: Value) -> bool:
+    return any(option is not UNKNOWN and option for option in constants(flag, None))
+
+
+def _tests_for_no_sampler(flag: Value) -> bool:
+    """`shuffle=sampler is None`, where it can be."""
+    test = operation(flag, "is")
+    return test is not None and constant(test["other"]) is None and None in constants(test.input, None)
+
+
+def is_random_sampler(sampler: Value) -> bool:
+    name = called(sampler)
+    if name in randomness.RANDOM_SAMPLERS and isinstance(sampler, Call) and not sampler.unpacked:
+        return not _given(sampler.argument(randomness.RANDOM_SAMPLERS[name], "generator"))
+    return False
+
+
+def shapes_the_run(draw: Value, depth: int = 0) -> bool:
+    """False for a draw that only names a port, a folder or a log entry, or becomes a seed."""
+    if any(map(names.LABEL_OF_A_RUN.search, destinations(draw))):
+        return False
+    for user in draw.users:
+        ends_as_text = isinstance(user.node, cst.FormattedString) or spelling(user) in _TAKE_LABELS
+        passes_it_on = isinstance(user, Name | Choice | Operator | Items) or called(user) in _CONVERSIONS
+        if not ends_as_text and (not passes_it_on or depth > 6 or shapes_the_run(user, depth + 1)):
+            return True
+    return not draw.users
+
+
+def depends_on_the_rank(value: Value) -> bool:
+    for part in ingredients(value, limit=120):
+        is_first_of_a_worker = isinstance(part, Parameter) and _is_a_spawned_rank(part)
+        key = part.value if isinstance(part, Constant) else spelling(part) if not isinstance(part, Name) else ""
+        if key in randomness.RANK_SOURCES or is_first_of_a_worker or is_named(part, names.RANK):
+            return True
+    return False
+
+
+def _is_a_spawned_rank(parameter: Parameter) -> bool:
+    scope = parameter.scope
+    is_first = scope.function is not None and scope.function.parameters[0] == parameter.name
+    return is_first and scope.caller is not None and spelling(scope.caller) in packages.SPAWNERS

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from trainlint.facts.algebra import is_torch, plain, root_operand, summed
 from trainlint.facts.guards import ingredients, is_selected
 from trainlint.facts.intervals import interval
-from trainlint.graph.values import Value, spelling
+from trainlint.graph.values import Call, Value, spelling
 from trainlint.library import operations as known
 from trainlint.program.constants import number
 from trainlint.program.flow import Use, downstream
@@ -23,9 +23,9 @@ def singular_operand(found: Operation) -> Value | None:
     if number(operand) is not None or is_selected(plain(operand)):
         return None
     reach = interval(operand)
-    if found.name in ("acos", "asin"):
+    if found.row.singular == "one":
         return operand if reach.low <= -1 or reach.high >= 1 else None
-    if found.name in ("log", "div"):
+    if found.row.singular == "zero":
         return operand if reach.low <= 0 <= reach.high and not _has_offset(operand) else None
     return (
         operand
@@ -78,7 +78,8 @@ def can_be_zero(value: Value) -> bool:
     """A sum of exponentials or of probabilities holds a large term."""
     total = summed(value)
     if total is not None and any(
-        spelling(part) in ("exp", "softmax", "sigmoid") for part in ingredients(total, limit=12)
+        spelling(part) in ("exp", "softmax", "sigmoid") and isinstance(part, Call)
+        for part in ingredients(total, limit=12)
     ):
         return False
     reach = interval(value)

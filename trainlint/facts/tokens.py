@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
@@ -23,14 +22,14 @@ from trainlint.graph.values import (
 from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.program.constants import constant, number
+from trainlint.program.naming import is_named
 from trainlint.program.operations import Operation, operation_at
-from trainlint.program.origin import api, called, identity, origin, present, resolve
+from trainlint.program.origins import api, called, identity, origin, present, resolve
 from trainlint.source.words import words
 
 _KEEP_POSITIONS = known.COPIES | known.CASTS | known.RESHAPES | known.WRAPPERS | words("transpose permute t rearrange")
 _POSITION_WISE = words("log_softmax softmax log tanh div mul dropout")
 _MOVE_TOKENS = words("cat pad roll setitem gather index_select narrow where masked_fill")
-_REWRITES_TOKENS = re.compile(r"shift|mask|corrupt|nois|pad|prepare|roll|augment", re.IGNORECASE)
 _ONE = "one"
 
 
@@ -134,7 +133,7 @@ def _is_ignored(label: Value) -> bool:
     found = origin(label)
     if isinstance(found, Operator) and found.name == "mul" and isinstance(repeated := origin(found.operands[0]), Items):
         return all(map(_is_ignored, repeated.items))
-    return (number(label) or 0) < 0 or bool(names.IGNORED_LABEL.search(spelling(label)))
+    return (number(label) or 0) < 0 or is_named(label, names.IGNORED_LABEL)
 
 
 def _start_in_time(index: Value, logits: bool) -> Counter[Hashable] | None:
@@ -186,7 +185,7 @@ def fed_into(output: Value) -> Iterator[tuple[Value, list[Call]]]:
 
 def _layer_arguments(call: Call) -> list[Value]:
     is_function = api(call.function) is not None and not (called(call) or "").startswith("torch.nn.functional.")
-    if is_function or _REWRITES_TOKENS.search(spelling(call)) or "labels" in call.keywords:
+    if is_function or is_named(call, names.REWRITES_TOKENS) or "labels" in call.keywords:
         return []
     if "decoder_input_ids" in call.keywords:
         return [call.keywords["decoder_input_ids"]]

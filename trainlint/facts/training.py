@@ -1,48 +1,42 @@
-"""What a run trains, and in which precision."""
+"""What a run trains."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from trainlint.graph.values import Attribute, Call, Constant, Opaque, Value, spelling
-from trainlint.library import libraries, models
-from trainlint.library.dtypes import HALVES
-from trainlint.program.constants import constants, feasible, named_dtype
+from trainlint.facts.autocast import sole_dtype
+from trainlint.facts.libraries import framework_of, last_names, receiver_of
+from trainlint.graph.values import Call, Constant, Opaque, Value, spelling
+from trainlint.library import frameworks, models
+from trainlint.program.calls import expanded
+from trainlint.program.constants import constants, named_dtype
+from trainlint.program.instances import objects
 from trainlint.program.operations import operation_at
-from trainlint.program.origin import called, callee_class, library_bases, objects, origin, present
-from trainlint.program.run import Run
+from trainlint.program.origins import called, origin, present
+from trainlint.program.reach import Topic
+from trainlint.program.runs import Run
+from trainlint.source.words import words
 
-_TRAINS = re.compile(r"backward\(|\.fit\(|[tT]rainer\.train\(")
-_LOADS = re.compile(r"from_pretrained|from_config|Model\(|For[A-Z]\w+\(")
-_SETS_PRECISION = re.compile(r"fp16|bf16|precision|autocast")
-
-
-def library_class(value: Value, names: Container[str]) -> str | None:
-    """Which of the named library classes a call builds, itself or as a base of the project's own."""
-    if not isinstance(value, Call):
-        return None
-    cls = callee_class(value) if spelling(value)[:1].isupper() else None
-    candidates = sorted(library_bases(cls)) if cls else [called(value) or ""]
-    return next((name for name in candidates if name in names), None)
-
-
-def receiver_of(call: Call, *methods: str) -> Value | None:
-    callee = call.function
-    return callee.base if isinstance(callee, Attribute) and callee.name in methods else None
+_TRAINS = Topic(words("backward manual_backward fit train") | last_names(frameworks.TRAINERS))
+_LOADS = Topic(
+    frozenset(models.LOADING_METHODS), words("half bfloat16"), suffixes=("Model", "LM", "Generation", "Classification")
+)
 
 
 def first_training_step(run: Run) -> Call | None:
     """A backward pass, or the call that hands the loop to a trainer."""
-    trainers = libraries.TRAINERS | libraries.LIGHTNING_RUNNERS
     for call in run.calls(_TRAINS):
         trainer = receiver_of(call, "train", "fit")
-        if spelling(call) == "backward" or (
-            trainer and any(library_class(each, trainers) for each in objects(trainer))
-        ):
+        found = framework_of(trainer) if trainer else None
+        if spelling(call) == "backward" or (found and spelling(call) in found[1].trains):
             return call
     return None
+
+
+def trains(run: Run) -> bool:
+    """A backward pass counts even where the way to it cannot be followed."""
+    return bool(run.reach.calling("backward", "manual_backward") or first_training_step(run))
 
 
 @dataclass(eq=False)
@@ -58,7 +52,7 @@ class LoadedModel:
         """A keyword of the call, or of the configuration that it is given."""
         configs = [origin(argument) for argument in self.call.inputs[1:]]
         calls = [self.call, *(config for config in configs if isinstance(config, Call))]
-        return next(filter(None, (call.argument(None, *keywords) for call in calls)), None)
+        return next(filter(None, (expanded(call).argument(None, *keywords) for call in calls)), None)
 
 
 def loaded_models(run: Run) -> Iterator[LoadedModel]:
@@ -85,41 +79,6 @@ def _names_of(source: Value | None) -> list[str]:
     ]
 
 
-def half_settings(run: Run) -> Iterator[tuple[Value, str]]:
-    """Each place that turns on mixed precision, with the dtype that it picks."""
-    for call in run.calls(_SETS_PRECISION):
-        name = called(call) or ""
-        if name in libraries.TRAINER_SETTINGS:
-            for keyword, dtype in (("fp16", "float16"), ("bf16", "bfloat16")):
-                if _is(call.keywords.get(keyword), True):
-                    yield call.keywords[keyword], dtype
-        elif name == "accelerate.Accelerator" or name in libraries.LIGHTNING_RUNNERS:
-            setting = call.argument(None, "mixed_precision", "precision")
-            chosen = {str(each).partition("-")[0] for each in constants(setting, None)} if setting else set()
-            if setting and len(chosen) == 1 and chosen <= {"16", "fp16", "bf16"}:
-                yield setting, "bfloat16" if chosen == {"bf16"} else "float16"
-        elif name == "torch.autocast" and (dtype_name := autocast_dtype(call)):
-            yield call, dtype_name
-
-
-def autocast_dtype(call: Call) -> str | None:
-    """The half dtype that a call of `autocast` certainly turns on."""
-    enabled, dtype = call.keywords.get("enabled"), call.argument(1, "dtype")
-    if call.unpacked or (enabled and not _is(enabled, True)) or _is(call.argument(0), False):
-        return None
-    if dtype:
-        return sole_dtype(dtype) if sole_dtype(dtype) in HALVES else None
-    return "bfloat16" if _is(call.argument(0, "device_type"), "cpu") else "float16"
-
-
-def sole_dtype(value: Value) -> str | None:
-    found = {
-        named_dtype(option) or (option.value if isinstance(option, Constant) else None)
-        for option in feasible(value, None)
-    }
-    return str(found.pop()) if len(found) == 1 and None not in found else None
-
-
 def weight_casts(run: Run, model: LoadedModel) -> Iterator[tuple[Value, str]]:
     """Each place that gives the model's weights a dtype."""
     if (setting := model.setting("dtype", "torch_dtype")) and (dtype := sole_dtype(setting)):
@@ -132,7 +91,3 @@ def weight_casts(run: Run, model: LoadedModel) -> Iterator[tuple[Value, str]]:
                 asked, None
             ):
                 yield call, dtype
-
-
-def _is(value: Value | None, expected: object) -> bool:
-    return value is not None and constants(value, None) == (expected,)

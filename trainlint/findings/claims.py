@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from trainlint.facts.determinism import Determinism, Kernel
-from trainlint.facts.effects import Effect, Timeline
+from trainlint.facts.effects import Effect
 from trainlint.facts.masks import Fill
+from trainlint.facts.timelines import Timeline
 from trainlint.facts.tokens import Alignment, Track
 from trainlint.graph.values import Call, Value
 from trainlint.program.flow import Use
 from trainlint.program.operations import Operation
-from trainlint.program.run import Run
+from trainlint.program.runs import Run
 
 
 @dataclass(frozen=True)

@@ -1,139 +1,214 @@
-"""What a rule is given: the file being linted."""
+"""What a rule is given: the file being linted. The index picks the code that each question has to read."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from copy import copy
-from functools import cache, cached_property
-from itertools import chain, islice
-from typing import TypeVar
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 
 from trainlint.facts.dtypes import dtype
-from trainlint.facts.effects import Timeline
-from trainlint.facts.gradients import is_model_function
-from trainlint.graph.definitions import Class, DefinitionFilter, Module
-from trainlint.graph.scope import Scope
-from trainlint.graph.values import Attribute, Call, Operator, Value, spelling
-from trainlint.library.operations import LAYERS
+from trainlint.facts.timelines import Timeline, anchors, timeline_from, timelines_of
+from trainlint.findings.report import Report
+from trainlint.graph.definitions import Function, Import, Module, Part, scopes_of
+from trainlint.graph.values import Attribute, AttributeStore, Call, Name, Operator, Value, spelling
+from trainlint.index.uses import PARAMETER, Site
+from trainlint.library import operations as known
+from trainlint.library import packages
+from trainlint.library.layers import LAYERS
 from trainlint.library.precision import Precision
+from trainlint.program.callers import in_callers, with_less_context
 from trainlint.program.constants import reachable
-from trainlint.program.flow import Use, carriers, downstream, in_callers
+from trainlint.program.flow import Use, carriers, downstream
 from trainlint.program.operations import Operation, operation_at, spellings
-from trainlint.program.run import Run, is_entry_point
-from trainlint.program.triggers import Trigger
+from trainlint.program.reach import Topic
+from trainlint.program.references import helpers, parts_mentioning
+from trainlint.program.runs import Run, run_of
+from trainlint.program.walks import Walk
 
-T = TypeVar("T")
+Judge = Callable[[Operation], Report | None]
+_MAX_STEPS_TO_A_HELPER = 8
 
 
 class File:
     def __init__(self, module: Module, precisions: Sequence[Precision]) -> None:
         self.module = module
         self.precisions = precisions
-        self._only: DefinitionFilter | None = None
-        self._timelines: dict[Scope, Timeline] = {}
+        """Those that the user has set, or else all. The linter compares a report's with those in use."""
 
-    def operations(self, *names: str, near: Trigger | None = None) -> Iterator[Operation]:
-        """Every call of one of the named operations, however it is spelled, in the definitions that hold `near`."""
-        return _named(_spelled(names, near).calls(self.module, only=self._only), names)
+    @property
+    def run(self) -> Run | None:
+        """What happens when the file is started, if it is a script or a notebook."""
+        return run_of(self.module)
 
-    def operations_near(self, trigger: Trigger, *names: str) -> Iterator[Operation]:
-        """For operators, which have no word of their own: those in the definitions that hold the trigger."""
-        words = {word for name in names for word in spellings(name)}
-        values = (
-            each
-            for each in self.values_near(trigger)
-            if type(each) is Operator or (type(each) is Call and _may_be(each, words))
+    def calls(self, *wanted: str, where: Callable[[Site], object] = lambda _: True) -> Iterator[Call]:
+        """The calls that may be of something with one of these last names, under an alias too."""
+        return self._calls(frozenset(wanted), lambda part, site: where(site))
+
+    def operations(self, *wanted: str, where: Callable[[Site], object] = lambda _: True) -> Iterator[Operation]:
+        """Every call of one of torch's named operations, however it is spelled."""
+        found = self._calls(spellings(*wanted), lambda part, site: where(site) and _may_be_torchs(part, site))
+        return _named(found, wanted)
+
+    def values_using(self, *wanted: Iterable[str]) -> Iterator[Value]:
+        """Those of the code that has a word of the first group and, there or in its helpers, one of each other."""
+        first, *others = map(frozenset, wanted)
+        parts = (part for part in parts_mentioning(self.module, first) if all(_is_near(part, each) for each in others))
+        return (value for scope in scopes_of(parts) for value in scope.values)
+
+    def operations_using(self, wanted: Collection[str], *groups: Iterable[str]) -> Iterator[Operation]:
+        """For operators, which have no word of their own: the named operations among `values_using`."""
+        spelled = self.module.outline.synonyms(spellings(*wanted))
+        values = self.values_using(*groups)
+        return _named((each for each in values if type(each) is Operator or _may_call(each, spelled)), wanted)
+
+    def helpers_with(self, word: str) -> list[str]:
+        """The word, and the names of this file's functions that have it."""
+        return [
+            word,
+            *(
+                part.piece.name
+                for part in parts_mentioning(self.module, frozenset([word]))
+                if part.piece.name not in ("", "forward", "__init__")
+            ),
+        ]
+
+    def stores(self, is_wanted: Callable[[str], object]) -> Iterator[AttributeStore]:
+        """The assignments to attributes of such a name."""
+        parts = (part for part in self.module.parts if any(map(is_wanted, part.piece.uses.stores)))
+        values = (value for scope in scopes_of(parts) for value in scope.values)
+        return (value for value in values if isinstance(value, AttributeStore) and is_wanted(value.name))
+
+    def methods(self, name: str) -> Iterator[Function]:
+        return (part for part in self.module.parts if isinstance(part, Function) and part.owner and part.name == name)
+
+    def walks(self, topic: Topic) -> Iterator[Walk]:
+        """Through the script or, in any other file, through each function that holds the topic."""
+        if self.run:
+            yield self.run.steps(topic)
+        elif not self.module.is_test:
+            yield from (
+                Walk([scope], topic)
+                for scope in dict.fromkeys(
+                    part.scope for part in self.module.parts if topic.is_in(part) and part.piece.kind != "class"
+                )
+            )
+
+    def formulas(self, wanted: Collection[str], judge: Judge, fed_by: Sequence[str]) -> Iterator[Report]:
+        """Judges each named operation as it stands, and wherever the result of one `fed_by` reaches it."""
+        own = list(self.operations(*wanted))
+        yield from filter(None, map(judge, own))
+        for source in self.operations(*fed_by):
+            for use in downstream(source.value, lambda use: _keeps_the_formula(use, wanted)):
+                if use.operation.name in wanted and use.operation not in own:
+                    yield from self._in_context(use.operation, judge)
+
+    def losses(self, wanted: Collection[str], judge: Judge) -> Iterator[Report]:
+        """Judges each named loss as it stands, and with each model and criterion that the project gives it."""
+        own = list(self.operations(*wanted))
+        yield from filter(None, map(judge, own))
+        topic = Topic(spellings(*wanted), objects=True)
+        is_run = self.run and self.run.reach.leading_to(Topic(spellings(*wanted)))
+        walks = [*([self.run.steps(topic)] if self.run and is_run else ()), *timelines_of(self.module)]
+        built = (call for call in self.calls(*spellings(*wanted)) if spelling(call) in LAYERS)
+        handed_on = (
+            user for call in built for holder in carriers(call) if holder.scope.caller for user in holder.users
         )
-        return _named(values, names)
-
-    def values_near(self, trigger: Trigger) -> Iterator[Value]:
-        return (value for scope in trigger.scopes(self.module, self._only) for value in scope.values)
-
-    @cached_property
-    def model_code(self) -> File:
-        """The file without the functions that process data, sample or optimize."""
-        view = copy(self)
-        view._only = is_model_function
-        return view
-
-    @staticmethod
-    def in_helpers(sources: Iterable[Value], through: Callable[[Use], bool], *names: str) -> Iterator[Operation]:
-        """The named operations that the sources reach as arguments of the project's own functions."""
-        for source in sources:
-            for use in downstream(source, through):
-                found = use.operation
-                if found.name in names and found.value.scope.depth > source.scope.depth:
-                    yield found
-
-    def in_context(self, names: Sequence[str], judge: Callable[[Operation], T | None]) -> Iterator[T]:
-        """Judges each named operation as it stands and, failing that, with what its callers pass.
-
-        A script also answers for operations in other files that are wrong only with its arguments.
-        """
-        for found in self.operations(*names):
-            twins = _named(in_callers(found.value), names)
-            yield from islice(filter(None, map(judge, chain([found], twins))), 1)
+        twins = (twin for found in own for twin in in_callers(found.value))
         judged = set()
-        built = _spelled(tuple(names), None).calls(self.module)
-        layers = (holder for call in built if spelling(call) in LAYERS for holder in carriers(call))
-        handed_on = (user for holder in layers if holder.scope.caller for user in holder.users)
-        in_run = (
-            (call for call in self.run.calls(_mentions(tuple(names))) if call.scope.module is not self.module)
-            if self.run
-            else ()
-        )
-        for found in _named(chain(handed_on, in_run), names):
-            function = found.value.scope.function
-            if function and found.value.node not in judged:
-                alone = operation_at(function.scope.values[found.value.order])
-                if (verdict := judge(found)) and not (alone and judge(alone)):
-                    judged.add(found.value.node)
-                    yield verdict
+        for found in _named(chain(twins, handed_on, (call for walk in walks for call in walk.calls())), wanted):
+            for report in self._in_context(found, judge) if found.value.node not in judged else ():
+                judged.add(found.value.node)
+                yield report
 
-    def timelines(self, trigger: Trigger) -> Iterator[Timeline]:
-        """The effects of each function that holds the trigger, or calls one in this file that does."""
-        if self.module.is_test:
-            return
-        holders = {scope.function.name for scope in trigger.scopes(self.module) if scope.function}
-        callers = Trigger(*(rf"{name}\((?<!def {name}\()" for name in holders - {"forward", "backward", "<lambda>"}))
-        for scope in dict.fromkeys(
-            chain(trigger.scopes(self.module), self.module.scopes(callers.occurs_in) if holders else ())
-        ):
-            if scope not in self._timelines:
-                self._timelines[scope] = Timeline(scope)
-            yield self._timelines[scope]
+    def _in_context(self, found: Operation, judge: Judge) -> Iterator[Report]:
+        """A fault belongs to the file of the innermost function that shows it by itself."""
+        if report := judge(found):
+            views = (operation_at(each) for each in with_less_context(found.value))
+            view, narrow = next(((each, one) for each in views if each and (one := judge(each))), (found, report))
+            *_, site = view.value.call_chain()
+            if site.scope.module is self.module:
+                yield narrow
 
-    def classes(self, trigger: Trigger) -> Iterator[Class]:
-        definitions = self.module.definitions() if trigger.occurs_in(self.module.document.text) else ()
-        found = (each for each in definitions if isinstance(each, Class))
-        return (cls for cls in found if trigger.occurs_in(cls.piece.text))
+    def loops(self, judge: Callable[[Timeline], Iterable[Report]]) -> Iterator[Report]:
+        """Judges each training loop that this file has a part in, as the project runs it."""
+        timelines = timelines_of(self.module)
+        found = [(timeline, report) for timeline in timelines for report in judge(timeline)]
+        for timeline, report in {report.at.node: (timeline, report) for timeline, report in reversed(found)}.values():
+            sites = (site for at in (report.at, *(each for each, _ in report.related)) for site in at.call_chain())
+            home = next((site for site in sites if anchors(site.scope.module)), None)
+            if home and home.scope.module is self.module:
+                narrow = (
+                    _narrowest(report, timeline, judge)
+                    if home is report.at
+                    else replace(report, at=home, related=[*report.related, (report.at, "it happens here")])
+                )
+                runs = {step for each in timelines for step in each if step.node is report.at.node}
+                yield narrow if runs <= {each.at for _, each in found} else replace(narrow, fix=None)
 
     def may_be(self, dtypes: Container[str], value: Value) -> list[Precision]:
         """The precisions in which the value is computed, and in one of those dtypes."""
         return [each for each in self.precisions if dtype(value, each) in dtypes and reachable(value, each)]
 
-    @cached_property
-    def run(self) -> Run | None:
-        """What happens when the file is started, if it is a script or a notebook."""
-        return Run(self.module) if is_entry_point(self.module) else None
+    def _calls(self, wanted: frozenset[str], where: Callable[[Part, Site], object]) -> Iterator[Call]:
+        outline = self.module.outline
+        spelled = outline.synonyms(wanted | {PARAMETER} if wanted & outline.words else wanted)
+        parts = (
+            [part for part in self.module.parts if _uses(part, wanted, spelled, where)]
+            if spelled & outline.words
+            else []
+        )
+        calls = (value for scope in scopes_of(parts) for value in scope.values if isinstance(value, Call))
+        return (call for call in calls if _may_call(call, spelled))
 
 
-def _named(values: Iterable[Value], names: Sequence[str]) -> Iterator[Operation]:
-    return (found for found in map(operation_at, values) if found and found.name in names)
+def _uses(part: Part, wanted: frozenset[str], spelled: frozenset[str], where: Callable[[Part, Site], object]) -> bool:
+    """Whether it calls one of the words or an alias, or reads one in order to call it under another name."""
+    uses = part.piece.uses
+    if not uses.mentions(spelled):
+        return False
+    for name in spelled & uses.calls.keys():
+        is_alias = name not in wanted or name in part.module.outline.aliased
+        if is_alias or any(where(part, site) for site in uses.calls[name]):
+            return True
+    return any(word in spelled and name in uses.calls for name, word in uses.sources if word != PARAMETER)
 
 
-@cache
-def _spelled(names: tuple[str, ...], near: Trigger | None) -> Trigger:
-    trigger = Trigger.functions(*(word for name in names for word in spellings(name)))
-    return trigger & near if near else trigger
+def _may_be_torchs(part: Part, site: Site) -> bool:
+    """`self.log` and `math.log` are not."""
+    head, _, rest = site.path.partition(".")
+    imported = part.module.declared(head)
+    if isinstance(imported, Import) and rest:
+        return imported.dotted.partition(".")[0] not in packages.WITHOUT_TENSORS
+    return not (head == "self" and "." not in rest)
 
 
-@cache
-def _mentions(names: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(["criterion", "loss_f", *(word for name in names for word in spellings(name))]))
+def _may_call(value: Value, spelled: Container[str]) -> bool:
+    """Looking up `self.name` costs a constructor."""
+    if type(value) is not Call:
+        return False
+    callee = value.function
+    return not isinstance(callee, Name | Attribute) or callee.target is not None or callee.name in spelled
 
 
-def _may_be(call: Call, words: set[str]) -> bool:
-    """Looking up `self.name` costs a constructor, which an operator's rule has no need for."""
-    return not isinstance(call.function, Attribute) or call.function.name.removesuffix("_") in words
+def _is_near(part: Part, wanted: frozenset[str]) -> bool:
+    return any(each.piece.uses.mentions(each.module.outline.synonyms(wanted)) for each in helpers(part, depth=2))
+
+
+def _named(values: Iterable[Value], wanted: Collection[str]) -> Iterator[Operation]:
+    return (found for found in map(operation_at, values) if found and found.name in wanted)
+
+
+def _keeps_the_formula(use: Use, ends: Collection[str]) -> bool:
+    name = use.operation.name
+    is_simple = name in known.SAME_ELEMENTS or name in known.ELEMENTWISE or name in ("sum", "mean", "dropout")
+    return is_simple and name not in ends and len(use.path()) < _MAX_STEPS_TO_A_HELPER
+
+
+def _narrowest(report: Report, timeline: Timeline, judge: Callable[[Timeline], Iterable[Report]]) -> Report:
+    """The same finding from the innermost function that shows it, where a fix and the probe have the least to read."""
+    for site in report.at.call_chain():
+        if site.scope is not timeline.scope and site.scope.function:
+            for narrow in judge(timeline_from(site.scope.function)):
+                if narrow.at.node is report.at.node:
+                    return narrow
+    return report

@@ -57,11 +57,17 @@ class Finding:
     fix: Fix | None = None
     guarded: bool = False
     """A bound or an upcast makes the line safe, as far as the analysis sees. Only the probe lists it."""
+    dormant: bool = False
+    """It bites only in precisions that the project is not seen to use. The summary counts it, and nothing lists it."""
     probe: Verdict | None = None
 
     @property
     def dismissed(self) -> bool:
         return self.probe is not None and self.probe.outcome == "dismissed"
+
+    @property
+    def is_hidden(self) -> bool:
+        return self.guarded or self.dormant
 
     @property
     def order(self) -> tuple[str, int, Position, str]:
@@ -77,16 +83,17 @@ class Finding:
             self.related,
             self.fix,
             self.guarded,
+            self.dormant,
         ]
 
     @classmethod
     def from_row(cls, row: list[Any]) -> Finding:
         """The inverse of `to_row`, after a trip through JSON."""
-        code, name, severity, message, span, related, fix, guarded = row
+        code, name, severity, message, span, related, fix, guarded, dormant = row
         notes = tuple(Related(_span(where), text) for where, text in related)
         if fix:
             fix = Fix(fix[0], fix[1], tuple(Edit(_span(where), text) for where, text in fix[2]))
-        return cls(code, name, severity, message, _span(span), notes, fix, guarded)
+        return cls(code, name, severity, message, _span(span), notes, fix, guarded, dormant)
 
 
 def _span(row: list[Any]) -> Span:

@@ -2,28 +2,12 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from trainlint.findings.claims import Claim
 from trainlint.findings.file import File
-from trainlint.findings.finding import Fix, Severity
-from trainlint.graph.values import Value
-
-
-@dataclass(frozen=True)
-class Report:
-    at: Value
-    """If it lies in another file, the finding goes to the call in this file that leads there."""
-    message: str
-    related: Sequence[tuple[Value, str]] = ()
-    fix: Fix | None = None
-    claim: Claim | None = None
-    severity: Severity | None = None
-    """Where it differs from the rule's."""
-    guarded: bool = False
-
+from trainlint.findings.finding import Severity
+from trainlint.findings.report import Report
 
 Check = Callable[[File], Iterable[Report]]
 
@@ -33,12 +17,9 @@ class Rule:
     check: Check
     severity: Severity
     default: bool
+    in_every_precision: bool = False
+    """Whether it holds, and is probed, whichever precisions the project is seen to use."""
 
 
-def number_text(number: float) -> str:
-    """As people write it: `-1e9`."""
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.3g}")
-
-
-def rule(severity: Severity, default: bool = True) -> Callable[[Check], Rule]:
-    return lambda check: Rule(check, severity, default)
+def rule(severity: Severity, default: bool = True, in_every_precision: bool = False) -> Callable[[Check], Rule]:
+    return lambda check: Rule(check, severity, default, in_every_precision)

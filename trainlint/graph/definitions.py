@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
 from trainlint.graph.scope import Scope
-from trainlint.graph.values import Call, Defined, Imported, Place, Value
-from trainlint.index.outline import Piece, outline, variables_of
+from trainlint.graph.values import Call, Defined, Place, Value
+from trainlint.index.outline import Piece, outline
 from trainlint.index.survey import Survey, survey_of
+from trainlint.index.uses import Uses
 from trainlint.source.chunks import Parsed
 from trainlint.source.document import Document
 
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
     from trainlint.graph.statements import Lowering
 
 SHORT_STATEMENT_ROWS = 12
-TextFilter = Callable[[str], object]
-DefinitionFilter = Callable[["Function"], bool]
 
 
 def _lowering(scope: Scope) -> Lowering:
@@ -36,16 +35,18 @@ def _lowering(scope: Scope) -> Lowering:
 class Function:
     def __init__(self, piece: Piece, module: Module, owner: Class | None, outer: Scope | None) -> None:
         self.piece = piece
-        self.name = piece.names[0] if piece.names else "<lambda>"
+        self.name = piece.name
         self.module = module
         self.owner = owner
         self.outer = outer
-        self._partial_scopes: dict[re.Pattern[str], Scope] = {}
+        self._partial_scopes: dict[str, Scope] = {}
 
     @classmethod
     def nested(cls, node: cst.FunctionDef | cst.Lambda, place: Place) -> Function:
-        names = (node.name.value,) if isinstance(node, cst.FunctionDef) else ()
-        piece = Piece("def", place.parsed.text, (place.parsed, [node]), names)  # type: ignore[list-item]
+        """The index knows it only as a part of what is around it."""
+        name, around = node.name.value if isinstance(node, cst.FunctionDef) else "<lambda>", place.scope.function
+        uses = around.piece.uses if around else place.scope.module.running
+        piece = Piece("def", "", (place.parsed, [node]), uses, name)  # type: ignore[list-item]
         return cls(piece, place.scope.module, None, place.scope)
 
     @cached_property
@@ -68,9 +69,11 @@ class Function:
         return [(get_full_name_for_node(item.decorator) or "").rpartition(".")[2] for item in decorators]
 
     @cached_property
-    def disables_autocast(self) -> bool:
-        header = self.piece.text.partition("def ")[0] if self.decorators else ""
-        return re.search(r"autocast\(.*enabled=False|cast_inputs=torch\.float(?:32)?\b", header) is not None
+    def decorator_calls(self) -> list[Call]:
+        lowering = _lowering(Scope(self.module, outer=self.outer or Scope(self.module)))
+        lowering.start(*self._syntax)
+        decorators = self.node.decorators if isinstance(self.node, cst.FunctionDef) else ()
+        return [value for each in decorators if isinstance(value := lowering.lower(each.decorator), Call)]
 
     @property
     def receiver(self) -> str | None:
@@ -90,31 +93,55 @@ class Function:
         lowering.function(self.node, arguments, self.piece.members)
         return scope
 
-    def scope_for(self, wanted: re.Pattern[str]) -> Scope:
-        """Of a long function, only the wanted statements and the short ones that they depend on."""
-        if self.piece.members and wanted not in self._partial_scopes:
-            self._partial_scopes[wanted] = self._lower_partly(wanted.search)
-        return self._partial_scopes.get(wanted) or self.scope
+    def scope_storing(self, attribute: str) -> Scope:
+        """Of a long function, only the statements that assign the attribute and the short ones that they depend on."""
+        if self.piece.members and attribute not in self._partial_scopes:
+            self._partial_scopes[attribute] = self._lower_partly(attribute)
+        return self._partial_scopes.get(attribute) or self.scope
 
-    def _lower_partly(self, wanted: TextFilter) -> Scope:
+    def _lower_partly(self, attribute: str) -> Scope:
         needed: set[str] = set()
         kept = set()
         for piece in reversed(self.piece.members):
-            if wanted(piece.text) or (piece.text.count("\n") < SHORT_STATEMENT_ROWS and _assigned_among(needed, piece)):
+            is_short = piece.text.count("\n") < SHORT_STATEMENT_ROWS
+            if attribute in piece.uses.stores or (is_short and needed & piece.uses.binds):
                 kept.add(piece)
-                needed |= variables_of(piece.text)[0]
+                needed |= {path.partition(".")[0] for path in piece.uses.paths} - {"self", ""}
         scope = Scope(self.module, self, self.outer)
         scope.is_partial = True
         lowering = _lowering(scope)
         lowering.start(*self._syntax)
-        body = [piece if piece in kept else _assigned_among(needed, piece) for piece in self.piece.members]
+        body = [piece if piece in kept else sorted(needed & piece.uses.binds) for piece in self.piece.members]
         lowering.function(self.node, {}, body)
         return scope
 
-    def scopes(self, wanted: TextFilter, only: DefinitionFilter | None = None) -> Iterator[Scope]:
-        if wanted(self.piece.text) and (only is None or only(self)):
-            yield self.scope
-            yield from _scopes_defined_in(self.scope, wanted, only)
+
+class Statement(NamedTuple):
+    """Code that runs in the body of a module or a class, or the header of a class."""
+
+    piece: Piece
+    body: Namespace
+
+    @property
+    def module(self) -> Module:
+        return self.body.module
+
+    @property
+    def owner(self) -> Class | None:
+        return self.body if isinstance(self.body, Class) else None
+
+    @property
+    def scope(self) -> Scope:
+        return self.body.scope
+
+
+Part = Function | Statement
+"""What the index knows the uses of."""
+
+
+class Import(NamedTuple):
+    dotted: str
+    importer: Module
 
 
 class Namespace:
@@ -125,9 +152,8 @@ class Namespace:
         self.module = module
         self.outer = outer
         self._definitions: dict[Piece, Function | Class] = {}
-        self._members: dict[str, Value | Function | Class | None] = {}
 
-    def _definition(self, piece: Piece) -> Function | Class:
+    def definition(self, piece: Piece) -> Function | Class:
         if piece not in self._definitions:
             owner = self if isinstance(self, Class) else None
             self._definitions[piece] = (
@@ -138,66 +164,69 @@ class Namespace:
         return self._definitions[piece]
 
     def definitions(self) -> Iterator[Function | Class]:
-        return (self._definition(piece) for piece in self.pieces if piece.kind in ("def", "class"))
+        return (self.definition(piece) for piece in self.pieces if piece.name)
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """Those of its classes too."""
+        found: list[Part] = []
+        for piece in self.pieces:
+            defined = self.definition(piece) if piece.name else None
+            if piece.kind != "import":
+                found.append(defined if isinstance(defined, Function) else Statement(piece, self))
+            found += defined.parts if isinstance(defined, Class) else ()
+        return found
+
+    @property
+    def statements(self) -> list[Statement]:
+        return [Statement(piece, self) for piece in self.pieces if piece.runs]
+
+    @cached_property
+    def running(self) -> Uses:
+        uses = Uses()
+        for statement in self.statements:
+            uses.include(statement.piece.uses)
+        return uses
 
     @cached_property
     def scope(self) -> Scope:
         """The code that runs in the body. Its definitions and plain imports are found through `member`."""
-        return self._lower([piece for piece in self.pieces if piece.kind not in ("def", "class", "import")])
-
-    @cached_property
-    def import_scope(self) -> Scope:
-        return self._lower([piece for piece in self.pieces if piece.kind == "import"])
-
-    def _lower(self, pieces: list[Piece]) -> Scope:
         scope = Scope(self.module, outer=self.outer)
         lowering = _lowering(scope)
-        for piece in pieces:
-            parsed, statements = piece.statements()
-            lowering.start(parsed, statements[0])
-            lowering.block(statements)
+        for statement in self.statements:
+            parsed, nodes = statement.piece.statements()
+            lowering.start(parsed, nodes[0])
+            lowering.block(nodes)
         return scope
 
-    def declared(self, name: str) -> Value | Function | Class | None:
-        """The last definition or import of the name, which is what the body's own code starts from."""
-        if name not in self._members:
-            pieces = [
-                piece for piece in self.pieces if piece.kind in ("def", "class", "import") and piece.may_bind(name)
-            ]
-            if pieces and pieces[-1].kind != "import":
-                self._members[name] = self._definition(pieces[-1])
-            else:
-                self._members[name] = self._lower(pieces).variables.get(name)
-        return self._members[name]
-
-    def member(self, name: str) -> Value | Function | Class | None:
-        """What the name holds once the body has run."""
-        running = (piece for piece in self.pieces if piece.kind in ("assignment", "code"))
-        assigned = self.scope.variables.get(name) if any(piece.may_bind(name) for piece in running) else None
-        return assigned or self.declared(name)
-
-    def scopes(self, wanted: TextFilter, only: DefinitionFilter | None = None) -> Iterator[Scope]:
-        """This scope and all those within, less the ones whose text is not wanted."""
-        if any(piece.kind not in ("def", "class", "import") and wanted(piece.text) for piece in self.pieces):
-            yield self.scope
-            yield from _scopes_defined_in(self.scope, wanted, only)
+    @cached_property
+    def _binders(self) -> dict[str, list[Piece]]:
+        found = defaultdict(list)
         for piece in self.pieces:
-            if piece.kind in ("def", "class") and wanted(piece.text):
-                yield from self._definition(piece).scopes(wanted, only)
+            for name in piece.binds:
+                found[name].append(piece)
+        return found
+
+    def assigning(self, name: str) -> list[Statement]:
+        return [Statement(piece, self) for piece in self._binders.get(name, ()) if piece.runs]
+
+    def declared(self, name: str) -> Function | Class | Import | None:
+        """The last definition or import of the name, which is what the body's own code starts from."""
+        last = next((piece for piece in reversed(self._binders.get(name, ())) if not piece.runs), None)
+        if last is None or last.name:
+            return self.definition(last) if last else None
+        return Import(max(dotted for alias, dotted in last.uses.imports if alias == name), self.module)
+
+    def member(self, name: str) -> Value | Function | Class | Import | None:
+        """What the name holds once the body has run."""
+        return (self.scope.variables.get(name) if self.assigning(name) else None) or self.declared(name)
 
 
 class Class(Namespace):
     def __init__(self, piece: Piece, module: Module, outer: Scope | None) -> None:
         super().__init__(piece.members, module, outer)
         self.piece = piece
-        self.name = piece.names[0] if piece.names else ""
-
-    @cached_property
-    def bases(self) -> list[Value]:
-        parsed, (node,) = self.piece.statements()
-        lowering = _lowering(Scope(self.module, outer=self.outer or Scope(self.module)))
-        lowering.start(parsed, node)
-        return [lowering.lower(base.value) for base in cst.ensure_type(node, cst.ClassDef).bases]
+        self.name = piece.name
 
     def methods(self) -> Iterator[Function]:
         return (definition for definition in self.definitions() if isinstance(definition, Function))
@@ -205,44 +234,50 @@ class Class(Namespace):
 
 class Module(Namespace):
     def __init__(self, document: Document, project: Project) -> None:
-        super().__init__(outline(document.text), self, None)
+        self.outline = outline(document.text)
+        super().__init__(self.outline.pieces, self, None)
         self.document = document
         self.path = document.path
         self.project = project
 
     @property
     def is_test(self) -> bool:
-        """Tests wire training up in odd ways on purpose."""
-        return os.path.basename(self.path).startswith("test_")
+        return is_test_file(self.path)
 
     @cached_property
     def survey(self) -> Survey:
         return survey_of(self.pieces, self.document.text)
 
-    @cached_property
-    def rebound_globals(self) -> set[str]:
-        """Module variables that a function assigns, so that their first value proves nothing."""
-        declarations = re.findall(r"global ([\w, ]+)", self.document.text)
-        return {name.strip() for names in declarations for name in names.split(",")}
 
-    @cached_property
-    def star_imports(self) -> list[Imported]:
-        pieces = [piece for piece in self.pieces if piece.kind in ("import", "code") and "import *" in piece.text]
-        return [value for _, value in self._lower(pieces).bindings.get("*", ()) if isinstance(value, Imported)]
+def is_test_file(path: str) -> bool:
+    """Tests wire training up in odd ways on purpose."""
+    folder, name = os.path.split(path)
+    return name.startswith("test_") or name == "conftest.py" or os.path.basename(folder) == "tests"
+
+
+def scopes_within(scope: Scope) -> Iterator[Scope]:
+    """The scope, and those of the functions and classes that are defined in it."""
+    yield scope
+    for value in scope.values:
+        if type(value) is Defined:
+            parts = [value.definition] if isinstance(value.definition, Function) else value.definition.parts
+            for inner in dict.fromkeys(part.scope for part in parts):
+                yield from scopes_within(inner)
+
+
+def scopes_of(parts: Iterable[Part]) -> Iterator[Scope]:
+    for scope in dict.fromkeys(part.scope for part in parts if part.piece.kind != "class"):
+        yield from scopes_within(scope)
+
+
+def part_of(scope: Scope) -> Function | None:
+    """The function that the index knows, in which the scope lies."""
+    while scope.outer:
+        scope = scope.outer
+    return scope.function
 
 
 def all_parameters(node: cst.FunctionDef | cst.Lambda) -> list[cst.Param]:
     given = node.params
     every = (*given.posonly_params, *given.params, given.star_arg, *given.kwonly_params, given.star_kwarg)
     return [parameter for parameter in every if isinstance(parameter, cst.Param)]
-
-
-def _scopes_defined_in(scope: Scope, wanted: TextFilter, only: DefinitionFilter | None = None) -> Iterator[Scope]:
-    for value in scope.values:
-        if type(value) is Defined:
-            yield from value.definition.scopes(wanted, only)
-
-
-def _assigned_among(names: set[str], piece: Piece) -> list[str]:
-    mentioned = {name for name in names - {"self"} if name in piece.text}
-    return sorted(mentioned & variables_of(piece.text)[1]) if mentioned else []

@@ -25,7 +25,7 @@ from trainlint.graph.values import (
     Region,
     Value,
 )
-from trainlint.library.operations import CONTAINER_MUTATORS, OPERATOR_NAMES
+from trainlint.library.operators import CONTAINER_MUTATORS, OPERATOR_NAMES
 
 _KEYWORD_CONSTANTS = {"True": True, "False": False, "None": None}
 

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from trainlint.graph.definitions import Module
+from trainlint.graph.definitions import Module, is_test_file
 from trainlint.graph.values import Value
-from trainlint.library.libraries import KNOWN_PACKAGES
+from trainlint.library.packages import KNOWN_PACKAGES
 from trainlint.source.document import file_of
 from trainlint.source.errors import Unreadable
-from trainlint.source.workspace import Reads, Workspace, root_key, search_key
+from trainlint.source.workspace import Reads, Workspace, config_key, read_bytes, root_key, search_key
 
 MAX_QUERY_DEPTH = 120
+MAX_IMPORTERS = 24
 
 
 class Project:
     """Made anew for each linted file, so that its findings and `reads` do not depend on other files' turn."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, is_excluded: Callable[[str], bool] = lambda _: False) -> None:
         self.workspace = workspace
+        self._is_excluded = is_excluded
         self.reads: Reads = {}
         self.answers: dict[Hashable, Any] = {}
         self.query_depth = 0
@@ -49,11 +53,17 @@ class Project:
         return self._modules[path]
 
     def _note(self, key: str) -> bool:
-        self.reads[key] = self.workspace.digest(key)
+        if key not in self.reads:
+            self.reads[key] = self.workspace.digest(key)
         return bool(self.reads[key])
 
     def imported(self, dotted: str, importer: Module) -> Module | None:
         """The project's module of that name."""
+        if (key := (dotted, importer)) not in self.answers:
+            self.answers[key] = self._find(dotted, importer)
+        return self.answers[key]  # type: ignore[no-any-return]
+
+    def _find(self, dotted: str, importer: Module) -> Module | None:
         name = dotted.lstrip(".")
         own_path = importer.document.import_path
         folder = os.path.dirname(own_path)
@@ -92,16 +102,41 @@ class Project:
             folder = parent
         return folder
 
-    def paths_mentioning(self, word: str, near: Module) -> list[str]:
-        root = self.root(os.path.dirname(near.document.saved_in))
-        self._note(search_key(root, word))
-        return self.workspace.files_mentioning(root, word)
+    def root_of(self, module: Module) -> str:
+        return self.root(os.path.dirname(module.document.saved_in))
 
-    def modules_mentioning(self, word: str, near: Module) -> list[Module]:
-        paths = dict.fromkeys([near.document.saved_in, *self.paths_mentioning(word, near)])
-        saved = [module for path in paths if (module := self.module(path))]
-        written = (self.module(each.path) for module in saved for each in module.document.written)
-        return [*saved, *filter(None, written)]
+    def paths_mentioning(self, word: str, near: Module, importing: Sequence[str] = ()) -> list[str]:
+        root = self.root_of(near)
+        self._note(search_key(root, word, importing))
+        return self.workspace.files_mentioning(root, word, importing)
+
+    def importers(self, module: Module, name: str) -> list[Module]:
+        """The other files that may import the module and use that name, nearest first, less tests and excluded ones."""
+        root, path = self.root_of(module), Path(module.document.import_path)
+        packages = [folder.name for folder in path.parents if folder.is_relative_to(root) and str(folder) != root]
+        stems = [path.stem] if path.stem != "__init__" else [path.parent.name]
+        paths = self.paths_mentioning(name, module, list(dict.fromkeys([*stems, *packages, *filter(None, [name])])))
+        paths = [each for each in paths if each != module.path and not (is_test_file(each) or self._is_excluded(each))]
+        paths.sort(key=lambda each: -len(os.path.commonpath([each, module.path])))
+        saved = filter(None, map(self.module, dict.fromkeys([module.document.saved_in, *paths[:MAX_IMPORTERS]])))
+        inside = (self.module(document.path) for each in saved for document in (each.document, *each.document.written))
+        return [each for each in inside if each and each is not module]
+
+    def configured(self, option: str, near: Module) -> list[object]:
+        """The values that the project's configuration files and launch scripts give to the option."""
+        root = self.root_of(near)
+        self._note(config_key(root, option))
+        if not (files := self.workspace.search(root).configs_mentioning(option)):
+            return []
+        from trainlint.index.configs import values_of  # Few runs need YAML, which is slow to import.
+
+        return [value for path, content in files.items() for value in values_of(option, path, content)]
+
+    def text_of_file(self, path: str) -> str:
+        """Of a file that is not code. Empty where there is none."""
+        with suppress(Unreadable):
+            return read_bytes(path).decode(errors="replace") if self._note(path) else ""
+        return ""
 
 
 P = ParamSpec("P")
@@ -131,3 +166,19 @@ def query(unknown: Callable[[Value], Any]) -> Callable[[Query[P, R]], Query[P, R
         return ask
 
     return decorate
+
+
+D = TypeVar("D", bound=Hashable)
+
+
+def remembered(compute: Callable[Concatenate[D, P], R]) -> Callable[Concatenate[D, P], R]:
+    """For a question about a definition, a statement or a module, which never leads back to itself."""
+
+    @wraps(compute)
+    def ask(subject: D, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        answers, key = subject.module.project.answers, (compute, subject, *arguments)  # type: ignore[attr-defined]
+        if key not in answers:
+            answers[key] = compute(subject, *arguments, **keywords)
+        return answers[key]  # type: ignore[no-any-return]
+
+    return ask

@@ -33,6 +33,8 @@ class Scope:
         self.returns: list[Value] = []
         self.is_generator = False
         self.is_partial = False
+        self.exits: set[Region | None] = set()
+        """The branches that end in `break`, `return` or `raise`."""
         self.bindings: dict[str, list[tuple[int, Value]]] = defaultdict(list)
         """Every assignment to a variable or to `variable.attribute`, with its order."""
         self.variables = Variables()

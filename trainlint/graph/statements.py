@@ -87,6 +87,7 @@ class Lowering(ExpressionLowering):
         elif type(node) is cst.Return:
             result = self.lower(node.value) if node.value else self.add(Constant(node, self.place, None))
             self.scope.returns.append(result)
+            self.scope.exits.add(self.place.region)
             return False
         else:
             return self._rarer_statement(node)
@@ -107,9 +108,11 @@ class Lowering(ExpressionLowering):
             case cst.Raise():
                 if node.exc:
                     self.lower(node.exc)
+                self.scope.exits.add(self.place.region)
                 return False
             case cst.Continue() | cst.Break():
                 self.variables.leave_iteration()
+                self.scope.exits.update([self.place.region] if isinstance(node, cst.Break) else ())
                 return False
             case cst.Assert():
                 self.lower(node.test)
@@ -200,12 +203,15 @@ class Lowering(ExpressionLowering):
         if isinstance(node, cst.ImportFrom):
             prefix = "." * len(node.relative) + (f"{get_full_name_for_node(node.module)}." if node.module else "")
         if isinstance(node.names, cst.ImportStar):
-            self.bind("*", self.add(Imported(node, self.place, prefix[:-1] if prefix.strip(".") else prefix)))
+            self.bind(
+                "*",
+                self.add(Imported(node, self.place, prefix[:-1] if prefix.strip(".") else prefix, self.scope.module)),
+            )
             return
         for alias in node.names:
-            imported = self.add(Imported(alias, self.place, prefix + alias.evaluated_name))
+            imported = self.add(Imported(alias, self.place, prefix + alias.evaluated_name, self.scope.module))
             name = alias.evaluated_alias or alias.evaluated_name
             if "." in name:
                 name = name.partition(".")[0]
-                imported = self.add(Imported(alias, self.place, name))
+                imported = self.add(Imported(alias, self.place, name, self.scope.module))
             self.bind(name, imported)

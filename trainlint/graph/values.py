@@ -14,7 +14,7 @@ import libcst as cst
 from trainlint.source.chunks import text_of
 
 if TYPE_CHECKING:
-    from trainlint.graph.definitions import Class, Function
+    from trainlint.graph.definitions import Class, Function, Module
     from trainlint.graph.scope import Scope
     from trainlint.source.chunks import Parsed
 
@@ -100,6 +100,14 @@ class Imported(Value):
     """A module or a member of one. A relative import keeps its leading dots."""
 
     dotted: str
+    importer: Module
+
+
+@dataclass(eq=False, repr=False)
+class Receiver(Value):
+    """The `self` of an inherited method, where it is known to be of a subclass."""
+
+    of: Class
 
 
 @dataclass(eq=False, repr=False)

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from threading import Lock
 from typing import Literal
 
 import libcst as cst
 from cachetools import LRUCache, cached
 
-from trainlint.source import syntax
+from trainlint.index.uses import Uses
 from trainlint.source.chunks import Chunk, Parsed, parse_file, text_of
+from trainlint.source.newer_syntax import parse_as_older_syntax
 
 LONG_FUNCTION_ROWS = 40
-Kind = Literal["def", "class", "import", "assignment", "call", "code"]
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+Kind = Literal["def", "class", "import", "main", "code"]
+"""`main` is the block under `if __name__ == "__main__"`."""
 
 
 @dataclass(eq=False)
@@ -28,85 +32,162 @@ class Piece:
     text: str
     source: Chunk | tuple[Parsed, Sequence[cst.BaseStatement]]
     """Where there are members, only the header needs to be there."""
-    names: tuple[str, ...] | None = None
-    """What it binds; `None` for any word in its text."""
+    uses: Uses
+    """For a class, those of its header."""
+    name: str = ""
+    """Of a function or a class."""
     members: list[Piece] = field(default_factory=list)
+    bases: tuple[str, ...] = ()
+    """Of a class, by dotted name. One that has no such name is empty."""
+    fields: tuple[str, ...] = ()
+    """The annotated variables of a class."""
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         return self.source.statements() if isinstance(self.source, Chunk) else self.source
 
-    def may_bind(self, name: str) -> bool:
-        if self.names is not None:
-            return name in self.names
-        return name in self.text and re.search(rf"(?<![\w.]){name}\b", self.text) is not None
+    @property
+    def runs(self) -> bool:
+        """Whether it is code that runs in the body, rather than a definition or an import."""
+        return self.kind in ("code", "main")
+
+    @property
+    def binds(self) -> Iterable[str]:
+        return (self.name,) if self.name else self.uses.binds
 
 
-def _characters(pieces: list[Piece]) -> int:
-    return 1000 + sum(len(text) for text in {piece.text for piece in pieces})
+class Outline:
+    """The pieces of one text, and what holds for all of them."""
+
+    def __init__(self, pieces: list[Piece], size: int) -> None:
+        self.pieces = pieces
+        self.size = 1000 + size
+        self._synonyms: dict[frozenset[str], frozenset[str]] = {}
+
+    @cached_property
+    def _flat(self) -> list[Piece]:
+        found = list(self.pieces)
+        for piece in found:
+            found += piece.members if piece.kind == "class" else ()
+        return found
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set().union(*(piece.uses.words for piece in self._flat))
+
+    @cached_property
+    def imports(self) -> list[tuple[str, str]]:
+        """Each name with its source, wherever in the file it is imported."""
+        return [pair for piece in self._flat for pair in sorted(piece.uses.imports)]
+
+    @cached_property
+    def rebound_globals(self) -> set[str]:
+        """Module variables that a function assigns, so that their first value proves nothing."""
+        return set().union(*(piece.uses.globals for piece in self._flat))
+
+    @cached_property
+    def _aliases(self) -> dict[str, set[str]]:
+        """For each word, the attributes and the module's variables that may be other names for it."""
+        found = defaultdict(set)
+        for piece in self._flat:
+            for name, word in piece.uses.sources if piece.kind != "def" or piece.uses.stores else ():
+                if piece.kind != "def" or name[0] == ".":
+                    for each in {word, *(source for local, source in piece.uses.sources if local == word)}:
+                        found[each].add(name.lstrip("."))
+        return found
+
+    @cached_property
+    def aliased(self) -> set[str]:
+        """The names that stand for something else."""
+        return set().union(*self._aliases.values())
+
+    def synonyms(self, wanted: frozenset[str]) -> frozenset[str]:
+        """The words, with the names that the file gives to them: `import log as ln`, `self.act = nn.Sigmoid()`."""
+        if wanted not in self._synonyms:
+            found = list(wanted)
+            for word in found:
+                found += self._aliases.get(word, set()).difference(found)
+            self._synonyms[wanted] = frozenset(found)
+        return self._synonyms[wanted]
 
 
-@cached(LRUCache(8_000_000, getsizeof=_characters), lock=Lock())
-def outline(text: str) -> list[Piece]:
+@cached(LRUCache(8_000_000, getsizeof=lambda found: found.size), lock=Lock())
+def outline(text: str) -> Outline:
     tree = parse_file(text)
-    if not isinstance(tree, ast.Module):
-        return [piece_of(statement, tree[0]) for statement in tree[1]]
-    return list(_cut(tree.body, text.split("\n"), nested=False))
+    if isinstance(tree, ast.Module):
+        return Outline(list(_cut(tree.body, text.split("\n"), nested=False)), len(text))
+    return Outline([piece_of(statement, tree[0]) for statement in tree[1]], len(text))
 
 
 def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
-    """The piece for a statement that is parsed already."""
-    source = parsed, [node]
-    if isinstance(node, cst.FunctionDef):
-        return Piece("def", parsed.text, source, (node.name.value,))
-    if isinstance(node, cst.ClassDef):
-        body = node.body.body if isinstance(node.body, cst.IndentedBlock) else ()
-        return Piece("class", parsed.text, source, (node.name.value,), [piece_of(item, parsed) for item in body])
+    """The piece for a statement that LibCST has parsed already."""
     text = text_of(node.with_changes(leading_lines=()))
-    match node:
-        case cst.SimpleStatementLine(body=[cst.Import() | cst.ImportFrom()]):
-            return Piece("import", text, source)
-        case cst.SimpleStatementLine(body=[cst.Expr()]):
-            return Piece("call", text, source, ())
-    return Piece("code", text, source)
+    tree = parse_as_older_syntax(text)
+    if tree and tree.body:
+        piece = _piece(tree.body, text, (parsed, [node]))
+    else:  # It counts as calling each of its words.
+        uses = Uses(ast.Call(ast.Name(word), [], []) for word in re.findall(r"\w+", text))
+        kind: Kind = "def" if isinstance(node, cst.FunctionDef) else "code"
+        piece = Piece(kind, text, (parsed, [node]), uses, node.name.value if isinstance(node, cst.FunctionDef) else "")
+    if piece.kind == "class" and isinstance(node, cst.ClassDef) and isinstance(node.body, cst.IndentedBlock):
+        piece.members = [piece_of(member, parsed) for member in node.body.body]
+    return piece
 
 
 def _cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[Piece]:
     for group in _sharing_lines(body):
         node, first = group[0], _first_row(group[0], lines)
-        text = "\n".join(lines[first - 1 : group[-1].end_lineno])
-        chunk = Chunk(text, first, nested)
-        match node:
-            case _ if len(group) > 1:
-                yield Piece("code", text, chunk)
-            case ast.FunctionDef() | ast.AsyncFunctionDef():
-                piece = Piece("def", text, chunk, (node.name,))
-                yield _opened(node, piece, lines, nested) if text.count("\n") > LONG_FUNCTION_ROWS else piece
-            case ast.ClassDef():
-                yield _opened(node, Piece("class", text, chunk, (node.name,)), lines, nested)
-            case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.AnnAssign(value=None):
-                pass
-            case ast.Expr():
-                yield Piece("call", text, chunk, ())
-            case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
-                yield Piece("assignment", text, chunk, (name,))
-            case ast.Import() | ast.ImportFrom():
-                names = tuple(alias.asname or alias.name.partition(".")[0] for alias in node.names)
-                yield Piece("import", text, chunk, names)
-            case _:
-                yield Piece("import" if _only_imports(node) else "code", text, chunk)
+        if len(group) > 1 or not _does_nothing(node):
+            text = "\n".join(lines[first - 1 : group[-1].end_lineno])
+            chunk = Chunk(text, first, nested)
+            is_long = isinstance(node, _FUNCTIONS) and text.count("\n") > LONG_FUNCTION_ROWS
+            if isinstance(node, (ast.ClassDef, *_FUNCTIONS)) and (is_long or isinstance(node, ast.ClassDef)):
+                yield _opened(node, text, chunk, lines, nested)
+            else:
+                yield _piece(group, text, chunk)
+
+
+def _does_nothing(node: ast.stmt) -> bool:
+    match node:
+        case ast.Expr(value=ast.Constant()) | ast.Pass() | ast.AnnAssign(value=None):
+            return True
+    return False
+
+
+def _piece(group: Sequence[ast.stmt], text: str, source: Chunk | tuple[Parsed, Sequence[cst.BaseStatement]]) -> Piece:
+    node = group[0]
+    if isinstance(node, _FUNCTIONS):
+        return Piece("def", text, source, Uses([*node.decorator_list, node.args, *node.body]), node.name)
+    if isinstance(node, ast.ClassDef):
+        bases = tuple(_dotted(base.value if isinstance(base, ast.Subscript) else base) for base in node.bases)
+        fields = tuple(_dotted(each.target) for each in node.body if isinstance(each, ast.AnnAssign))
+        return Piece("class", text, source, Uses([*node.decorator_list, *node.bases]), node.name, [], bases, fields)
+    is_main = isinstance(node, ast.If) and Uses([node.test]).words >= {"__name__", "__main__"}
+    return Piece(
+        "import" if all(map(_only_imports, group)) else "main" if is_main else "code", text, source, Uses(group)
+    )
+
+
+def _dotted(node: ast.expr) -> str:
+    if isinstance(node, ast.Attribute):
+        return (base := _dotted(node.value)) and f"{base}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _opened(
-    node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef, piece: Piece, lines: list[str], nested: bool
+    node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef, text: str, chunk: Chunk, lines: list[str], nested: bool
 ) -> Piece:
+    """With its body as members, unless that starts on the header's line."""
     first, body_row = _first_row(node, lines), _first_row(node.body[0], lines)
     indent = lines[node.body[0].lineno - 1][: node.body[0].col_offset]
-    if not indent.strip(" \t\f@"):
-        piece.source = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
-        piece.members = list(
-            _cut(node.body, lines, nested=True) if piece.kind == "class" else _cut_code(node.body, lines)
-        )
-    return piece
+    if indent.strip(" \t\f@"):
+        return _piece([node], text, chunk)
+    header = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
+    if isinstance(node, ast.ClassDef):
+        return replace(_piece([node], text, header), members=list(_cut(node.body, lines, nested=True)))
+    uses, members = Uses([*node.decorator_list, node.args]), list(_cut_code(node.body, lines))
+    for member in members:
+        uses.include(member.uses)
+    return Piece("def", text, header, uses, node.name, members)
 
 
 def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
@@ -115,7 +196,7 @@ def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
         if not (isinstance(group[-1], ast.Expr) and isinstance(group[-1].value, ast.Constant)):
             first = _first_row(group[0], lines)
             text = "\n".join(lines[first - 1 : group[-1].end_lineno])
-            yield Piece("code", text, Chunk(text, first, nested=True))
+            yield Piece("code", text, Chunk(text, first, nested=True), Uses(group))
 
 
 def _sharing_lines(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:
@@ -140,22 +221,3 @@ def _only_imports(node: ast.AST) -> bool:
         blocks = (getattr(node, name, ()) for name in ("body", "handlers", "orelse", "finalbody"))
         return all(_only_imports(child) for block in blocks for child in block)
     return isinstance(node, ast.Import | ast.ImportFrom | ast.Pass | ast.Raise)
-
-
-@lru_cache(maxsize=2048)
-def variables_of(text: str) -> tuple[set[str], set[str]]:
-    """The names that an indented statement reads, and those that it assigns or changes."""
-    read, written = set(), set()
-    for node in ast.walk(syntax.parse("if 1:\n" + text)):
-        match node:
-            case ast.Name(ctx=ast.Load()):
-                read.add(node.id)
-            case ast.Name(id=name) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-                written.add(name)
-            case ast.alias():
-                written.add(node.asname or node.name)
-            case ast.Subscript(value=ast.Name(id=name), ctx=ast.Store()):
-                written.add(name)
-            case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))) if name != "self":
-                written.add(name)
-    return read, written

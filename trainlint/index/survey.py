@@ -9,19 +9,16 @@ import ast
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cache
 from threading import Lock
 from typing import Any, NamedTuple
 
-import libcst as cst
 from cachetools import LRUCache, cached
 
 from trainlint.index.outline import Piece
 from trainlint.library.operations import COMPARISONS
-from trainlint.source import syntax
 from trainlint.source.chunks import Chunk
-from trainlint.source.newer_syntax import in_older_syntax
+from trainlint.source.newer_syntax import parse_as_older_syntax
 from trainlint.source.words import words
 
 LARGE = 1e4
@@ -66,7 +63,7 @@ class Survey:
         self._namespaces = [_WHOLE_FILE]
         self._f_strings: list[tuple[tuple[int, int], tuple[int, int]]] = []
         self.size = len(text) + 1
-        tree = _parse(text)
+        tree = parse_as_older_syntax(text)
         self.is_complete = tree is not None
         """False for newer syntax that has no older form."""
         self._visit(tree.body if tree else [])
@@ -250,14 +247,6 @@ def _as_word(text: str) -> str:
     return "-inf" if text.lower().startswith("-inf") else text
 
 
-def _parse(text: str) -> ast.Module | None:
-    with suppress(SyntaxError):
-        return syntax.parse(text)
-    with suppress(SyntaxError, cst.ParserSyntaxError):
-        return syntax.parse(in_older_syntax(text))
-    return None
-
-
 def _rows(first: ast.stmt | ast.expr, last: ast.stmt | ast.expr) -> range:
     return range(first.lineno, (last.end_lineno or last.lineno) + 1)
 
@@ -284,7 +273,4 @@ def _parts(pieces: list[Piece]) -> Iterator[tuple[str, int]]:
         header = "\n".join(piece.text.split("\n")[: others[0] - first]) if others else piece.text
         indent = members[0].text[: -len(members[0].text.lstrip())] if members else ""
         yield f"{header}\n{indent}pass" if members else piece.text, first - 1
-        yield from (
-            (f"class {piece.names and piece.names[0]}:\n{each.text}", row - 2)
-            for each, row in zip(members, others, strict=True)
-        )
+        yield from ((f"class {piece.name}:\n{each.text}", row - 2) for each, row in zip(members, others, strict=True))

@@ -1,8 +1,6 @@
-"""The dtypes' limits, and what CUDA's autocast does to each operator."""
+"""The dtypes' names and limits."""
 
 from typing import NamedTuple
-
-from trainlint.source.words import words
 
 
 class FloatInfo(NamedTuple):
@@ -38,24 +36,3 @@ DTYPES = {
     "ByteTensor": "uint8",
 }
 """By their name in `torch`."""
-
-AUTOCAST_LOWERS = words(
-    "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution linear matmul mm bmm mv "
-    "addmm addmv addr addbmm baddbmm einsum chain_matmul linalg_multi_dot linalg_vecdot prelu "
-    "scaled_dot_product_attention"
-)
-AUTOCAST_LIFTS = words(
-    "exp expm1 log log2 log10 log1p pow reciprocal rsqrt acos asin sinh cosh tan erfinv softplus logsumexp "
-    "layer_norm group_norm rms_norm frobenius_norm nuclear_norm cosine_similarity dist cdist pdist renorm "
-    "nll_loss nll_loss2d poisson_nll_loss kl_div mse_loss l1_loss smooth_l1_loss huber_loss "
-    "binary_cross_entropy_with_logits margin_ranking_loss hinge_embedding_loss cosine_embedding_loss "
-    "soft_margin_loss triplet_margin_loss multi_margin_loss multilabel_margin_loss"
-)
-AUTOCAST_LIFTS_UNLESS_TOLD = words(
-    "softmax log_softmax sum prod cumsum cumprod norm linalg_vector_norm linalg_matrix_norm"
-)
-"""To float32, unless the call passes `dtype=`."""
-AUTOCAST_WIDENS = words("addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add")
-AUTOCAST_BANS = words("binary_cross_entropy")
-LIFTED_COMPOSITES = words("square normalize cross_entropy")
-"""Not on autocast's lists, but they end in an operator that is lifted."""

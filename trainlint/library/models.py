@@ -2,6 +2,7 @@
 
 import re
 
+from trainlint.library.sdpa_families import LOOKALIKES_WITH_SDPA, WITHOUT_SDPA
 from trainlint.source.words import words
 
 LOADING_METHODS = ("from_pretrained", "from_config", "_from_config")
@@ -12,12 +13,15 @@ FP16_UNSAFE_FAMILY = re.compile(
 )
 """Pretrained in bf16, with activations beyond fp16's range. Matches class and checkpoint names."""
 
-NO_SDPA_FAMILY = re.compile(
-    r"long[-_]?t5|bloom|(?<![a-z])mpt|deberta|xlnet|mamba|rwkv|resnet|convnext|efficientnet|mobilenet|regnet"
-    r"|gpt[-_]?neo(?!x)|longformer|big[-_]?bird|switch[-_]?(?:transformers|base|large)|(?<![a-z])led(?![a-z])",
-    re.IGNORECASE,
-)
-"""Every other family is taken to default to SDPA."""
+
+def has_sdpa(name: str) -> bool:
+    """For a class or a checkpoint, by the longest family that its words spell. Any other is taken to have it."""
+    last = re.sub(r"(?:For[A-Z]\w*|(?:LMHead|Encoder)?Model|Config)(?:\.\w+)?$", "", name).rpartition("/")[2]
+    parts = re.findall(r"[a-z0-9]+", last.lower().removeprefix("transformers."))
+    spelled = ("".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end))
+    families = [each for each in spelled if each in WITHOUT_SDPA or each in LOOKALIKES_WITH_SDPA]
+    return max(families, key=len, default="") not in WITHOUT_SDPA
+
 
 CAUSAL_CLASS = re.compile(r"CausalLM|GPT\w*LMHead")
 NOT_NEXT_TOKEN_CLASS = re.compile(r"Masked|MLM|Classif|Seq2Seq|ConditionalGeneration|PreTraining|CTC")
@@ -26,7 +30,6 @@ NOT_NEXT_TOKEN_PARAMETERS = words(
 )
 """A `forward` that takes one of these does not predict the next of its own input tokens."""
 CAUSAL_MASK_BUILDERS = words("tril triu generate_square_subsequent_mask create_causal_mask")
-VOCABULARY_NAME = re.compile(r"vocab|lm_head|n_?tokens?\b|num_tokens", re.IGNORECASE)
 CAUSAL_WITHOUT_SHIFT = re.compile(
     r"(?:Bart|MBart|PLBart|Marian|Pegasus|BigBirdPegasus|Blenderbot|BlenderbotSmall|Mvp|TrOCR|Whisper|CpmAnt)ForCausalLM"
 )
@@ -35,3 +38,11 @@ SHIFTING_LOSS_CLASS = re.compile(r"ForCausalLM|LMHeadModel|ForConditionalGenerat
 """Their `loss_function` is the causal one."""
 NEW_HEAD_CLASS = re.compile(r"For(?:Sequence|Token)Classification|ForQuestionAnswering|ForMultipleChoice")
 """Loading a base checkpoint into one of these draws new weights for the head."""
+
+
+ADD_ADAPTERS = words("get_peft_model add_adapter PeftModel LoraConfig")
+
+
+def loads_pretrained(callee: str) -> bool:
+    owner, _, method = callee.rpartition(".")
+    return method == "from_pretrained" and MODEL_CLASS.fullmatch(owner) is not None

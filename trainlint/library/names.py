@@ -1,4 +1,7 @@
-"""What people call things. Names are weak evidence, best used to narrow a finding down or to silence it."""
+"""The one table of telling names: of a parameter, a field, a function, a key or a module's variable.
+
+They are the last resort, for a meaning that code cannot show, and never overrule what it does show.
+"""
 
 import re
 
@@ -21,7 +24,7 @@ POSITIONS = _any_case(r"(?:^|_)pos(?:ition)?s?(?:_|$)")
 LOSS = _any_case(r"loss|penalty|reg(?:ulari[sz]|_|$)")
 TEXT = _any_case(r"text|word|char|name|line|corpus|sentence")
 EVALUATION = _any_case(r"(?<![a-z])(?:val(?:id\w*)?|test\w*|eval\w*|dev)(?![a-z])")
-ACCUMULATION = _any_case(r"accum|micro|acc_|_acc\b")
+ACCUMULATION = _any_case(r"accum|micro|acc_|_acc\b|update_freq")
 RANK = _any_case(r"rank|process_index|world")
 
 MODEL = _any_case(r"model|net")
@@ -29,18 +32,39 @@ OPTIMIZER = _any_case(r"optim|(?:^|_)opt(?:_|$|[A-Z\d]$)")
 SCHEDULER = _any_case(r"sched|(?:^|_)sch$")
 SCALER = _any_case(r"scaler")
 
-NOT_MODEL_CLASS = re.compile(
-    r"Process|Schedul|Pipeline|Optimizer|Tokeniz|Metric|Meter|Dataset|Extractor|Collator|Sampler|Tracker|Matcher"
-    r"|Callback|Transform(?!er)|Guid|Step$|Mixin$|Cache"
-)
 NOT_MODEL_FUNCTION = _any_case(
     r"^_*(?:init|reset|test|plot|visuali|draw|generate|sample|predict|infer|convert|merge|load|save|export|update)"
     r"|p(?:re|ost)_?process|metric|accuracy|_init(?:_|$)|eval"
 )
-NOT_MODEL_FILE = _any_case(
-    r"processing|process[eo]|schedul|pipeline|extraction|(?:^| )optim(?:izers?)?\b"
-    r"|metric|convert|generation|export|visual|(?: |_)test_|_test\.|^tests? "
-)
-"""Code of these names handles data, weights or samples: not in half precision, and not under autograd."""
+"""Functions of these names handle data, weights or samples, unless the model is seen to call them."""
 STATISTIC = _any_case(r"frac|ratio|acc(?:uracy)?\b|metric|stat|approx|^mean_|entropy")
 """What is computed for the log, where a NaN does no harm."""
+
+
+UPCAST_FLAG = re.compile(r"fp32|float32|upcast")
+HALF_FLAG = re.compile(r"(?:^|_)(?:fp16|float16|half)(?:_|$)")
+DEVICE = _any_case(r"device")
+DTYPE = _any_case(r"type")
+CHANNELS = _any_case(r"dim|band|feat(?!_shape)|freq|half|chan|height|width")
+PROMPT = _any_case(r"prompt|prefix|context|question|source")
+TIME_PATTERN = _any_case(r"tri[lu]|causal|arange|topk|eye|future")
+CAUSAL_OPTION = _any_case(r"causal|decoder")
+REWRITES_TOKENS = _any_case(r"shift|mask|corrupt|nois|pad|prepare|roll|augment")
+SHIFTS_RIGHT = _any_case(r"shift_(?:tokens_)?right")
+TOKENIZER = _any_case(r"tokenizer")
+PAD_ID = _any_case(r"(?<!label_)pad")
+VOCABULARY = _any_case(r"vocab|lm_head|n_?tokens?\b|num_tokens")
+TRAINING_FLAG = _any_case(r"train|deterministic")
+SETS_THE_MODE = _any_case(r"train|eval|mode$")
+RESCALES_GRADIENTS = _any_case(r"scale_grad|div_|multiply_grads|mul_")
+SEEDING = _any_case(r"seed|determinis|reproduc|rng_state")
+LABEL_OF_A_RUN = _any_case(r"port|name|dir|path|_id\b|color|seed")
+SHARDING = _any_case(r"worker_info|worker_id|shard|split_by")
+EXPECTS_AN_ERROR = _any_case(r"raises")
+FABRIC = _any_case(r"fabric")
+
+
+SETTINGS = re.compile(r"^(?:self|ctx|config|cfg|args|opt|hparams)$")
+
+
+LOSS_SCALE = _any_case(r"scale")

@@ -23,3 +23,6 @@ class Precision(str, Enum):
     def weights(self) -> str:
         """The dtype of parameters and buffers."""
         return "float32" if self.autocast else self.activations
+
+
+EVERY_PRECISION = tuple(Precision)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from trainlint.library.libraries import TRAINERS
+from trainlint.library.frameworks import TRAINERS
 from trainlint.source.words import words
 
 EVERY_GENERATOR = words("torch numpy random")
@@ -28,8 +28,9 @@ SEEDERS = {
     "trl.set_seed": Seeder(EVERY_GENERATOR),
     "accelerate.set_seed": Seeder(EVERY_GENERATOR),
     "deepspeed.set_random_seed": Seeder(EVERY_GENERATOR),
-    "timm.utils.random_seed": Seeder(EVERY_GENERATOR, fixed_by_default=True),
+    "timm.random_seed": Seeder(EVERY_GENERATOR, fixed_by_default=True),
     "lightning.seed_everything": Seeder(EVERY_GENERATOR, fixed_by_default=True),
+    "lightning.Fabric.seed_everything": Seeder(EVERY_GENERATOR, fixed_by_default=True),
     "lightning.LightningCLI": Seeder(EVERY_GENERATOR, (), fixed_by_default=True),
     **dict.fromkeys(TRAINERS, Seeder(EVERY_GENERATOR, (), fixed_by_default=True)),
 }
@@ -71,6 +72,9 @@ DRAWS = {
 }
 """Calls that read a global generator."""
 
+DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"
+RANK_SOURCES = words("get_rank get_world_size process_index local_process_index global_rank RANK LOCAL_RANK WORLD_SIZE")
+"""By their last name: what tells one rank from another."""
 DATA_LOADER = "torch.utils.data.DataLoader"
 RANDOM_SAMPLERS = {
     "torch.utils.data.RandomSampler": 3,
@@ -102,3 +106,7 @@ STRICT_MODE_REFUSES = {
     **{f"torch.nn.{name}": name for name in words("AvgPool3d AdaptiveAvgPool3d AdaptiveMaxPool2d MaxUnpool2d")},
 }
 """They have no repeatable form on CUDA, so `use_deterministic_algorithms(True)` makes them raise."""
+
+
+WHOLE_SAMPLERS = {"torch.utils.data.SequentialSampler", "torch.utils.data.RandomSampler"}
+"""They give each rank all of the dataset."""

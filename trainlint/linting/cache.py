@@ -66,5 +66,4 @@ def _program_digest() -> str:
     if (parser := find_spec("libcst")) and parser.origin:
         sources.append(Path(parser.origin))
     state = [(str(path), (found := path.stat()).st_mtime_ns, found.st_size) for path in sources]
-    switches = os.environ.get("TRAINLINT_NO_TRIGGERS")
-    return hashlib.sha256(repr((state, __version__, sys.version, switches)).encode()).hexdigest()
+    return hashlib.sha256(repr((state, __version__, sys.version)).encode()).hexdigest()

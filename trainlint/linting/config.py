@@ -135,10 +135,10 @@ def _require(value: Any, kind: type, what: str) -> None:
 
 
 def _precisions(names: list[str], source: str) -> tuple[Precision, ...]:
-    known = [precision.value for precision in Precision]
+    known = [*(precision.value for precision in Precision), "all"]
     if not names or not set(names) <= set(known):
         raise UsageError(f"{source}: `precision` takes any of {', '.join(known)}; got `{', '.join(names)}`")
-    return tuple(precision for precision in Precision if precision.value in names)
+    return tuple(precision for precision in Precision if precision.value in names or "all" in names)
 
 
 def split(text: str) -> list[str]:

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
+from trainlint.facts.precisions import precisions_in_use
 from trainlint.findings.claims import Claim
 from trainlint.findings.file import File
 from trainlint.findings.finding import UNREADABLE, UNUSED_SUPPRESSION, Finding, Related
+from trainlint.findings.report import Report
 from trainlint.findings.rewrite.edits import span_of
-from trainlint.findings.rule import Report
 from trainlint.findings.suppressions import Suppressions
 from trainlint.graph.project import Project
 from trainlint.graph.values import Value
+from trainlint.library.precision import EVERY_PRECISION, Precision
 from trainlint.linting import registry
 from trainlint.linting.settings import Settings
 from trainlint.source.document import Document
@@ -34,6 +37,8 @@ class Result:
     """Faults of trainlint's own. A file that has any is not known to be clean."""
     claims: dict[tuple[str, Span], Claim] = field(default_factory=dict)
     """By code and span. They hold the analysis, so they stay in this process."""
+    precisions: dict[tuple[str, Span], Callable[[], Sequence[Precision]]] = field(default_factory=dict)
+    """Likewise: those in which the probe tries the claim."""
     is_complete: bool = True
     """Whether every rule saw all of the file. The findings do not tell where TRN001 is ignored."""
 
@@ -46,7 +51,7 @@ class Result:
 
 def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    project = Project(workspace)
+    project = Project(workspace, settings.excludes)
     result = Result(reads=project.reads)
     codes = settings.codes(path)
     refusals = []
@@ -54,8 +59,8 @@ def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
         main = project.open(path)
         document, found = main.document, []
         for module in [main, *(project.open(each.path) for each in document.written)]:
-            file = File(module, settings.precisions)
-            found += [finding for code in codes for finding in _apply(registry.entries()[code], file, result)]
+            file = File(module, settings.precisions or EVERY_PRECISION)
+            found += [finding for code in codes for finding in _apply(registry.entries()[code], file, settings, result)]
         result.findings += _unsuppressed(document, found, codes)
         refusals = [_unreadable_cell(path, number, error) for number, error in document.unreadable_cells.items()]
     except Unreadable as refusal:
@@ -68,15 +73,21 @@ def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
     return result
 
 
-def _apply(entry: registry.Entry, file: File, result: Result) -> Iterable[Finding]:
+def _apply(entry: registry.Entry, file: File, settings: Settings, result: Result) -> Iterable[Finding]:
     found: dict[Span, Finding] = {}
+    is_inferred = not (settings.precisions or entry.rule.in_every_precision)
     try:
         for report in entry.rule.check(file):
-            finding = _finding(entry, report, file)
-            if finding.span not in found or (found[finding.span].guarded and not finding.guarded):
+            if not (finding := _finding(entry, report, file)):
+                continue
+            in_use = partial(_precisions_for, report, file, is_inferred)
+            if report.precisions is not None and set(report.precisions).isdisjoint(in_use()):
+                finding = replace(finding, dormant=True)
+            if finding.span not in found or (found[finding.span].is_hidden and not finding.is_hidden):
                 found[finding.span] = finding
                 if report.claim:
                     result.claims[entry.code, finding.span] = report.claim
+                    result.precisions[entry.code, finding.span] = in_use
     except Unreadable:
         raise
     except Exception:
@@ -84,8 +95,15 @@ def _apply(entry: registry.Entry, file: File, result: Result) -> Iterable[Findin
     return found.values()
 
 
-def _finding(entry: registry.Entry, report: Report, file: File) -> Finding:
+def _precisions_for(report: Report, file: File, is_inferred: bool) -> Sequence[Precision]:
+    return precisions_in_use(report.at) if is_inferred else file.precisions
+
+
+def _finding(entry: registry.Entry, report: Report, file: File) -> Finding | None:
     site = next((site for site in report.at.call_chain() if site.scope.module is file.module), None)
+    *_, start = report.at.call_chain()
+    if site is None and start.scope.function:  # Without a function, it is code that the script's imports run.
+        return None
     notes: list[tuple[Value, str]] = [*report.related, (report.at, "it happens here")]
     document = file.module.document
     span = span_of(site) if site else document.span(_TOP, _TOP)

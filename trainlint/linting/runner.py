@@ -73,7 +73,7 @@ def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Resul
 
     workers = _workers_for(jobs)
     if workers < 2:
-        yield from ((job, replace(lint(job[0], workspace, job[1]), claims={})) for job in jobs)
+        yield from ((job, replace(lint(job[0], workspace, job[1]), claims={}, precisions={})) for job in jobs)
         return
     jobs[0][1].codes(jobs[0][0])  # Forked workers then inherit the rules.
     gc.freeze()
@@ -110,7 +110,7 @@ def _start_worker() -> None:
 def _lint_in_worker(job: Job) -> Result:
     from trainlint.linting.linter import lint
 
-    return replace(lint(job[0], _workspace, job[1]), claims={})
+    return replace(lint(job[0], _workspace, job[1]), claims={}, precisions={})
 
 
 def _crashed(path: str) -> Result:

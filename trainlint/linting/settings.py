@@ -26,7 +26,8 @@ class Settings:
     selections: tuple[Selection, ...] = ()
     per_file_ignores: tuple[tuple[Globs, tuple[str, ...]], ...] = ()
     exclude: tuple[Globs, ...] = ()
-    precisions: tuple[Precision, ...] = tuple(Precision)
+    precisions: tuple[Precision, ...] = ()
+    """Without any, those in use are inferred."""
     baseline: str | None = None
     unsafe_fixes: bool = False
 
@@ -45,6 +46,9 @@ class Settings:
                 enabled = (enabled.union if wanted else enabled.difference)(registry.matching(selector))
         return enabled
 
+    def excludes(self, path: str) -> bool:
+        return any(globs.verdict(path) for globs in self.exclude)
+
     def _ignored_in(self, path: str) -> list[str]:
         return [selector for globs, selectors in self.per_file_ignores if globs.verdict(path) for selector in selectors]
 
@@ -55,6 +59,7 @@ class Settings:
                 [tuple(each) for each in self.selections],
                 self._ignored_in(path),
                 [each.value for each in self.precisions],
+                [(globs.folder, globs.patterns) for globs in self.exclude],
             )
         )
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 import operator
-import re
 from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 from trainlint.graph.project import query
-from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Region, Value, spelling
+from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Region, Value
+from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.library.dtypes import DTYPES, FLOATS
 from trainlint.library.precision import Precision
+from trainlint.program.naming import is_named
 from trainlint.program.operations import Operation, operation, operation_at, strip
-from trainlint.program.origin import alternatives, api, called, origin
+from trainlint.program.options import option_values
+from trainlint.program.origins import alternatives, api, called, origin
 
 UNKNOWN: Any = object()
 
@@ -43,8 +45,6 @@ _NAMED = {
     for name, number in (("inf", math.inf), ("pi", math.pi), ("e", math.e))
 }
 _FILLED = {"zeros": 0.0, "zeros_like": 0.0, "new_zeros": 0.0, "ones": 1.0, "ones_like": 1.0, "new_ones": 1.0}
-_UPCAST_FLAG = re.compile(r"fp32|float32|upcast")
-_HALF_FLAG = re.compile(r"(?:^|_)(?:fp16|float16|half)(?:_|$)")
 
 
 def constant(value: Value | None) -> Any:
@@ -85,6 +85,8 @@ def _constants_of(value: Value, precision: Precision | None) -> tuple[Any, ...]:
             return (UNKNOWN if not limits else -limits.max if value.name == "min" else getattr(limits, value.name),)
         case Call(arguments=[only]) if convert := _BUILTINS.get(called(value) or ""):
             return _fold(convert, [only], precision, (int, float, str))
+    if (options := option_values(value)) is not None:
+        return (*options, UNKNOWN)
     if found := operation_at(value):
         return _constants_of_operation(found, precision)
     return (_NAMED.get(api(value) or "", UNKNOWN),)
@@ -160,9 +162,9 @@ def truth(condition: Value, precision: Precision | None) -> bool | None:
         case Operator(name="eq" | "is" | "in" | "ne" | "is_not" | "not_in", operands=[left, right]):
             equal = _equal(left, right, precision)
             return None if equal is None else equal == (test.name in ("eq", "is", "in"))
-    if precision and _UPCAST_FLAG.search(spelling(condition)):
+    if precision and is_named(condition, names.UPCAST_FLAG):
         return True  # Code that offers an upcast has seen the problem.
-    if precision and _HALF_FLAG.search(spelling(condition)) and not isinstance(test, Call):
+    if precision and is_named(condition, names.HALF_FLAG) and not isinstance(test, Call):
         return precision.activations == "float16"
     return None
 

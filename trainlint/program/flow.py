@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from trainlint.graph.definitions import Function, Module
 from trainlint.graph.project import query
 from trainlint.graph.values import Attribute, Call, Choice, Element, Items, Name, Operator, Parameter, Value
+from trainlint.program.callers import in_callers
+from trainlint.program.calls import follow
 from trainlint.program.operations import Operation, operation_at
-from trainlint.program.origin import follow, origin, target
-from trainlint.program.triggers import Trigger
+from trainlint.program.origins import origin
 
 MAX_STEPS = 200
 
@@ -92,33 +92,3 @@ def _renamings(value: Value, source: Value) -> Iterator[Value]:
                     yield user
             case Call() if user.function is not value and not operation_at(user) and (scope := follow(user)):
                 yield from (each for each in scope.values if isinstance(each, Parameter) and each.argument is value)
-
-
-def calls_of(function: Function, module: Module | None = None) -> list[Call]:
-    """The calls in one module, by default its own, that run the function."""
-    answers, key = function.module.project.answers, (calls_of, function, module or function.module)
-    if key not in answers:
-        answers[key] = list(_calls_of(function, module or function.module))
-    return answers[key]  # type: ignore[no-any-return]
-
-
-def _calls_of(function: Function, module: Module) -> Iterator[Call]:
-    through_object = function.owner is not None and function.name in ("__init__", "forward", "__call__")
-    name = function.owner.name if function.owner and through_object else function.name
-    for call in Trigger.words(name).calls(module, any_callee=through_object):
-        found = target(call)
-        if found and found.function is function:
-            yield call
-
-
-def in_callers(value: Value, module: Module | None = None) -> Iterator[Value]:
-    """The same expression once for each call in a module, by default its own, with that call's arguments."""
-    function = value.scope.function
-    if (
-        function
-        and not (value.scope.caller or value.scope.is_partial)
-        and not (function.outer and function.outer.caller)
-    ):
-        for call in calls_of(function, module):
-            if scope := follow(call):
-                yield scope.values[value.order]  # Every scope of one function is lowered in the same order.

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from trainlint.graph.project import query
 from trainlint.graph.values import Attribute, Call, Element, Imported, Items, Opaque, Operator, Value
 from trainlint.library import operations as known
-from trainlint.program.origin import api, called, instance, objects, origin, resolve
+from trainlint.library.layers import LAYERS
+from trainlint.library.operations import Row
+from trainlint.program.instances import callables, instance
+from trainlint.program.origins import api, called, origin, resolve
 
 
 @dataclass(eq=False)
@@ -32,6 +36,11 @@ class Operation:
         return self.operands.get(name) or Opaque(self.value.node, self.value.place, [])
 
     @property
+    def row(self) -> Row:
+        """An operator that is not in the table, such as `and`, has a plain one."""
+        return known.OPERATIONS.get(self.name) or Row()
+
+    @property
     def input(self) -> Value:
         return self.operands.get("input") or self["data"]
 
@@ -44,11 +53,11 @@ def operation(value: Value, *names: str) -> Operation | None:
 
 def strip(value: Value, through: Collection[str]) -> Value:
     """The origin of the value, past the named operations on it."""
-    *_, last = chain(value, through)
+    *_, last = chain_of(value, through)
     return last
 
 
-def chain(value: Value, through: Collection[str]) -> Iterator[Value]:
+def chain_of(value: Value, through: Collection[str]) -> Iterator[Value]:
     """The origin of the value, then of the input of each named operation in turn."""
     for _ in range(100):
         yield (value := origin(value))
@@ -108,7 +117,7 @@ def _method(call: Call, callee: Attribute) -> Operation | None:
 
 def _layer(call: Call, callee: Value) -> Operation | None:
     """A call of `nn.Sigmoid()`, of an `nn.Sequential` that ends in one, or of a `functools.partial`."""
-    found = [_layer_operation(call, built, call.arguments) for built in objects(callee)]
+    found = [_layer_operation(call, built, call.arguments) for built in callables(callee)]
     return found[0] if found and all(other and found[0] and other.name == found[0].name for other in found) else None
 
 
@@ -121,7 +130,7 @@ def _layer_operation(call: Call, built: Value, arguments: list[Value]) -> Operat
         settings = built.keywords
     elif dotted == "torch.nn.Sequential" and (layers := _sequence(built)):
         return _layer_operation(call, origin(layers[-1]), [Opaque(call.node, call.place, list(arguments))])
-    elif dotted.startswith("torch.nn.") and (layer := known.LAYERS.get(dotted.rpartition(".")[2])):
+    elif dotted.startswith("torch.nn.") and (layer := LAYERS.get(dotted.rpartition(".")[2])):
         found = _bind(call, layer.operation, arguments, "torch")
         settings = dict(zip(layer.settings.split(), built.arguments, strict=False)) | built.keywords
     else:
@@ -151,8 +160,9 @@ def _bind(call: Call, spelled: str, arguments: list[Value], library: str | None)
     return Operation(name, call, operands, library, spelled.endswith("_"), arguments[len(names) :], not call.unpacked)
 
 
-def spellings(name: str) -> list[str]:
-    """The words with which source code can name the operation."""
-    functions = [name, *(synonym for synonym, canonical in known.SYNONYMS.items() if canonical == name)]
-    layers = [layer for layer, applied in known.LAYERS.items() if applied.operation == name]
-    return [*functions, *layers]
+@cache
+def spellings(*wanted: str) -> frozenset[str]:
+    """The words with which code can name one of the operations."""
+    functions = [word for name in wanted for word in (name, *known.OPERATIONS.get(name, Row()).spelled.split())]
+    modules = [layer for layer, applied in LAYERS.items() if applied.operation in wanted]
+    return frozenset([*functions, *(word + "_" for word in functions), *modules])

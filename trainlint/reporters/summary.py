@@ -52,3 +52,8 @@ def write_statistics(findings: Sequence[Finding], as_json: bool, stream: TextIO)
         return
     for (code, name), count in counts:
         print(f"{count:>{len(str(counts[0][1]))}}  {code}  {name}", file=stream)
+
+
+def dormant_lines(count: int) -> Iterator[str]:
+    if count:
+        yield f"{counted(count, 'finding')} would arise only in precisions that are not in use; see --precision all."

@@ -80,6 +80,6 @@ class Linting:
             report.findings += carried(kept, old.document, document)
         if should_lint:
             result = checker.lint(path, workspace)
-            report.findings += [finding for finding in result.findings if not finding.guarded]
+            report.findings += [finding for finding in result.findings if not finding.is_hidden]
             report.problems, report.reads = result.errors, result.reads
         return report

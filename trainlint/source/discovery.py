@@ -24,9 +24,9 @@ _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 Excludes = Callable[[str], Sequence[Globs]]
 
 
-def project_files(root: str) -> Iterator[str]:
+def project_files(root: str, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[str]:
     """Those that are excluded from linting too, since they still use the linted ones."""
-    return walk(root, lambda _: ())
+    return walk(root, lambda _: (), suffixes)
 
 
 class _Place(NamedTuple):
@@ -54,7 +54,7 @@ class _Place(NamedTuple):
         return _Place(folder, self.repository, [*self.ignores, *own], is_skipped)
 
 
-def walk(top: str, excludes: Excludes) -> Iterator[str]:
+def walk(top: str, excludes: Excludes, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[str]:
     pending = [_start(top)]
     while pending:
         place = pending.pop()
@@ -66,7 +66,7 @@ def walk(top: str, excludes: Excludes) -> Iterator[str]:
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if not (is_folder or _is_source(entry)) or any(
+            if not (is_folder or _is_source(entry, suffixes)) or any(
                 leaves_out(globs, entry.path, is_folder) for globs in excluded
             ):
                 continue
@@ -96,9 +96,9 @@ def leaves_out(excludes: Globs, path: str, is_folder: bool) -> bool:
     return bool(excludes.verdict(path, is_folder)) and not (is_folder and "!*/" in excludes.patterns)
 
 
-def _is_source(entry: os.DirEntry[str]) -> bool:
+def _is_source(entry: os.DirEntry[str], suffixes: tuple[str, ...]) -> bool:
     # The listing alone must do for a plain file: in a folder that cannot be entered, nothing else answers.
-    return entry.name.lower().endswith(SUFFIXES) and (entry.is_file(follow_symlinks=False) or os.path.isfile(entry))
+    return entry.name.lower().endswith(suffixes) and (entry.is_file(follow_symlinks=False) or os.path.isfile(entry))
 
 
 def belongs_to_a_tool(folder: str) -> bool:

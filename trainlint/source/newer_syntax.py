@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ast
+from contextlib import suppress
+
 import libcst as cst
 
+from trainlint.source import syntax
 from trainlint.source.chunks import text_of
 
 
@@ -50,3 +54,12 @@ def _standing_for(node: cst.CSTNode, parts: list[cst.CSTNode]) -> cst.BaseExpres
     listed = ", ".join(f"({text_of(part)})" for part in parts)
     breaks = "\n" * (text_of(node).count("\n") - listed.count("\n"))
     return cst.parse_expression(f"(_ := [{listed}{breaks}])")
+
+
+def parse_as_older_syntax(text: str) -> ast.Module | None:
+    """`None` for newer syntax that has no older form."""
+    with suppress(SyntaxError):
+        return syntax.parse(text)
+    with suppress(SyntaxError, cst.ParserSyntaxError):
+        return syntax.parse(in_older_syntax(text))
+    return None

@@ -5,26 +5,30 @@ from __future__ import annotations
 import copy
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from trainlint.source.discovery import project_files
 from trainlint.source.document import Document
 from trainlint.source.errors import Unreadable
+from trainlint.source.search import Search
 
 MAX_FILE_BYTES = {".py": 5_000_000, ".ipynb": 200_000_000}
 PROJECT_MARKERS = ("pyproject.toml", "trainlint.toml", ".trainlint.toml", "setup.py", ".git")
 
 Reads = dict[str, str]
-"""What a result depends on: a path, a `root_key` or a `search_key`, with a digest of the answer."""
+"""What a result depends on: a path, a `root_key`, a `search_key` or a `config_key`, with a digest of the answer."""
 
 
 def root_key(folder: str) -> str:
-    return f"{folder}\0"
+    return f"{folder}\0root"
 
 
-def search_key(root: str, word: str) -> str:
-    return f"{root}\0{word}"
+def search_key(root: str, word: str, importing: Sequence[str] = ()) -> str:
+    return "\0".join([root, "code", word, *importing])
+
+
+def config_key(root: str, word: str) -> str:
+    return "\0".join([root, "config", word])
 
 
 class Workspace:
@@ -36,8 +40,7 @@ class Workspace:
         self._contents = contents or {}
         self._digests: dict[str, str] = {}
         self._roots: dict[str, str | None] = {}
-        self._project_texts: dict[str, dict[str, bytes]] = {}
-        self._searches: dict[tuple[str, str], set[str]] = {}
+        self._searches: dict[str, Search] = {}
         self._saved: Callable[[str], Document] = lru_cache(maxsize=256)(self._load)
 
     def document(self, path: str) -> Document:
@@ -70,10 +73,13 @@ class Workspace:
         """The present answer to one entry of `Reads`."""
         if key in self.overlays:
             return _digest(_sources(self.overlays[key]).encode(errors="replace"))
-        folder, is_question, word = key.partition("\0")
-        if is_question:
-            answer = self.files_mentioning(folder, word) if word else [self.project_root(folder) or ""]
-            return _digest(os.fsencode("\0".join(answer)))
+        match key.split("\0"):
+            case [folder, "root"]:
+                return _digest(os.fsencode(self.project_root(folder) or ""))
+            case [root, "code", word, *importing]:
+                return _digest(os.fsencode("\0".join(self.files_mentioning(root, word, importing))))
+            case [root, "config", word]:
+                return _digest(repr(self.search(root).configs_mentioning(word)).encode())
         if key not in self._digests:
             try:
                 self._digests[key] = _digest(self._read(key))
@@ -95,13 +101,13 @@ class Workspace:
                 self._roots[folder] = self.project_root(parent)
         return self._roots[folder]
 
-    def files_mentioning(self, root: str, word: str) -> list[str]:
-        if root not in self._project_texts:
-            self._project_texts[root] = {path: _searchable(path) for path in project_files(root)}
-        if (root, word) not in self._searches:
-            needle = word.encode()
-            self._searches[root, word] = {path for path, text in self._project_texts[root].items() if needle in text}
-        saved = self._searches[root, word]
+    def search(self, root: str) -> Search:
+        if root not in self._searches:
+            self._searches[root] = Search(root, _searchable)
+        return self._searches[root]
+
+    def files_mentioning(self, root: str, word: str, importing: Sequence[str] = ()) -> list[str]:
+        saved = self.search(root).mentioning(word, importing)
         unsaved = {path for path, document in self.overlays.items() if word in _sources(document)}
         return sorted((saved - self.overlays.keys()) | {path for path in unsaved if path.startswith(root + os.sep)})
 

@@ -10,7 +10,8 @@ from trainlint.facts.consumers import consumers
 from trainlint.facts.dtypes import kind, may_be_integer
 from trainlint.facts.guards import conditions, ingredients
 from trainlint.facts.mutation import overwritten_by
-from trainlint.facts.objects import is_a_parameter
+from trainlint.facts.neighbours import any_file_near, twins
+from trainlint.facts.roles import is_a_parameter
 from trainlint.graph.values import (
     Attribute,
     AttributeStore,
@@ -26,11 +27,11 @@ from trainlint.graph.values import (
     is_discarded,
     spelling,
 )
-from trainlint.library.libraries import TENSOR_LOOKALIKES
-from trainlint.program.flow import in_callers
-from trainlint.program.neighbours import any_file_near, twins
+from trainlint.library.packages import TENSOR_LOOKALIKES
+from trainlint.program.callers import in_callers
+from trainlint.program.instances import instance
 from trainlint.program.operations import Operation, operation_at
-from trainlint.program.origin import instance, origin, present
+from trainlint.program.origins import origin, present
 from trainlint.program.variables import row_of
 
 _COUNT = ("argsort", "bincount", "count_nonzero", "nonzero")

@@ -10,7 +10,7 @@ from trainlint.findings.rewrite import certainty
 from trainlint.findings.rewrite.matching import Formula, Match
 from trainlint.graph.values import Value, spelling
 from trainlint.library import operations as known
-from trainlint.library.libraries import SIGNS_OF_OTHER_TENSORS
+from trainlint.library.packages import SIGNS_OF_OTHER_TENSORS
 from trainlint.program.variables import reads_of
 from trainlint.source.chunks import text_of
 from trainlint.source.words import words

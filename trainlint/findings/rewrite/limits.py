@@ -9,6 +9,7 @@ from trainlint.facts.consumers import Consumer, consumers
 from trainlint.facts.dtypes import dtype_operand, kind, requested_dtype
 from trainlint.facts.guards import ingredients
 from trainlint.facts.masks import Fill, carries_fill, is_mask, lowest_fill, path_to_softmax
+from trainlint.facts.neighbours import any_file_near
 from trainlint.facts.scripting import may_be_scripted
 from trainlint.findings.finding import Fix
 from trainlint.findings.rewrite.certainty import in_every_call, may_hold_integers, may_not_be_a_tensor
@@ -19,9 +20,8 @@ from trainlint.library import operations as known
 from trainlint.library.precision import Precision
 from trainlint.program.constants import constant, constants, named_dtype, number, numbers
 from trainlint.program.flow import Use
-from trainlint.program.neighbours import any_file_near
 from trainlint.program.operations import Operation
-from trainlint.program.origin import present
+from trainlint.program.origins import present
 from trainlint.source.words import words
 
 _IGNORE_THE_SIZE = known.LIKE_CONSTRUCTORS | words(

@@ -1,4 +1,4 @@
-"""What the libraries around torch are called, and what they do on the user's behalf."""
+"""What the libraries around torch are called."""
 
 from trainlint.source.words import words
 
@@ -12,16 +12,18 @@ FLAT_PACKAGES = {
     "pytorch_lightning": "lightning",
     "lightning_fabric": "lightning",
     "flash_attn": "flash_attn",
+    "timm": "timm",
 }
 """They export one object under many paths, so only the package and the last name count."""
 
-KNOWN_PACKAGES = FLAT_PACKAGES.keys() | words("torch torchvision torchaudio numpy scipy einops mxnet")
+KNOWN_PACKAGES = FLAT_PACKAGES.keys() - {"timm"} | words("torch torchvision torchaudio numpy scipy einops mxnet")
 """Known from these tables. Their source is never read."""
 
 INERT_PACKAGES = KNOWN_PACKAGES | words(
     "tqdm wandb mlflow matplotlib seaborn pandas sklearn PIL cv2 yaml datasets tokenizers evaluate rich loguru "
     "tensorboardX torchmetrics torchinfo torchsummary huggingface_hub safetensors omegaconf click typer fire "
-    "hydra absl dotenv timm IPython horovod"
+    "hydra absl dotenv timm IPython horovod skimage librosa soundfile h5py imageio nltk swanlab termcolor thop "
+    "fvcore albumentations gym gymnasium tensorboard"
 )
 """A call into these seeds nothing and trains nothing, beyond what the tables say."""
 
@@ -53,6 +55,12 @@ MOVED = {
     "torch.cuda.amp.autocast": "torch.autocast",
     "torch.amp.autocast": "torch.autocast",
     "torch.amp.autocast_mode.autocast": "torch.autocast",
+    "torch.cpu.amp.autocast": "torch.autocast",
+    "torch.cuda.random.manual_seed": "torch.cuda.manual_seed",
+    "torch.default_generator.manual_seed": "torch.manual_seed",
+    "torch.random.default_generator.manual_seed": "torch.manual_seed",
+    "torch.nn.modules.Module": "torch.nn.Module",
+    "torch.optim.optimizer.Optimizer": "torch.optim.Optimizer",
     "torch.cuda.amp.GradScaler": "torch.GradScaler",
     "torch.amp.GradScaler": "torch.GradScaler",
     "torch.nn.parallel.DistributedDataParallel": "torch.nn.DistributedDataParallel",
@@ -64,7 +72,8 @@ FLAT_MODULES = ("torch.utils.data", "torch.optim.lr_scheduler")
 
 MODEL_WRAPPERS = words(
     "torch.compile torch.jit.script torch.nn.DataParallel torch.nn.DistributedDataParallel "
-    "torch.distributed.fsdp.FullyShardedDataParallel peft.get_peft_model peft.prepare_model_for_kbit_training"
+    "torch.distributed.fsdp.FullyShardedDataParallel peft.get_peft_model peft.prepare_model_for_kbit_training "
+    "torch.nn.SyncBatchNorm.convert_sync_batchnorm apex.parallel.DistributedDataParallel"
 )
 """They return something that acts as their first argument."""
 FLUENT_METHODS = words("to cuda cpu train eval half float bfloat16 double requires_grad_ apply type")
@@ -72,26 +81,22 @@ FLUENT_METHODS = words("to cuda cpu train eval half float bfloat16 double requir
 PREPARING_METHODS = words("prepare prepare_model setup setup_module setup_optimizers setup_dataloaders unwrap_model")
 """Methods of accelerate and Fabric that return their arguments, wrapped."""
 
-TRAINERS = words(
-    "transformers.Trainer transformers.Seq2SeqTrainer trl.SFTTrainer trl.DPOTrainer trl.GRPOTrainer "
-    "trl.RewardTrainer trl.PPOTrainer trl.KTOTrainer trl.ORPOTrainer trl.CPOTrainer trl.RLOOTrainer"
-)
-"""The transformers Trainer and its kin. They seed every generator when they are built."""
-TRAINER_SETTINGS = words(
-    "transformers.TrainingArguments transformers.Seq2SeqTrainingArguments trl.SFTConfig trl.DPOConfig "
-    "trl.GRPOConfig trl.RewardConfig trl.PPOConfig trl.KTOConfig trl.ORPOConfig trl.CPOConfig trl.RLOOConfig"
-)
-LIGHTNING_RUNNERS = words("lightning.Trainer lightning.Fabric")
 
-HOOKS = (
-    "prepare_data",
-    "setup",
-    "configure_optimizers",
-    "train_dataloader",
-    "on_fit_start",
-    "on_train_start",
-    "training_step",
-    "compute_loss",
-    "forward",
+MODULE_BASES = ("LightningModule", "PreTrainedModel", "ModelMixin")
+"""Other libraries' subclasses of `nn.Module`."""
+LAYERS_OF_ANY_KIND = words("torchvision timm transformers diffusers peft torchaudio torch_geometric")
+"""What they build may hold dropout or batch normalisation."""
+OTHER_FRAMEWORKS = words("tensorflow jax flax keras mxnet paddle mlx")
+HANDLE_DATA = words("numpy PIL cv2 scipy pandas librosa skimage sklearn")
+RECORDS = words("SimpleNamespace Namespace EasyDict")
+"""Their keywords become attributes."""
+ARGUMENT_PARSERS = words("parse_args parse_known_args")
+DATACLASS_PARSERS = words("parse_args_into_dataclasses parse_args_and_config parse parse_json_file parse_yaml_file")
+CONFIG_LOADERS = words(
+    "omegaconf.OmegaConf.load omegaconf.OmegaConf.merge hydra.compose yaml.safe_load yaml.load yaml.full_load json.load"
 )
-"""Methods that a framework calls once it is given the object."""
+SPAWNERS = words("spawn start_processes")
+"""They call their function with its rank, and then with `args`."""
+
+
+WITHOUT_TENSORS = words("math numpy scipy logging wandb os random")

@@ -1,4 +1,4 @@
-"""The files around a function or a module: those that call it, and those that it imports."""
+"""All the files that a fix could affect, tests and excluded ones too: those that call a function, and their imports."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from trainlint.graph.definitions import Function, Module
 from trainlint.graph.project import query
 from trainlint.graph.values import Value
 from trainlint.index.survey import Survey
-from trainlint.library.libraries import PLAIN_DECORATORS
-from trainlint.program.flow import calls_of, in_callers
-from trainlint.program.origin import lineage
+from trainlint.library.packages import PLAIN_DECORATORS
+from trainlint.program.callers import as_called, calls_in
+from trainlint.program.classes import lineage
 
 MAX_CALLING_FILES = 12
 MAX_IMPORTED_FILES = 60
@@ -25,7 +25,8 @@ def twins(value: Value) -> list[Value]:
     function = value.scope.function
     if function is None or value.scope.caller:
         return []
-    return [twin for module in _calling_files(function) or [function.module] for twin in in_callers(value, module)]
+    files = _calling_files(function) or [function.module]
+    return as_called(value, (call for module in files for call in calls_in(module, function)))
 
 
 def has_unseen_callers(function: Function) -> bool:
@@ -36,7 +37,7 @@ def has_unseen_callers(function: Function) -> bool:
     if function.owner and name != function.name:  # Objects travel too freely to follow each one.
         is_registered = bool(cst.ensure_type(function.owner.piece.statements()[1][0], cst.ClassDef).decorators)
         return is_registered or len(lineage(function.owner)) > 1 or any(each.survey.mentions(name) for each in files)
-    return any(each.survey.mentions(name) > len(calls_of(function, each)) for each in files)
+    return any(each.survey.mentions(name) > len(calls_in(each, function)) for each in files)
 
 
 def _name_in_callers(function: Function) -> str:

@@ -1,0 +1,138 @@
+"""Optimizers, schedulers, scalers and layers: which is which."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from trainlint.facts.guards import ingredients
+from trainlint.facts.identities import same_object
+from trainlint.facts.libraries import built_by, last_names
+from trainlint.graph.definitions import Class, Function
+from trainlint.graph.project import query
+from trainlint.graph.values import Attribute, Call, Element, Items, Opaque, Operator, Value, spelling
+from trainlint.index.uses import CONTAINER
+from trainlint.library import layers, names, packages
+from trainlint.program.classes import is_module_class, library_bases, method_of
+from trainlint.program.constants import named_dtype
+from trainlint.program.instances import annotated, callables, candidates, classes_built, objects
+from trainlint.program.naming import is_named
+from trainlint.program.origins import alternatives, api, called, resolve
+from trainlint.program.reach import Topic, reach_of
+
+_BY_NAME = (("scheduler", names.SCHEDULER), ("scaler", names.SCALER), ("optimizer", names.OPTIMIZER))
+_WEIGHTS = Topic(layers.WITH_WEIGHTS | layers.WITH_FIXED_START)
+
+
+@query(unknown=lambda _: None)
+def role(value: Value) -> str | None:
+    """`optimizer`, `scheduler`, `scaler` or `other`: by its making or its annotation, or else by a telling name."""
+    found = {_made_as(each) for each in objects(value)} - {None}
+    if found:
+        return next((each for each, _ in _BY_NAME if each in found), "other")
+    return next((each for each, pattern in _BY_NAME if is_named(value, pattern)), None)
+
+
+def _made_as(value: Value) -> str | None:
+    own = [each.of for each in candidates(value) or annotated(value)]
+    for name in sorted({base for cls in own for base in library_bases(cls)} if own else [built_by(value)]):
+        if name.endswith("GradScaler"):
+            return "scaler"
+        if "lr_scheduler" in name or (not own and names.SCHEDULER.search(name)):
+            return "scheduler"
+        if name.startswith("torch.optim."):
+            return "optimizer"
+    if own:
+        return "other"
+    if isinstance(value, Call) and any(_owners_of_parameters(value)):
+        return "optimizer"
+    return "other" if built_by(value).partition(".")[0] in ("torch", "deepspeed", "gym", "gymnasium") else None
+
+
+def optimized_models(optimizer: Value) -> Iterator[Value]:
+    """The objects whose `.parameters()` the optimizer was built from."""
+    return (model for built in objects(optimizer) if isinstance(built, Call) for model in _owners_of_parameters(built))
+
+
+def _owners_of_parameters(built: Call) -> Iterator[Value]:
+    first = built.argument(0, "params")
+    for part in ingredients(first, limit=120) if first else ():
+        if isinstance(part, Attribute) and part.name in ("parameters", "named_parameters"):
+            yield part.base
+
+
+def has_weights(value: Value) -> bool:
+    """Whether the value is a newly built layer or parameter that has something to learn."""
+    return any(isinstance(option, Call) and _builds_weights(option) for option in callables(value))
+
+
+def _builds_weights(call: Call) -> bool:
+    if classes := classes_built(call):
+        return any(is_module_class(cls) and _holds_weights(cls, call) for cls in classes)
+    for name in (api(each) or "" for each in callables(call.function)):
+        package, _, last = name.rpartition(".")
+        if name == "copy.deepcopy" or last in ("weight_norm", "spectral_norm") or last in layers.CONTAINERS:
+            return any(map(has_weights, (item for each in call.inputs[1:] for item in (each, *contents(each)))))
+        if package == "torch.nn" and last[:1].isupper():
+            return last not in layers.WITHOUT_WEIGHTS and not any(part in last for part in layers.WITHOUT_WEIGHTS_PARTS)
+        if name.partition(".")[0] in packages.LAYERS_OF_ANY_KIND and last.endswith(("Block", "Conv", "Layer", "Mlp")):
+            return True
+    return False
+
+
+def _holds_weights(cls: Class, call: Call) -> bool:
+    constructor = method_of(cls, "__init__")
+    is_built_of_layers = any(each in layers.WITH_WEIGHTS for each in last_names(library_bases(cls)))
+    builds_some = constructor is not None and constructor in reach_of(constructor, cls).leading_to(_WEIGHTS)
+    return is_built_of_layers or builds_some or any(map(has_weights, call.inputs[1:]))
+
+
+def contents(container: Value, depth: int = 0) -> Iterator[Value]:
+    """What a list, a tuple or a dict was built with, and what was added to it on the way to this value."""
+    for found in alternatives(container) if depth < 6 else ():
+        match found:
+            case Items():
+                yield from found.items
+            case Operator(name="comprehension"):
+                yield found.operands[-1]
+            case Operator(name="add" | "mul"):
+                yield from (item for each in found.operands for item in contents(each, depth + 1))
+            case Operator(name="setitem", operands=[before, _, item]):
+                yield from (item, *contents(before, depth + 1))
+            case Opaque(
+                parts=[before, Call(function=Attribute(name="append" | "insert" | "extend" as method)) as call]
+            ):
+                yield from contents(call.arguments[-1], depth + 1) if method == "extend" else call.arguments[-1:]
+                yield from contents(before, depth + 1)
+            case Call(arguments=[inner]) if called(found) in ("builtins.list", "builtins.tuple"):
+                yield from contents(inner, depth + 1)
+
+
+def fp16_cast_of(model: Value, before: Value) -> Call | None:
+    """The call that certainly left the model's weights in fp16, earlier in the same function."""
+    found = None
+    for call in before.scope.values[: before.order]:
+        if isinstance(call, Call) and call.place.region in (None, before.place.region) and same_object(call, model):
+            asked = {named_dtype(argument) for argument in call.inputs[1:]} - {None}
+            if asked or spelling(call) in ("half", "float", "bfloat16"):
+                found = call if asked == {"float16"} or spelling(call) == "half" else None
+    return found
+
+
+def is_a_parameter(value: Value) -> bool:
+    """One of a module's `parameters()`, a layer's weight, or a `Parameter`."""
+    source = resolve(value)
+    while isinstance(source, Element):
+        source = resolve(source.whole)
+    is_listed = isinstance(source, Call) and spelling(source) in ("parameters", "named_parameters")
+    is_weight = isinstance(value, Attribute) and value.name in ("weight", "bias")
+    return (is_listed and isinstance(resolve(value), Element)) or is_weight or called(source) == "torch.nn.Parameter"
+
+
+def container_fields(constructor: Function) -> list[str]:
+    """The fields to which it gives a list, a tuple or a dict that may hold a layer, by the index."""
+    uses = constructor.piece.uses
+    holders = {name for name, word in uses.sources if word == CONTAINER}
+    found = sorted(
+        {name[1:] for name, word in uses.sources if name[0] == "." and (word == CONTAINER or word in holders)}
+    )
+    return found if found and constructor.owner and is_module_class(constructor.owner) else []

@@ -1,0 +1,250 @@
+"""The order of a training loop's effects, through any depth of calls and files."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain, islice
+
+from trainlint.facts.consumers import is_foreign
+from trainlint.facts.effects import BACKWARDS, CLIPS, EFFECTS, Effect, effect_of, is_per_batch_hook
+from trainlint.facts.identities import holders, is_given, is_new_in, same_object
+from trainlint.facts.libraries import built_by, receiver_of
+from trainlint.facts.roles import role
+from trainlint.graph.definitions import Class, Function, Module, Part, scopes_of
+from trainlint.graph.project import remembered
+from trainlint.graph.scope import Scope
+from trainlint.graph.values import Attribute, Call, Value, outermost, spelling
+from trainlint.index.uses import DEFINITION, LOOP
+from trainlint.library import frameworks, names, packages
+from trainlint.program.calls import is_own_method, target, targets
+from trainlint.program.classes import library_bases, lineage
+from trainlint.program.entry_points import Start, starts_of
+from trainlint.program.instances import candidates, classes_built, objects
+from trainlint.program.operations import operation_at
+from trainlint.program.origins import called, item_of, present, resolve
+from trainlint.program.reach import Reach
+from trainlint.program.walks import Walk
+from trainlint.source.words import words
+
+_TOPIC = EFFECTS._replace(objects=True)
+_HARMLESS_METHODS = words("parameters named_parameters scale append format accumulate autocast no_grad")
+_OPTIMIZER_METHODS = words("state_dict load_state_dict add_param_group")
+MAX_TIMELINES = 12
+
+
+class Timeline(Walk):
+    """The effects of one function or script."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__([scope], _TOPIC)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        found: list[Effect] = []
+        inside_optimizers: set[Value] = set()
+        for index, step in enumerate(self):
+            effect = effect_of(step, step in self.followed)
+            # What an optimizer does within its own methods is its business, unless it clears the gradients.
+            if effect and (effect.kind == "zero" or inside_optimizers.isdisjoint(step.call_chain())):
+                effect.index = index
+                found.append(effect)
+                inside_optimizers.update([step] if effect.kind in ("step", "zero", "train", "eval") else ())
+        if is_per_batch_hook(self.scope) and not any(each.kind == "backward" for each in found):
+            losses = (item_of(each, each, "loss") or each for each in self.scope.returns)
+            found += [Effect("backward", loss, loss, len(self._steps)) for loss in losses if present(loss)]
+        _tell_roles_by_use(found)
+        return found
+
+    def of(self, *kinds: str, within: Value | None = None) -> list[Effect]:
+        """The effects of those kinds; `within` the loop with that head."""
+        return [each for each in self.effects if each.kind in kinds and (within is None or within in each.loops)]
+
+    def between(self, first: Effect, second: Effect, loop: Value | None = None) -> list[Effect]:
+        """What runs from one effect to the next turn of the other, around the loop if need be."""
+        if first.index < second.index:
+            return [each for each in self.effects if first.index < each.index < second.index]
+        return [each for each in self.effects if loop in each.loops and not second.index <= each.index <= first.index]
+
+    def training_loop(self, step: Effect) -> tuple[Value | None, list[Effect]]:
+        """The innermost loop in which the same optimizer steps after backward passes, with those passes."""
+        for loop in step.loops:
+            passes = [each for each in self.of("backward", within=loop) if not each.excludes(step)]
+            if passes and step.subject and not is_new_in(step.subject, loop) and not step.leaves(loop):
+                return loop, passes
+        return None, []
+
+    def step_after(self, backward: Effect) -> Effect | None:
+        """The first that can apply this pass's gradients."""
+        return next(
+            (each for each in self.of("step") if each.index > backward.index and not each.excludes(backward)), None
+        )
+
+    def reads_gradients(self, after: Effect | None = None, before: Effect | None = None) -> bool:
+        """Whether a `.grad` is read between two effects, in a helper too."""
+        first, last = (outermost(each.value, self.scope.depth).order if each else None for each in (after, before))
+        stretch = islice(self, after.index if after else 0, before.index if before else None)
+        inner = (scope.values for call in stretch for scope in self.followed.get(call, ()))
+        values = chain(self.scope.values[first:last], *inner)
+        return any(isinstance(value, Attribute) and value.name == "grad" for value in values)
+
+    def unseen_calls(self, after: Effect | None, before: Effect | None, within: Value | None = None) -> list[Effect]:
+        """The calls between two effects that may do anything with the gradients. A subclass can override a method."""
+        first, last = after.index if after else -1, before.index if before else sys.maxsize
+        calls = (each for each in self.of("call", within=within) if first < each.index < last)
+        return [
+            each
+            for each in calls
+            if isinstance(call := each.value, Call)
+            and is_foreign(call)
+            and spelling(call) not in _HARMLESS_METHODS
+            and (is_own_method(call) or not (call in self.followed or _is_plain_helper(call)))
+        ]
+
+    def escapes(self, subject: Value | None, among: Iterable[Effect] | None = None) -> bool:
+        """Whether the object, or what holds it, reaches code that can be neither read nor looked up in the tables."""
+        if subject is None:
+            return False
+        owners = [each for each in holders(subject) if candidates(each)]
+        for call in (each.value for each in (self.effects if among is None else among) if each.kind == "call"):
+            assert isinstance(call, Call)
+            receiver = call.function.base if isinstance(call.function, Attribute) else None
+            is_handed = any(is_given(each, call) for each in (subject, *owners))
+            is_asked = any(same_object(receiver, each) for each in owners) and _is_inherited(call)
+            if role(subject) == "optimizer" and spelling(call) not in _OPTIMIZER_METHODS:
+                is_asked |= same_object(receiver, subject)
+            if (is_handed or is_asked) and (call in self.cut_short or _is_unknown(call)):
+                return True
+        return False
+
+
+def _tell_roles_by_use(effects: list[Effect]) -> None:
+    """What scales a loss is a scaler. What steps after a backward pass is an optimizer, unless another surely is."""
+    scalers = [each.through for each in effects if each.kind == "backward" and each.is_scaled]
+    engines = [each.through for each in effects if each.kind == "backward" and not each.is_scaled]
+    cleared = [each.subject for each in effects if each.kind == "zero"]
+    has_gradients = False
+    for effect in effects:
+        call = effect.value
+        receiver = receiver_of(call, "step", "update") if isinstance(call, Call) else None
+        if effect.kind == "call" and isinstance(call, Call) and any(same_object(receiver, each) for each in scalers):
+            effect.kind = spelling(call)
+            effect.subject, effect.through = (call.argument(0), receiver) if effect.kind == "step" else (receiver, None)
+            effect.is_scaled = effect.kind == "step"
+        elif effect.kind == "step" and receiver and role(receiver) is None:
+            is_cleared = any(same_object(receiver, each) for each in cleared)
+            has_rival = any(
+                each.kind == "step" and each.subject and role(each.subject) == "optimizer" for each in effects
+            )
+            if any(same_object(receiver, each) for each in engines) or not (
+                is_cleared or (has_gradients and not has_rival)
+            ):
+                effect.kind, effect.subject = "call", call.inputs[0]
+        has_gradients = effect.kind == "backward" or (has_gradients and effect.kind != "step")
+
+
+def _is_plain_helper(call: Call) -> bool:
+    """A function that the walk left out, as the index shows that it cannot touch the gradients."""
+    found = target(call)
+    return (
+        found is not None and found.receiver is None and not found.function.piece.uses.calls.keys() - {"print", "len"}
+    )
+
+
+def _is_inherited(call: Call) -> bool:
+    """Whether it is a method that the object's class has from a base that the tables do not know."""
+    assert isinstance(call.function, Attribute)
+    bases = (base for each in candidates(call.function.base) for base in library_bases(each.of))
+    return resolve(call.function) is call.function and any(
+        each.partition(".")[0] not in packages.KNOWN_PACKAGES for each in bases
+    )
+
+
+def _is_unknown(call: Call) -> bool:
+    if operation_at(call) or targets(call) or classes_built(call) or spelling(call) in packages.PREPARING_METHODS:
+        return False
+    makers = [built_by(each) for each in objects(call.function.base)] if isinstance(call.function, Attribute) else []
+    found = {each.partition(".")[0] for each in ([called(call) or ""] if called(call) or not makers else makers)}
+    return not all(each in packages.INERT_PACKAGES - {"timm"} or each in sys.stdlib_module_names for each in found)
+
+
+@remembered
+def anchors(module: Module) -> list[Part]:
+    """The code of a file at which a finding about a loop can lie."""
+    return [] if module.is_test else [part for part in module.parts if _is_anchor(part)]
+
+
+def _is_anchor(part: Part) -> bool:
+    uses = part.piece.uses
+    if uses.calls_any(BACKWARDS | CLIPS | {"zero_grad", "unscale_"}) or part.piece.name == frameworks.PER_BATCH_HOOK:
+        return True
+    if uses.calls_any(part.module.outline.synonyms(frozenset(["DistributedSampler"]))):
+        return True
+    steps = any(site.positional + len(site.keywords) <= 1 and site.is_discarded for site in uses.calls.get("step", ()))
+    evaluates = any(site.path != "eval" for site in uses.calls.get("eval", ())) or (
+        LOOP in uses.words
+        and (uses.mentions(["no_grad", "inference_mode"]) or names.EVALUATION.search(part.piece.name))
+    )
+    return bool(steps or evaluates) and part.piece.name not in ("forward", "__init__")
+
+
+@remembered
+def timelines_of(module: Module) -> list[Timeline]:
+    """One for each outermost place from which the project runs this file's part of a training loop."""
+    own = anchors(module)
+    starts = starts_of(own).nearest_first
+    found: list[Timeline] = []
+    scripts = [start for start in starts if isinstance(start.code, Module)][:MAX_TIMELINES]
+    for start in (*scripts, *(each for each in reversed(starts) if isinstance(each.code, Function))):
+        code = start.code
+        if isinstance(code, Function) and (
+            _was_entered(start, found) or (len(found) > 3 * MAX_TIMELINES and code not in own)
+        ):
+            continue
+        if _may_train(reach := start.reach) and not reach.parts.keys().isdisjoint(own):
+            found.append(Timeline(start.scope))
+    found = [each for each in found if not _lies_within_another(each, found)]
+    nested = (scope for scope in scopes_of(filter(_defines_a_step, own)) if scope.function and scope.outer)
+    return found + [
+        Timeline(each) for each in nested if each.function and not any(one.entered(each.function) for one in found)
+    ]
+
+
+def _was_entered(start: Start, timelines: list[Timeline]) -> bool:
+    """Under another class of `self`, an inherited method is another program."""
+    return any(
+        scope.function is start.code
+        and (start.receiver is None or any(start.receiver in lineage(cls) for cls in _classes_of(scope)))
+        for timeline in timelines
+        for scope in timeline.scopes
+    )
+
+
+def _classes_of(scope: Scope) -> list[Class]:
+    receiver = scope.function.receiver if scope.function else None
+    found = [each.of for each in candidates(scope.bindings[receiver][0][1])] if receiver else []
+    return found or ([scope.function.owner] if scope.function and scope.function.owner else [])
+
+
+def _lies_within_another(timeline: Timeline, others: list[Timeline]) -> bool:
+    function = timeline.scope.function
+    later = others[others.index(timeline) + 1 :]
+    return function is not None and _was_entered(Start(function, next(iter(_classes_of(timeline.scope)), None)), later)
+
+
+def _may_train(reach: Reach) -> bool:
+    is_hooked = any(part.piece.name == frameworks.PER_BATCH_HOOK for part in reach.parts)
+    return is_hooked or bool(
+        reach.calling(*BACKWARDS, "DistributedSampler", "GradScaler", "unscale_", "clip_grad_norm_")
+    )
+
+
+def _defines_a_step(part: Part) -> bool:
+    return DEFINITION in part.piece.uses.words and part.piece.uses.calls_any(BACKWARDS)
+
+
+@remembered
+def timeline_from(function: Function) -> Timeline:
+    """As if nothing called it."""
+    return Timeline(function.scope)

@@ -1,0 +1,264 @@
+"""What a piece of code calls, reads, stores and imports, from one pass over its `ast`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+from trainlint.library.packages import FLUENT_METHODS
+from trainlint.source.words import words
+
+LARGE_NUMBER, TINY_NUMBER, INFINITY = "<large number>", "<tiny number>", "<infinity>"
+DIVISION, HALF_POWER, LATE_SLICE, CONTAINER = "<division>", "<half power>", "<late slice>", "<container>"
+LOOP, DEFINITION, PARAMETER, NEAR_ONE = "<loop>", "<definition>", "<parameter>", "<near one>"
+NEGATIVE_NUMBER = "<negative number>"
+"""Traits of code that has no word of its own. They stand among the words."""
+NOT_A_LITERAL: Any = ...
+_LARGE, _TINY = 60_000, 1e-7
+_LONGEST_WORD = 40
+_WRAP_THEIR_ARGUMENTS = words("Sequential partial tensor Buffer Parameter float full finfo list tuple dict")
+_LOOPS = (ast.For, ast.While, ast.AsyncFor)
+_CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
+
+
+class Site(NamedTuple):
+    """One way in which a piece calls something."""
+
+    path: str
+    """The dotted name of the callee. It starts with a dot where an expression comes first, as in `f(x).log`."""
+    positional: int
+    keywords: tuple[str | None, ...]
+    is_discarded: bool
+
+
+class Uses:
+    __slots__ = ("binds", "calls", "globals", "imports", "options", "reads", "sources", "stores", "words")
+
+    def __init__(self, nodes: Iterable[ast.AST] = ()) -> None:
+        self.words: set[str] = set()
+        """Names, attributes, keywords, short strings and traits."""
+        self.calls: dict[str, set[Site]] = {}
+        """By the callee's last name."""
+        self.reads: set[str] = set()
+        """The dotted names that are read and not called."""
+        self.binds: set[str] = set()
+        """The variables that it assigns or changes."""
+        self.stores: set[str] = set()
+        """The attributes that it assigns."""
+        self.sources: set[tuple[str, str]] = set()
+        """A variable or `.attribute`, with a word for which it may be another name, as in `self.act = nn.Sigmoid()`."""
+        self.imports: set[tuple[str, str]] = set()
+        """A name or `*`, with the dotted name that it is imported from."""
+        self.options: dict[str, object] = {}
+        """The defaults of its `add_argument` calls."""
+        self.globals: set[str] = set()
+        self._visit(list(nodes))
+
+    def include(self, other: Uses) -> None:
+        for field_name in ("words", "reads", "binds", "stores", "sources", "imports", "options", "globals"):
+            getattr(self, field_name).update(getattr(other, field_name))
+        for name, sites in other.calls.items():
+            self.calls[name] = self.calls[name] | sites if name in self.calls else sites
+
+    def mentions(self, wanted: Iterable[str]) -> bool:
+        return not self.words.isdisjoint(wanted)
+
+    def calls_any(self, wanted: Iterable[str]) -> bool:
+        return not self.calls.keys().isdisjoint(wanted)
+
+    @property
+    def paths(self) -> set[str]:
+        return self.reads.union(site.path for sites in self.calls.values() for site in sites)
+
+    def _visit(self, pending: list[Any]) -> None:
+        """The commonest nodes come first, as this runs over every line of every file."""
+        words, reads = self.words, self.reads
+        while pending:
+            node = pending.pop()
+            kind: type = type(node)
+            if kind is ast.Name:
+                words.add(node.id)
+                (reads if type(node.ctx) is ast.Load else self.binds).add(node.id)
+            elif kind is ast.Attribute:
+                reads.add(self._path(node, pending))
+                if type(node.ctx) is ast.Store:
+                    self.stores.add(node.attr)
+            elif kind is ast.Constant:
+                self._note_constant(node.value)
+            elif kind is ast.Call:
+                self._note_call(node, False, pending)
+            elif kind is ast.Expr:
+                if type(node.value) is ast.Call:
+                    self._note_call(node.value, True, pending)
+                elif type(node.value) is not ast.Constant:
+                    pending.append(node.value)
+            elif kind is ast.arg:
+                self.sources.add((node.arg, PARAMETER))
+            elif node is not None:
+                if kind in _NOTED:
+                    self._note(node, kind)
+                for name in _child_fields(kind):
+                    child = getattr(node, name)
+                    pending += child if type(child) is list else (child,)
+
+    def _path(self, node: Any, pending: list[Any]) -> str:
+        path = ""
+        while type(node) is ast.Attribute:
+            self.words.add(node.attr)
+            path, node = f".{node.attr}{path}", node.value
+        if type(node) is ast.Name:
+            self.words.add(node.id)
+            return node.id + path
+        pending.append(node)
+        return path
+
+    def _note_constant(self, value: object) -> None:
+        if type(value) is str:
+            if len(value) <= _LONGEST_WORD:
+                self.words.add(value)
+        else:
+            self.words.update(_number_traits(value))
+
+    def _note_call(self, node: ast.Call, is_discarded: bool, pending: list[Any]) -> None:
+        path, keywords = self._path(node.func, pending), tuple([each.arg for each in node.keywords])
+        name = path.rpartition(".")[2]
+        self.calls.setdefault(name, set()).add(Site(path, len(node.args), keywords, is_discarded))
+        pending += node.args
+        for keyword in node.keywords:
+            self.words.add(keyword.arg or "")
+            pending.append(keyword.value)
+        if is_discarded and path.count(".") == 1:
+            self.binds.add(path.partition(".")[0])
+        if name in ("add_argument", "float", "register_buffer") and node.args:
+            self._note_literal_call(name, node)
+
+    def _note_literal_call(self, name: str, node: ast.Call) -> None:
+        first = _literal(node.args[0])
+        if not isinstance(first, str):
+            return
+        if name == "float":
+            self.words.add(INFINITY if "inf" in first.lower() else LARGE_NUMBER)
+        elif name == "register_buffer":
+            self.stores.add(first)
+            self.sources.update((f".{first}", word) for value in node.args[1:2] for word in _heads(value))
+        else:
+            given = {each.arg: _literal(each.value) for each in node.keywords}
+            flag = next((each for each in map(_literal, node.args) if str(each).startswith("--")), first)
+            unset = {"store_true": False, "store_false": True}.get(str(given.get("action")))
+            self.options[str(given.get("dest", flag)).lstrip("-").replace("-", "_")] = given.get("default", unset)
+
+    def _note(self, node: Any, kind: type) -> None:
+        if kind is ast.Assign or kind is ast.AnnAssign:
+            heads = _heads(node.value)
+            for target in node.targets if kind is ast.Assign else [node.target]:
+                if heads and (name := getattr(target, "id", None) or (hasattr(target, "attr") and f".{target.attr}")):
+                    self.sources.update([(name, word) for word in heads])
+        elif kind is ast.BinOp or kind is ast.AugAssign:
+            if type(node.op) is ast.Div:
+                self.words.add(DIVISION)
+            elif type(node.op) is ast.Pow or type(node.op) is ast.LShift:
+                self.words.update(_power_traits(node.right if kind is ast.BinOp else node.value))
+        elif kind is ast.UnaryOp:
+            if type(size := _literal(node)) is int and size <= -100:
+                self.words.add(LARGE_NUMBER if size < -_LARGE else NEGATIVE_NUMBER)
+        elif kind is ast.Subscript:
+            if type(node.ctx) is ast.Store and type(node.value) is ast.Name:
+                self.binds.add(node.value.id)
+        elif kind is ast.Slice:
+            self.words.update([LATE_SLICE] if node.lower else ())
+        elif kind in _LOOPS:
+            self.words.add(LOOP)
+        elif kind is ast.Global:
+            self.globals.update(node.names)
+        elif kind is ast.Import or kind is ast.ImportFrom:
+            self._note_import(node)
+        else:
+            self.words.add(DEFINITION)
+            self.binds.add(node.name)
+
+    def _note_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        package = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
+        for alias in node.names:
+            dotted = alias.name if package or alias.asname else alias.name.partition(".")[0]
+            name = alias.asname or dotted
+            self.binds.add(name)
+            self.imports.add((name, package if name == "*" else package + "." * bool(package.strip(".")) + dotted))
+            if alias.asname:
+                self.sources.add((name, alias.name.rpartition(".")[2]))
+            elif dotted != alias.name:
+                self.imports.add(("", alias.name))  # `import a.b` runs `a.b`, and binds `a`.
+
+
+_NOTED = {
+    *(ast.Assign, ast.AnnAssign, ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Subscript, ast.Slice, *_LOOPS),
+    *(ast.Global, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+}
+
+
+@cache
+def _child_fields(kind: Any) -> list[str]:
+    """Annotations run nothing that matters, and they are a third of some files."""
+    leaves = words(
+        "ctx op ops name names module level simple is_async conversion type_comment kind rest kwd_attrs str "
+        "annotation returns type_params"
+    )
+    return [name for name in getattr(kind, "_fields", ()) if name not in leaves]
+
+
+def _heads(node: Any) -> list[str]:
+    """The words that the expression is another name for. What is merely built with a word is not."""
+    kind = type(node)
+    if kind is ast.Name or kind is ast.Attribute:
+        name = node.id if kind is ast.Name else node.attr
+        return _heads(node.value) if name in ("min", "max") and kind is ast.Attribute else [name]
+    if kind is ast.Call:
+        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        if name in _WRAP_THEIR_ARGUMENTS:
+            return [name, *(word for each in node.args for word in _heads(each))]
+        if name in FLUENT_METHODS and type(node.func) is ast.Attribute:
+            return _heads(node.func.value)
+        return [name] if name[:1].isupper() else []
+    if kind is ast.Constant:
+        return _number_traits(node.value)
+    if kind is ast.UnaryOp and type(size := _literal(node)) is int:
+        return _number_traits(float(abs(size)))
+    if kind is ast.UnaryOp or kind is ast.Starred:
+        return _heads(node.operand if kind is ast.UnaryOp else node.value)
+    if kind is ast.IfExp:
+        return _heads(node.body) + _heads(node.orelse)
+    if kind is ast.BinOp:
+        powers = _power_traits(node.right) if type(node.op) is ast.Pow else []
+        return [word for word in (*powers, *_heads(node.left)) if word in (LARGE_NUMBER, CONTAINER)]
+    if kind in _CONTAINERS:
+        items = getattr(node, "elts", None) or getattr(node, "values", None) or [getattr(node, "elt", None)]
+        return [CONTAINER, *(word for item in items for word in _heads(item))]
+    return []
+
+
+def _number_traits(value: object) -> list[str]:
+    if (type(value) is float or type(value) is int) and value and not _TINY < value < _LARGE:
+        return (
+            [TINY_NUMBER] if value < 1 else [LARGE_NUMBER] if type(value) is float or value % 1000 in (0, 999) else []
+        )
+    return [NEAR_ONE] if type(value) is float and 0.99 < value < 1 else []
+
+
+def _power_traits(exponent: ast.expr) -> list[str]:
+    size = _literal(exponent)
+    if not isinstance(size, int | float):
+        return [HALF_POWER] if type(exponent) is ast.BinOp else []
+    return [HALF_POWER] if 0 < size < 1 else [LARGE_NUMBER] if size >= 5 else []
+
+
+def _literal(node: ast.expr) -> object:
+    if type(node) is ast.Constant:
+        return node.value
+    if (
+        type(node) is ast.UnaryOp
+        and type(node.op) is ast.USub
+        and isinstance(size := _literal(node.operand), int | float)
+    ):
+        return -size
+    return NOT_A_LITERAL

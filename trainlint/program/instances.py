@@ -1,0 +1,254 @@
+"""Objects: which ones a value may be, of which of the project's classes, and what their fields hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from trainlint.graph.definitions import Class, Function
+from trainlint.graph.project import query, remembered
+from trainlint.graph.scope import Scope
+from trainlint.graph.values import (
+    Attribute,
+    Call,
+    Choice,
+    Defined,
+    Element,
+    Imported,
+    Items,
+    Name,
+    Opaque,
+    Operator,
+    Parameter,
+    Receiver,
+    Value,
+    spelling,
+)
+from trainlint.library import packages
+from trainlint.program import callers, calls, origins
+from trainlint.program.classes import class_member, lineage, method_of
+from trainlint.program.imports import named
+from trainlint.program.references import own_methods
+
+MAX_CANDIDATES = 40
+
+
+class Instance(NamedTuple):
+    """An object of one of the project's classes: a call of the class, or a method's `self`."""
+
+    of: Class
+    value: Value
+
+
+def objects(value: Value) -> list[Value]:
+    """The objects that a value may be, seen through `.to(device)`, DDP, `accelerator.prepare`, registries and lists."""
+    return _objects(value, False)
+
+
+def callables(callee: Value) -> list[Value]:
+    """Like `objects`, and a constructor's parameter gives way to what the project's callers pass."""
+    return _objects(callee, True)
+
+
+@query(unknown=lambda value: [value])
+def _objects(value: Value, from_callers: bool) -> list[Value]:
+    found: list[Value] = []
+    for option in origins.present(value):
+        inner = _stands_for(option, from_callers)
+        found += [each for one in inner for each in _objects(one, from_callers)] if inner else [option]
+    return list(dict.fromkeys(found)) if len(found) <= MAX_CANDIDATES else [origins.origin(value)]
+
+
+def _stands_for(value: Value, from_callers: bool) -> Sequence[Value]:
+    match value:
+        case Parameter() if from_callers and value.scope.function and value.scope.function.name == "__init__":
+            return () if _is_self(value) else callers.in_callers(value)
+        case Operator(name="getitem", operands=[whole, key]) if not isinstance(origins.resolve(key), Operator):
+            return _members(whole)
+        case Element(index=None):
+            return _members(value.whole)
+        case Attribute() if value.name[:1].isupper() and (bases := objects(value.base)) != [origins.origin(value.base)]:
+            return [Attribute(value.node, value.place, base, value.name) for base in bases]  # A registry of modules.
+    return list(filter(None, [wrapped(value)]))
+
+
+def _members(container: Value) -> list[Value]:
+    """Of a display, where each is a class, a function or an object."""
+    found = origins.resolve(container)
+    if isinstance(found, Call) and isinstance(found.function, Attribute) and found.function.name == "values":
+        found = origins.resolve(found.function.base)
+    return found.items if isinstance(found, Items) and len(found.items) <= MAX_CANDIDATES else []
+
+
+def wrapped(value: Value) -> Value | None:
+    match value:
+        case Call(function=Attribute(name=method, base=base)) if not isinstance(origins.resolve(base), Imported):
+            if method in packages.FLUENT_METHODS:
+                return base
+            return value.argument(0) if method in packages.PREPARING_METHODS and len(value.arguments) == 1 else None
+        case Call() if origins.called(value) in packages.MODEL_WRAPPERS:
+            return value.argument(0, "module", "model")
+        case Attribute(name="module" | "_orig_mod"):
+            return value.base
+    return None
+
+
+def _is_self(parameter: Parameter) -> bool:
+    function = parameter.scope.function
+    return function is not None and parameter.name == function.receiver
+
+
+@query(unknown=lambda _: [])
+def classes_built(call: Value) -> list[Class]:
+    """The project's classes that the call may build. Empty unless it surely builds one of them."""
+    assert isinstance(call, Call)
+    callee = origins.resolve(call.function)
+    if isinstance(callee, Parameter) and _is_self(callee) and (function := callee.scope.function):
+        return [function.owner] if function.owner and "classmethod" in function.decorators else []
+    options = [callee] if isinstance(callee, Defined | Imported) else callables(callee)
+    found = [each.definition for each in options if isinstance(each, Defined) and isinstance(each.definition, Class)]
+    return list(dict.fromkeys(found)) if len(found) == len(options) else []
+
+
+def callee_class(call: Call) -> Class | None:
+    found = classes_built(call)
+    return found[0] if len(found) == 1 else None
+
+
+@query(unknown=lambda _: [])
+def candidates(value: Value, from_callers: bool = False) -> list[Instance]:
+    """The alternatives that are objects of the project's classes."""
+    value = origins.resolve(value)
+    if isinstance(value, Receiver):
+        return [Instance(value.of, value)]
+    if isinstance(value, Parameter) and _is_self(value) and (function := value.scope.function):
+        return [Instance(function.owner, value)] if function.owner and "classmethod" not in function.decorators else []
+    if isinstance(value, Call) and (classes := classes_built(value)):
+        return [Instance(cls, value if len(classes) == 1 else _as_one_of(value, cls)) for cls in classes]
+    others = (option for option in _objects(value, from_callers) if option is not value)
+    return [each for option in others for each in candidates(option)]
+
+
+def _as_one_of(call: Call, cls: Class) -> Call:
+    """The call, had the registry given this class."""
+    return replace(call, function=Defined(call.function.node, call.place, cls))
+
+
+def instance(value: Value) -> Instance | None:
+    """Where every alternative is an object of the same class of the project."""
+    found = candidates(value)
+    is_one = found and all(each.of is found[0].of for each in found)
+    return found[0] if is_one and (found[0].value is value or all(map(candidates, objects(value)))) else None
+
+
+def annotated(value: Value) -> list[Instance]:
+    """For a parameter that nothing is seen to pass."""
+    parameter = origins.resolve(value)
+    written = origins.annotation(parameter) if isinstance(parameter, Parameter) else []
+    cls = named(parameter.scope.module, written[0]) if len(written) == 1 else None
+    return [Instance(cls, Receiver(parameter.node, parameter.place, cls))] if isinstance(cls, Class) else []
+
+
+def field_of(owner: Instance, read: Attribute) -> Value | None:
+    if method := method_of(owner.of, read.name):
+        is_property = {"property", "cached_property"} & set(method.decorators)
+        return calls.result_of(_run_on(owner.value, method), read) if is_property else None
+    options = attribute_values(owner.value, read.name)
+    if not method_of(owner.of, "__init__") and any(read.name in cls.piece.fields for cls in lineage(owner.of)):
+        options = [*_record_field(owner, read), *options]
+    elif isinstance(member := class_member(owner.of, read.name), Value):
+        options = [*options, member]
+    return Choice(read.node, read.place, [(option, None) for option in options]) if options else None
+
+
+def _record_field(owner: Instance, read: Attribute) -> list[Value]:
+    """Of a dataclass or a named tuple: its argument, or else its default."""
+    unknown = Opaque(read.node, read.place, [])
+    if not isinstance(owner.value, Call):
+        return [*filter(None, [field_default(owner.of, read.name)]), unknown]
+    built = calls.expanded(owner.value)
+    order = list(dict.fromkeys(name for cls in reversed(lineage(owner.of)) for name in cls.piece.fields))
+    if given := built.argument(order.index(read.name), read.name):
+        return [given]
+    return [field_default(owner.of, read.name) or unknown, *[unknown] * bool(built.unpacked)]
+
+
+def field_default(cls: Class, name: str) -> Value | None:
+    member = class_member(cls, name)
+    if isinstance(member, Call) and origins.called(member) == "dataclasses.field":
+        return member.keywords.get("default")
+    return member if isinstance(member, Value) else None
+
+
+@query(unknown=lambda _: [])
+def attribute_values(value: Value, name: str) -> list[Value]:
+    """What an instance's constructor, its other methods and their helpers assign to `self.name`."""
+    owner = instance(value)
+    if owner is None:
+        return []
+    built = calls.follow(value) if isinstance(value, Call) else None
+    scopes = list(_storing_scopes(built, value, name)) if built else []
+    for cls in lineage(owner.of):
+        for method in cls.methods():
+            if _may_store(method, name) and method.receiver and all(each.function is not method for each in scopes):
+                is_plain = not isinstance(value, Call) and name in method.piece.uses.stores
+                scope = method.scope_storing(name) if is_plain else _run_on(value, method)
+                scopes += _storing_scopes(scope, None, name)
+        inherited = lineage(owner.of)[lineage(owner.of).index(cls) + 1 :]
+        own = (scope for scope in scopes if scope.function and scope.function.owner not in inherited)
+        if stored := [each for scope in own for each in _stored_in(scope, name)]:
+            return stored  # A subclass overwrites what its base assigned.
+    return []
+
+
+@remembered
+def _may_store(function: Function, name: str) -> bool:
+    """Itself, or in a function of its file that it calls."""
+    if name in function.piece.uses.stores or name not in function.module.outline.words:
+        return name in function.piece.uses.stores
+    called = map(function.module.declared, function.piece.uses.calls)
+    return any(isinstance(each, Function) and name in each.piece.uses.stores for each in called)
+
+
+def _storing_scopes(scope: Scope, instance_value: Value | None, name: str) -> Iterator[Scope]:
+    """A method's scope, and those of the calls in it that are given its `self` and may assign the field."""
+    yield scope
+    own = origins.resolve(scope.bindings[scope.function.parameters[0]][0][1]) if scope.function else None
+    for call in scope.values:
+        if not isinstance(call, Call):
+            continue
+        holders = [*call.arguments[:1], *([call.function.base] if isinstance(call.function, Attribute) else [])]
+        is_given = any(isinstance(each, Name) and origins.resolve(each) is own for each in holders)
+        is_method = spelling(call) == "__init__" or (is_given and isinstance(call.function, Attribute))
+        if (is_given or is_method) and (instance_value or not is_method) and (found := calls.target(call)):
+            runs_further = instance_value and (found.function.name == "__init__" or own_methods(found.function))
+            if (runs_further or _may_store(found.function, name)) and (inner := calls.follow(call)):
+                yield from _storing_scopes(inner, instance_value, name) if found.function.parameters else ()
+
+
+def _stored_in(scope: Scope, name: str) -> list[Value]:
+    assert scope.function
+    return [assigned for _, assigned in scope.bindings.get(f"{scope.function.parameters[0]}.{name}", ())]
+
+
+@query(unknown=lambda value: value.scope)
+def _run_on(instance_value: Value, method: Function) -> Scope:
+    """The method with its `self` known, and no other argument."""
+    is_own = isinstance(instance_value, Parameter) and method.owner is getattr(
+        instance_value.scope.function, "owner", None
+    )
+    return method.scope if is_own or not method.receiver else method.scope_with({method.receiver: instance_value})
+
+
+def hyperparameter(holder: Value, read: Attribute) -> Value | None:
+    """`self.hparams.name`, which Lightning takes from the constructor's parameters or from the one that is named."""
+    owner = instance(holder)
+    constructor = method_of(owner.of, "__init__") if owner else None
+    if not (owner and constructor and "save_hyperparameters" in constructor.piece.uses.calls):
+        return None
+    scope = (calls.follow(owner.value) if isinstance(owner.value, Call) else None) or constructor.scope
+    if read.name in constructor.parameters:
+        return scope.bindings[read.name][0][1]
+    given = constructor.parameters[1:]
+    return Attribute(read.node, read.place, scope.bindings[given[0]][0][1], read.name) if len(given) == 1 else None

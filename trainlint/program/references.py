@@ -1,0 +1,93 @@
+"""Which code mentions which, and who mentions a definition. It needs only the index."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainlint.graph.definitions import Class, Function, Import, Module, Part, Statement
+from trainlint.graph.project import remembered
+from trainlint.program.classes import lineage
+from trainlint.program.imports import Meaning, Variable, named
+
+
+class References(NamedTuple):
+    parts: list[Part]
+    """The functions, and the statements that assign the variables, which it names."""
+    classes: list[Class]
+    passed: list[Function]
+    """The functions that it names without calling them."""
+    calls_a_variable: bool
+
+
+@remembered
+def references(part: Part) -> References:
+    uses, module = part.piece.uses, part.module
+    found: dict[Meaning, bool] = {}
+    calls_a_variable = "" in uses.calls
+    for path in sorted(uses.paths):
+        head = path.partition(".")[0]
+        meant = named(module, path) if head and head != "self" else None
+        if meant and not isinstance(meant, Import):
+            found[meant] = found.get(meant, False) or path in uses.reads
+        if path in uses.calls and not hasattr(builtins, path):
+            calls_a_variable |= meant is None or isinstance(meant, Variable)
+    functions = [each for each in found if isinstance(each, Function)]
+    statements = [one for each in found if isinstance(each, Variable) for one in each.module.assigning(each.name)]
+    return References(
+        [*functions, *(each for each in statements if each.piece.kind != "main" or each.module is module)],
+        [each for each in found if isinstance(each, Class)],
+        [each for each in functions if found[each]],
+        calls_a_variable,
+    )
+
+
+def own_methods(part: Part) -> list[Function]:
+    """Those of its class and bases that it calls on `self` or `super()`."""
+    calls = part.piece.uses.calls.items() if part.owner else ()
+    called = {name for name, sites in calls if any(site.path in (f"self.{name}", f".{name}") for site in sites)}
+    classes = lineage(part.owner) if part.owner and called else ()
+    return [method for cls in classes for method in cls.methods() if method.name in called and method is not part]
+
+
+def helpers(part: Part, depth: int = 3) -> Iterator[Part]:
+    """The part, then what it runs by name, nearest first."""
+    level, seen = [part], {part}
+    for _ in range(depth + 1):
+        yield from level
+        further = (each for one in level for each in (*references(one).parts, *own_methods(one)))
+        level = [each for each in dict.fromkeys(further) if each not in seen]
+        seen.update(level)
+
+
+def parts_mentioning(module: Module, wanted: frozenset[str]) -> list[Part]:
+    """Under another name that the file gives to one of the words, too."""
+    synonyms = module.outline.synonyms(wanted)
+    if module.outline.words.isdisjoint(synonyms):
+        return []
+    return [part for part in module.parts if part.piece.uses.mentions(synonyms)]
+
+
+@remembered
+def users(meant: Function | Class | Variable) -> list[Part]:
+    """The code in the project that names a function, a class or a variable of a module."""
+    owner = meant.owner if isinstance(meant, Function) else None
+    found: list[Part] = []
+    for module in (meant.module, *meant.module.project.importers(meant.module, meant.name)):
+        for part in parts_mentioning(module, frozenset([meant.name])):
+            if part is not meant and (owner or _names(part, meant)):
+                found.append(part)
+    return found
+
+
+def _names(part: Part, meant: Function | Class | Variable) -> bool:
+    spellings = part.module.outline.synonyms(frozenset([meant.name]))
+    paths = (path for path in part.piece.uses.paths if not spellings.isdisjoint(path.split(".")))
+    return any(named(part.module, path) == meant for path in paths)
+
+
+def subclasses(cls: Class) -> list[Class]:
+    headers = (part for part in users(cls) if isinstance(part, Statement) and part.piece.kind == "class")
+    defined = (header.body.definition(header.piece) for header in headers)
+    return [each for each in defined if isinstance(each, Class) and cls in lineage(each)]

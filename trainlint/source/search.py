@@ -1,0 +1,80 @@
+"""Finds the files of a project that can hold a word. It only spares the index the others."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from trainlint.source.discovery import project_files
+
+CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".sh", ".slurm", ".sbatch")
+MAX_CONFIG_BYTES = 100_000
+MAX_CONFIG_FILES = 2000
+"""Beyond these limits they are data. The files nearest to the root are kept."""
+_IMPORTED = re.compile(rb"import\b[ \t]*(?:\((?:[^)#]|#[^\n]*)*\)|(?:[^\n\r\\]|\\\r?\n?)*)")
+_FROM_A_PARENT = re.compile(rb"from[ \t]*(\.+)[ \t]*$")
+_IDENTIFIER = re.compile(rb"[\w\x80-\xff]+")
+_LONGEST_LINE = 300
+
+
+class Search:
+    """The saved files under one root, each read once."""
+
+    def __init__(self, root: str, code_of: Callable[[str], bytes]) -> None:
+        self._root = root
+        self._code_of = code_of
+        self._answers: dict[str, set[str]] = {}
+
+    @cached_property
+    def _code(self) -> dict[str, bytes]:
+        return {path: self._code_of(path) for path in project_files(self._root)}
+
+    @cached_property
+    def _importers(self) -> dict[bytes, set[str]]:
+        """By each word of their import statements."""
+        found = defaultdict(set)
+        for path, text in self._code.items():
+            for word in _import_words(path, text):
+                found[word].add(path)
+        return found
+
+    @cached_property
+    def configs(self) -> dict[str, bytes]:
+        """Configuration files and launch scripts."""
+        paths = sorted(project_files(self._root, CONFIG_SUFFIXES), key=lambda path: (path.count(os.sep), path))
+        found = {}
+        for path in paths[:MAX_CONFIG_FILES]:
+            with suppress(OSError), open(path, "rb") as file:
+                if len(content := file.read(MAX_CONFIG_BYTES + 1)) <= MAX_CONFIG_BYTES:
+                    found[path] = content
+        return found
+
+    def mentioning(self, word: str, importing: Sequence[str] = ()) -> set[str]:
+        """With `importing`, only those that have one of these words in an import."""
+        needle = word.encode()
+        if importing:
+            paths = {path for each in importing for path in self._importers.get(os.fsencode(each), ())}
+            return {path for path in paths if needle in self._code[path]}
+        if word not in self._answers:
+            self._answers[word] = {path for path, text in self._code.items() if needle in text}
+        return self._answers[word]
+
+    def configs_mentioning(self, word: str) -> dict[str, bytes]:
+        """A flag may have dashes where its option has underscores."""
+        spellings = {word.encode(), word.replace("_", "-").encode()}
+        return {path: text for path, text in self.configs.items() if any(each in text for each in spellings)}
+
+
+def _import_words(path: str, text: bytes) -> set[bytes]:
+    statements = []
+    for match in _IMPORTED.finditer(text):
+        start = match.start()
+        before = text[max(0, start - _LONGEST_LINE) : start].rpartition(b"\n")[2]
+        statements += [before, match[0]]
+        if dots := _FROM_A_PARENT.search(before):
+            statements.append(os.fsencode(os.path.basename(os.path.normpath(path + "/.." * len(dots[1])))))
+    return set(_IDENTIFIER.findall(b" ".join(statements)))
