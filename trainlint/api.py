@@ -23,7 +23,14 @@ from trainlint.facts.batches import (
     sample_field,
     samplers_of,
 )
-from trainlint.facts.causality import feeds_a_causal_model, is_causal_head, shifts_labels, users_of
+from trainlint.facts.causality import (
+    causal_model_behind,
+    feeds_a_causal_model,
+    is_causal_head,
+    may_be_fed_shifted,
+    shifts_labels,
+    users_of,
+)
 from trainlint.facts.consumers import Consumer, consumers, is_foreign, is_returned
 from trainlint.facts.determinism import SWITCHES, Determinism, Kernel, cure, determinism, unrepeatable_kernels
 from trainlint.facts.dtypes import (
@@ -48,14 +55,15 @@ from trainlint.facts.guards import (
 )
 from trainlint.facts.identities import are_distinct, holders, is_new_in, same_object
 from trainlint.facts.intervals import ANY, interval
+from trainlint.facts.label_sources import were_shifted
 from trainlint.facts.labels import (
-    causal_model_class,
+    batches_for,
     handover,
     is_causal_loss_function,
     marks_ignored,
     padding_of,
     prefix_masks,
-    shifts_inside,
+    shifts_its_labels,
 )
 from trainlint.facts.layer_modes import mode_matters
 from trainlint.facts.layout import layout_steps, shaped_alike
@@ -89,15 +97,7 @@ from trainlint.facts.mutation import overwritten_by, viewed_by, views
 from trainlint.facts.neighbours import any_file_from, any_file_near, has_unseen_callers, is_imported
 from trainlint.facts.ordering import order_matters, reaches_training, unordered
 from trainlint.facts.precisions import half_settings
-from trainlint.facts.roles import (
-    container_fields,
-    contents,
-    fp16_cast_of,
-    has_weights,
-    is_a_parameter,
-    optimized_models,
-    role,
-)
+from trainlint.facts.roles import container_fields, fp16_cast_of, has_weights, is_a_parameter, optimized_models, role
 from trainlint.facts.seeding import (
     SEEDS,
     Seed,
@@ -120,7 +120,17 @@ from trainlint.facts.sharing import (
 )
 from trainlint.facts.singularities import epsilons, singular_operand
 from trainlint.facts.timelines import Timeline, timelines_of
-from trainlint.facts.tokens import Alignment, Track, alignment, drops_last, fed_into, slices_ahead, sources, track
+from trainlint.facts.tokens import (
+    Alignment,
+    Track,
+    alignment,
+    as_token_loss,
+    drops_last,
+    fed_into,
+    slices_ahead,
+    sources,
+    track,
+)
 from trainlint.facts.training import first_training_step, loaded_models, trains, weight_casts
 from trainlint.findings import claims
 from trainlint.findings.claims import (
@@ -202,7 +212,7 @@ from trainlint.index.uses import (
     TINY_NUMBER,
     Site,
 )
-from trainlint.library import layers, models, names, randomness
+from trainlint.library import frameworks, layers, models, names, randomness
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES, SHORT_NAMES
 from trainlint.library.layers import LAYERS
@@ -234,9 +244,9 @@ from trainlint.library.packages import (
 )
 from trainlint.library.precision import Precision
 from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEEDERS
-from trainlint.program.callers import in_callers
-from trainlint.program.calls import expanded, follow, is_own_method, returned, target
-from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage
+from trainlint.program.callers import in_callers, with_less_context
+from trainlint.program.calls import expanded, follow, is_own_method, returned, target, targets
+from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage, method_of
 from trainlint.program.constants import (
     UNKNOWN,
     constant,
@@ -249,12 +259,12 @@ from trainlint.program.constants import (
     truth,
 )
 from trainlint.program.flow import Use, carriers, downstream, uses
-from trainlint.program.instances import callee_class, candidates, classes_built, instance, objects, wrapped
+from trainlint.program.instances import callee_class, candidates, classes_built, contents, instance, objects, wrapped
 from trainlint.program.naming import destinations, is_named
 from trainlint.program.operations import Operation, chain_of, operation, operation_at, spellings, strip
 from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
 from trainlint.program.reach import Topic, reach_of
-from trainlint.program.references import subclasses
+from trainlint.program.references import helpers, subclasses
 from trainlint.program.runs import Run, runs_once
 from trainlint.program.variables import reads_of
 from trainlint.program.walks import Walk
@@ -400,7 +410,9 @@ __all__ = [
     "any_file_near",
     "api",
     "are_distinct",
+    "as_token_loss",
     "autocast_dtype",
+    "batches_for",
     "built_by",
     "call_of",
     "called",
@@ -408,7 +420,7 @@ __all__ = [
     "can_lose_a_row",
     "candidates",
     "carriers",
-    "causal_model_class",
+    "causal_model_behind",
     "chain_of",
     "claims",
     "class_member",
@@ -445,6 +457,7 @@ __all__ = [
     "follow",
     "fp16_cast_of",
     "framework_of",
+    "frameworks",
     "frameworks_behind",
     "given_name",
     "half_settings",
@@ -452,6 +465,7 @@ __all__ = [
     "has_unseen_callers",
     "has_weights",
     "has_workers",
+    "helpers",
     "hides_padding",
     "holders",
     "identity",
@@ -514,6 +528,7 @@ __all__ = [
     "loss_terms",
     "lowest_fill",
     "marks_ignored",
+    "may_be_fed_shifted",
     "may_be_read_by_workers",
     "may_be_trained",
     "may_enter",
@@ -522,6 +537,7 @@ __all__ = [
     "may_require_grad",
     "may_seed_unseen",
     "may_switch_unseen",
+    "method_of",
     "mode_matters",
     "model_run_by",
     "models",
@@ -567,7 +583,7 @@ __all__ = [
     "seeds",
     "shaped_alike",
     "shapes_the_run",
-    "shifts_inside",
+    "shifts_its_labels",
     "shifts_labels",
     "shuffles",
     "singular_operand",
@@ -583,6 +599,7 @@ __all__ = [
     "substitute",
     "summed",
     "target",
+    "targets",
     "terms",
     "text_of",
     "timelines_of",
@@ -598,6 +615,8 @@ __all__ = [
     "viewed_by",
     "views",
     "weight_casts",
+    "were_shifted",
+    "with_less_context",
     "words",
     "wrapped",
     "written_operation",

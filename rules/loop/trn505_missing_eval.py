@@ -74,7 +74,7 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    for backward in timeline.of("backward") if timeline.of("step") and not timeline.may_hide("eval") else ():
+    for backward in timeline.of("backward") if timeline.reach.calling("step") and not timeline.may_hide("eval") else ():
         for model, training in _trained_by(timeline, backward):
             for forward in evaluations(timeline, model):
                 if _is_in_train_mode(timeline, model, forward, training) and _scores_it(
@@ -108,7 +108,7 @@ def _is_in_train_mode(timeline: Timeline, model: Value, forward: Effect, trainin
         may_be_eval = switch.kind == "eval" or switch.value.inputs[1:]
         if may_be_eval and (switch.index < forward.index or set(switch.loops) & set(forward.loops)):
             return False
-        if switch.value.scope is forward.value.scope is not training.value.scope:
+        if switch.index < forward.index and switch.value.scope is forward.value.scope is not training.value.scope:
             return False
     if not switches and any(spelling(each) == "from_pretrained" for each in objects(model)):
         return False

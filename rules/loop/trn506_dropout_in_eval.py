@@ -27,6 +27,7 @@ class Block(nn.Module):
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from trainlint.api import (
     Call,
@@ -35,12 +36,17 @@ from trainlint.api import (
     Parameter,
     Report,
     Rewrite,
+    Site,
     Value,
     called,
+    classes_built,
     conditions,
     constant,
     depends_on_mode,
     is_module_class,
+    is_named,
+    names,
+    operation_at,
     present,
     records_gradients,
     rule,
@@ -62,16 +68,28 @@ DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for found in file.operations(*DROPOUTS, where=lambda site: "training" not in site.keywords and site.positional < 3):
+    for found in filter(None, map(operation_at, file.calls(*DROPOUTS, where=_leaves_training_out))):
         is_functional = (called(found.value) or "").startswith("torch.nn.functional.")
         if is_functional and found.complete and "training" not in found.operands and isinstance(found.value, Call):
             yield from _report(found.value, found.get("p"), is_attention=False)
-    for call in file.calls(*ATTENTIONS, where=lambda site: "dropout_p" in site.keywords or site.positional > 1):
-        name = (called(call) or "").rpartition(".")[2]
-        rate = call.argument(ATTENTIONS[name], "dropout_p") if name in ATTENTIONS else None
+    by_position = file.calls(
+        *ATTENTIONS, where=lambda site: site.positional > ATTENTIONS.get(site.path.rpartition(".")[2], 0)
+    )
+    for call in chain(file.calls_passing("dropout_p"), by_position):
+        rate = call.argument(ATTENTIONS.get((called(call) or "").rpartition(".")[2]), "dropout_p")
+        if (
+            not is_named(call, names.ATTENTION)
+            or any(map(names.TRAINING_FLAG.search, call.keywords.keys() - {"deterministic"}))
+            or classes_built(call)
+        ):
+            continue
         # What comes in as a parameter is the caller's to switch.
         if rate and not any(isinstance(each, Parameter) and each.scope is call.scope for each in present(rate)):
             yield from _report(call, rate, is_attention=True)
+
+
+def _leaves_training_out(site: Site) -> bool:
+    return "training" not in site.keywords and site.positional < 3 and not site.path.startswith("self.")
 
 
 def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Report]:

@@ -28,7 +28,7 @@ class Net(nn.Module):
 ```
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from trainlint.api import (
     Attribute,
@@ -48,10 +48,10 @@ from trainlint.api import (
     called,
     container_fields,
     contents,
+    excludes,
     has_weights,
     ingredients,
     instance,
-    is_module_class,
     layers,
     present,
     receiver_of,
@@ -75,17 +75,20 @@ def check(file: File) -> Iterator[Report]:
                 each for each in constructor.scope.values if isinstance(each, AttributeStore) and each.name == name
             ]
             own = [each for each in stores if instance(each.base) and not _is_added_to(each)]
-            if not (own and all(_is_plain(each.value) for each in own[-1:]) and is_module_class(cls)):
-                continue
-            layer = next(filter(_is_new_layer, _contents(own[-1])), None)
-            if layer and not _is_registered(own[-1], cls):
-                yield Report(
-                    own[-1],
-                    "layers in a plain container are never trained, saved or moved to the device; use nn.ModuleList "
-                    "or nn.ModuleDict",
-                    related=[(layer, "this one, for instance")],
-                    claim=Unregistered(own[-1].value, layer),
-                )
+            for store in (each for each in own if _is_plain(each.value) and _is_the_last(each, own)):
+                layer = next(filter(_is_new_layer, _contents(store)), None)
+                if layer and not _is_registered(store, cls):
+                    yield Report(
+                        store,
+                        "layers in a plain container are never trained, saved or moved to the device; use "
+                        "nn.ModuleList or nn.ModuleDict",
+                        related=[(layer, "this one, for instance")],
+                        claim=Unregistered(store.value, layer),
+                    )
+
+
+def _is_the_last(store: Value, stores: Sequence[Value]) -> bool:
+    return all(other.order <= store.order or excludes(other, store) for other in stores)
 
 
 def _is_added_to(store: AttributeStore) -> bool:

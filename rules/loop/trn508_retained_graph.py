@@ -85,6 +85,7 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
                         user,
                         "this keeps the graph of every batch alive, so memory grows from batch to batch; use .detach() "
                         "or .item()",
+                        related=[(backward.value, "the graph is of no use after this")],
                         fix=_fix(user, holder, backward),
                         claim=LoopDeparts(timeline, (backward,), "graph", kept=user),
                     )

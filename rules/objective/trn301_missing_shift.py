@@ -38,7 +38,6 @@ from trainlint.api import (
     TIME_FIRST_LAYERS,
     TOKEN_LOSSES,
     TRANSPOSES,
-    Alignment,
     File,
     Fix,
     Misaligned,
@@ -46,8 +45,12 @@ from trainlint.api import (
     Parameter,
     Report,
     Rewrite,
+    Value,
     alignment,
+    as_token_loss,
+    causal_model_behind,
     constant,
+    drops_last,
     fed_into,
     feeds_a_causal_model,
     has_unseen_callers,
@@ -56,10 +59,16 @@ from trainlint.api import (
     is_causal_head,
     is_reduced,
     layout_steps,
+    may_be_fed_shifted,
     operation_at,
+    present,
+    reachable,
     rule,
     shifts_labels,
+    track,
     users_of,
+    were_shifted,
+    with_less_context,
 )
 
 CURE = "score logits[..., :-1, :] against labels[..., 1:]"
@@ -68,13 +77,38 @@ CURE = "score logits[..., :-1, :] against labels[..., 1:]"
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     for loss in file.operations(*TOKEN_LOSSES):
-        aligned = alignment(loss)
-        if aligned.shift != 0:
-            continue
-        if aligned.inputs:
-            yield from _where_labels_are_inputs(loss, [loss])
-        elif isinstance(aligned.labels.root, Parameter):
-            yield from _with_labels_from_callers(loss, aligned)
+        yield from _of_a_head(loss.value)
+    # A caller's context adds nothing to what has been said of the head itself.
+    yield from file.losses(
+        [*TOKEN_LOSSES, "gather"], lambda loss: _judge(loss) if _judge(loss) and not _has_a_finding(loss) else None
+    )
+
+
+def _has_a_finding(loss: Operation) -> bool:
+    return bool(_of_a_head(next(with_less_context(loss.value), loss.value)))
+
+
+def _judge(found: Operation) -> Report | None:
+    loss = as_token_loss(found)
+    aligned = alignment(loss) if loss else None
+    if not (loss and aligned and aligned.shift == 0):
+        return None
+    if aligned.inputs:
+        return next(_where_labels_are_inputs(loss, [loss]), None)
+    if aligned.labels.ahead or any(map(drops_last, aligned.logits.steps)) or were_shifted(loss["target"]) is not False:
+        return None
+    model = causal_model_behind(aligned)
+    return (
+        Report(
+            loss.value,
+            f"{model} is scored at position t against label t, and the data's labels are not shifted: it learns to "
+            f"copy its input; {CURE}",
+            claim=Misaligned(loss, aligned),
+            severity="warning",
+        )
+        if model
+        else None
+    )
 
 
 def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iterator[Report]:
@@ -91,24 +125,33 @@ def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iter
             return
 
 
-def _with_labels_from_callers(loss: Operation, aligned: Alignment) -> Iterator[Report]:
+def _of_a_head(call: Value) -> list[Report]:
+    """For a loss that takes its labels as a parameter."""
+    loss = operation_at(call)
+    aligned = alignment(loss) if loss and loss.name in TOKEN_LOSSES else None
+    if not (loss and aligned and aligned.shift == 0 and isinstance(aligned.labels.root, Parameter)) or aligned.inputs:
+        return []
+    twins = list(filter(None, map(operation_at, in_callers(loss.value))))
+    if proven := list(_where_labels_are_inputs(loss, twins)):
+        return proven
     function = loss.value.scope.function
     head = function.owner if function and is_causal_head(function, aligned) else None
-    users = users_of(head) if head else []
-    twins = map(operation_at, in_callers(loss.value))
-    proven = list(_where_labels_are_inputs(loss, list(filter(None, twins))))
-    yield from proven
-    if proven or not (head and function) or not any(fed_into(aligned.logits.root)):
-        return
-    if not any(shifts_labels(user, head.module) for user in users):
-        yield Report(
-            loss.value,
-            f"{head.name} scores position t against label t, and no caller in this project shifts the labels: "
-            f"given its input as labels, it learns to copy; {CURE}",
-            fix=None if users or has_unseen_callers(function) else _fix(loss),
-            claim=Misaligned(loss, aligned),
-            severity="warning",
-        )
+    if not (head and function):
+        return []
+    given = [each["target"] for each in twins if reachable(each.value) and present(track(each["target"]).root)]
+    users, verdicts = users_of(head), {were_shifted(each) for each in given}
+    if (twins and not given) or True in verdicts or (not users and may_be_fed_shifted(head)):
+        return []
+    if False not in verdicts and (
+        not any(fed_into(aligned.logits.root)) or any(shifts_labels(user, head.module) for user in users)
+    ):
+        return []
+    message = (
+        f"{head.name} scores position t against label t, and no caller in this project shifts the labels: "
+        f"given its input as labels, it learns to copy; {CURE}"
+    )
+    fix = None if users or has_unseen_callers(function) else _fix(loss)
+    return [Report(loss.value, message, fix=fix, claim=Misaligned(loss, aligned), severity="warning")]
 
 
 def _fix(loss: Operation) -> Fix | None:

@@ -32,6 +32,7 @@ from itertools import chain
 from trainlint.api import (
     LATE_SLICE,
     TOKEN_LOSSES,
+    Alignment,
     Call,
     File,
     Misaligned,
@@ -41,15 +42,18 @@ from trainlint.api import (
     Topic,
     Value,
     alignment,
-    causal_model_class,
+    batches_for,
+    called,
+    frameworks,
     handover,
     is_causal_loss_function,
     is_named,
     names,
     rule,
     same_tensor,
-    shifts_inside,
+    shifts_its_labels,
     slices_ahead,
+    targets,
     track,
     words,
 )
@@ -69,13 +73,23 @@ def check(file: File) -> Iterator[Report]:
         if is_causal_loss_function(call):
             yield from _loss_function(call) if call.scope.module is file.module else ()
         elif (given := handover(call)) and (aligned := given.alignment()) and aligned.shift == 1:
-            if (model := causal_model_class(call)) and shifts_inside(model):
-                yield Report(
-                    call,
-                    f"these labels are shifted already and {model} shifts them again, {HARM}; pass them unshifted",
-                    related=[(step, "the first shift") for step in aligned.labels.steps if slices_ahead(step)],
-                    claim=Miscounts(aligned.labels, aligned.inputs, shift=1),
-                )
+            if called(call) is None and not targets(call) and (model := shifts_its_labels(call.function)):
+                yield _shifted_again(call, model, aligned)
+    for trainer in file.calls("Trainer", "SFTTrainer"):
+        given_model = trainer.argument(0, "model") if called(trainer) in frameworks.TRAINERS else None
+        for batch in batches_for(trainer) if given_model else ():
+            aligned = batch.alignment()
+            if given_model and aligned and aligned.shift == 1 and (model := shifts_its_labels(given_model)):
+                yield _shifted_again(batch.at if batch.at.scope.module is file.module else trainer, model, aligned)
+
+
+def _shifted_again(at: Value, model: str, aligned: Alignment) -> Report:
+    return Report(
+        at,
+        f"these labels are shifted already and {model} shifts them again, {HARM}; pass them unshifted",
+        related=[(step, "the first shift") for step in aligned.labels.steps if slices_ahead(step)],
+        claim=Miscounts(aligned.labels, aligned.inputs, shift=1),
+    )
 
 
 def _own_loss(loss: Operation) -> Report | None:

@@ -30,6 +30,7 @@ from collections.abc import Iterator
 from trainlint.api import (
     CASTS,
     LATE_SLICE,
+    NEGATIVE_NUMBER,
     RESHAPES,
     TOKEN_LOSSES,
     Call,
@@ -59,7 +60,10 @@ from trainlint.api import (
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     yield from file.losses(TOKEN_LOSSES, _judge)
-    for store in file.operations_using(["setitem"], ["len"], [LATE_SLICE], ["labels", "label", "targets", "input_ids"]):
+    ignoring = (
+        [NEGATIVE_NUMBER, *file.words_like(names.IGNORED_LABEL)] if LATE_SLICE in file.module.outline.words else []
+    )
+    for store in file.operations_using(["setitem"], ignoring, [LATE_SLICE], ["len"]):
         labels = track(store.value, ignoring=True)
         for step, end in prefix_masks(labels):
             if step is store.value and labels.ahead == 1 and (prompt := _measured_prompt(end)):

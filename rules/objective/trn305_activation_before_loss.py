@@ -36,6 +36,7 @@ from trainlint.api import (
     WrongLoss,
     activation_of,
     is_raw_output,
+    operation,
     plain,
     rule,
     substitute,
@@ -65,7 +66,7 @@ def _judge(loss: Operation) -> Report | None:
             claim=WrongLoss(loss.value, activation.input if activation else loss.input, correct, loss["target"]),
         )
     if activation is None:
-        return None
+        return _mixed_probabilities(loss) if loss.name == "cross_entropy" else None
     return Report(
         loss.value,
         f"{loss.name} applies {activation.name} itself, so it is applied twice and the loss cannot approach 0; pass "
@@ -74,3 +75,15 @@ def _judge(loss: Operation) -> Report | None:
         fix=substitute(loss.input, FORMULAS, "pass the logits"),
         claim=WrongLoss(loss.value, activation.input, correct, loss["target"]),
     )
+
+
+def _mixed_probabilities(loss: Operation) -> Report | None:
+    """A softmax that weighs one-hot rows gives probabilities again."""
+    product = operation(plain(loss.input), "bmm", "matmul", "mm")
+    weights = (
+        activation_of(product.input, "softmax") if product and operation(plain(product["other"]), "one_hot") else None
+    )
+    message = (
+        "cross_entropy applies softmax itself, and these are probabilities already; give their logarithm to nll_loss"
+    )
+    return Report(loss.value, message, related=[(weights.value, "the first softmax")]) if weights else None

@@ -56,7 +56,10 @@ from trainlint.api import (
     origin,
     resolve,
     rule,
+    words,
 )
+
+SET_THE_DEFAULT = words("set_autocast_dtype set_autocast_gpu_dtype")
 
 
 @rule("warning")
@@ -65,7 +68,7 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    if not timeline.of("step") or timeline.reach.calling("set_autocast_dtype", "set_autocast_gpu_dtype"):
+    if not timeline.of("step") or any(part.module.outline.words & SET_THE_DEFAULT for part in timeline.reach.parts):
         return
     for backward in timeline.of("backward"):
         if backward.through or not backward.subject or _is_scaled_by_hand(backward.subject):

@@ -111,7 +111,9 @@ def _generators_on_datasets(file: File) -> Iterator[Report]:
                     "every worker gets a copy of this generator and draws the same numbers, in every epoch; use the "
                     "global one, or seed one in the worker from torch.initial_seed()"
                 )
-                yield Report(built, message, [(call, "a worker draws here")], claim=DataRepeats(built, "workers", call))
+                related = [(call, "a worker draws here"), (built, "the generator")]
+                at = built if built.scope.module is file.module else call
+                yield Report(at, message, related, claim=DataRepeats(built, "workers", call))
 
 
 def _constant_worker_seeds(loader: Call) -> Iterator[Report]:

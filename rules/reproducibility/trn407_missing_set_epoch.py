@@ -1,6 +1,7 @@
 """A shuffling `DistributedSampler` is never told the epoch, so every epoch has the same order.
 
-It shuffles by its seed plus the epoch, which stays 0 until `set_epoch` is called. Lightning, Fabric,
+It shuffles by its seed plus the epoch, which stays 0 until `set_epoch` is called. A sampler of your own with such
+a method counts too. Lightning, Fabric,
 accelerate and the transformers Trainer call it for you.
 
 ## Bad
@@ -44,11 +45,13 @@ from trainlint.api import (
     classes_built,
     constant,
     expanded,
+    helpers,
     is_distributed,
     is_named,
     is_new_in,
     is_sharded_for_the_user,
     loaders_behind,
+    method_of,
     names,
     rule,
     samplers_of,
@@ -62,8 +65,6 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    if not timeline.reach.calling("DistributedSampler") and not _has_a_subclass(timeline):
-        return
     if (
         timeline.of("set_epoch")
         or timeline.may_hide("set_epoch")
@@ -72,14 +73,21 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
         return
     for head, outer in _epochs(timeline):
         for loader in (each for each in loaders_behind(head) if not is_sharded_for_the_user(each, timeline)):
-            for sampler in filter(is_distributed, samplers_of(loader) or ()):
+            for sampler in filter(_goes_by_the_epoch, samplers_of(loader) or ()):
                 assert isinstance(sampler, Call)
                 given, calls = expanded(sampler), timeline.of("call", within=outer)
                 shuffles_data = (
                     not given.unpacked
                     and constant(given.argument(None if classes_built(sampler) else 3, "shuffle")) is not False
                 )
-                if shuffles_data and not is_new_in(sampler, outer) and not timeline.escapes(sampler, calls):
+                is_held_out = not timeline.of("backward") and is_named(given.argument(0) or head, names.EVALUATION)
+                if (
+                    shuffles_data
+                    and not is_held_out
+                    and not is_new_in(sampler, outer)
+                    and not _counts_for_itself(sampler)
+                    and not timeline.escapes(sampler, calls)
+                ):
                     yield Report(
                         sampler,
                         "nothing calls set_epoch on this sampler, so every epoch has the same order; call it before "
@@ -89,9 +97,17 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
                     )
 
 
-def _has_a_subclass(timeline: Timeline) -> bool:
+def _goes_by_the_epoch(sampler: Value) -> bool:
+    own = classes_built(sampler) if isinstance(sampler, Call) else []
+    return is_distributed(sampler) or any(method_of(cls, "set_epoch") and method_of(cls, "__iter__") for cls in own)
+
+
+def _counts_for_itself(sampler: Call) -> bool:
+    """A subclass may draw from a global generator, or move the epoch on as it is read."""
+    methods = filter(None, (method_of(cls, "__iter__") for cls in classes_built(sampler)))
     return any(
-        part.piece.kind == "class" and part.piece.uses.mentions(["DistributedSampler"]) for part in timeline.reach.parts
+        each.piece.uses.stores or "epoch" not in {word for part in helpers(each) for word in part.piece.uses.attributes}
+        for each in methods
     )
 
 

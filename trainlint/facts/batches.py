@@ -5,14 +5,14 @@ from __future__ import annotations
 from itertools import islice
 
 from trainlint.facts.identities import is_given
-from trainlint.facts.libraries import library_class
+from trainlint.facts.libraries import last_names, library_class
 from trainlint.graph.definitions import Function
 from trainlint.graph.values import Call, Element, Operator, Value, spelling
 from trainlint.library import frameworks, names, randomness
 from trainlint.program.calls import expanded
-from trainlint.program.classes import class_member
+from trainlint.program.classes import class_member, lineage
 from trainlint.program.constants import constant
-from trainlint.program.instances import instance, objects
+from trainlint.program.instances import classes_built, instance, objects
 from trainlint.program.naming import destinations
 from trainlint.program.origins import called, item_of, origin
 from trainlint.program.reach import Topic
@@ -50,9 +50,20 @@ def samplers_of(loader: Call) -> list[Value] | None:
     found: list[Value] = []
     for sampler in (each for one in islice(pending, 20) for each in objects(one)):
         inner = sampler.argument(0, "sampler") if isinstance(sampler, Call) else None
-        is_batching = library_class(sampler, ["torch.utils.data.BatchSampler"])
-        (pending if inner and is_batching else found).append(inner if inner and is_batching else sampler)
+        if inner and _only_batches(sampler):
+            pending += inner.operands[:1] if isinstance(inner, Operator) and inner.name == "or" else [inner]
+        else:
+            found.append(sampler)
     return None if given.unpacked and not found else found
+
+
+def _only_batches(sampler: Value) -> bool:
+    """torch's `BatchSampler`, or a class that wraps a sampler and knows nothing of ranks, epochs or chance."""
+    own = classes_built(sampler) if isinstance(sampler, Call) else []
+    uses = [part.piece.uses for cls in own for base in lineage(cls) for part in base.parts]
+    decides = {*randomness.RANK_SOURCES, *last_names(randomness.DRAWS), "rank", "epoch"}
+    wraps = any("self.sampler" in each.reads for each in uses) and not any(each.mentions(decides) for each in uses)
+    return wraps or called(sampler) == "torch.utils.data.BatchSampler"
 
 
 def is_sharded_for_the_user(loader: Call, walk: Walk) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from trainlint.facts.guards import conditions, ingredients
-from trainlint.facts.tokens import Alignment, slices_ahead
+from trainlint.facts.tokens import Alignment, fed_into, slices_ahead
 from trainlint.graph.definitions import Class, Function, Module, scopes_of
 from trainlint.graph.values import Call, spelling
 from trainlint.index.uses import LATE_SLICE
@@ -16,7 +16,7 @@ from trainlint.program.imports import imports_of
 from trainlint.program.instances import callee_class, objects
 from trainlint.program.naming import is_named
 from trainlint.program.origins import called
-from trainlint.program.references import parts_mentioning, users
+from trainlint.program.references import parts_mentioning, references, users
 from trainlint.source.words import words
 
 _MAY_HIDE_THE_FUTURE = models.CAUSAL_MASK_BUILDERS | words("tril_ triu_ is_causal LSTM GRU")
@@ -38,6 +38,18 @@ def feeds_a_causal_model(aligned: Alignment) -> bool:
         return True
     # Nothing is known of the model, but no objective asks for uncorrupted `input_ids` back.
     return not classes and "input_ids" in map(spelling, [*aligned.labels.steps, aligned.labels.root])
+
+
+def causal_model_behind(aligned: Alignment) -> str | None:
+    """The name of its class, where the logits are seen to be a causal language model's."""
+    for value in (*aligned.logits.steps, aligned.logits.root):
+        for function in (site.scope.function for site in value.call_chain()):
+            if function and function.owner and function.name == "forward" and is_causal_head(function, aligned):
+                return function.owner.name
+    loaded = (
+        called(each) or "" for _, layers in fed_into(aligned.logits.root) for each in objects(layers[-1].function)
+    )
+    return next((name.split(".")[1] for name in loaded if models.CAUSAL_CLASS.search(name) and "." in name), None)
 
 
 def is_causal_head(function: Function, aligned: Alignment) -> bool:
@@ -91,6 +103,13 @@ def _parts(cls: Class) -> Iterator[Class]:
 def users_of(cls: Class) -> list[Module]:
     """The project's files that build the class, or derive from it."""
     return list(dict.fromkeys(part.module for part in users(cls) if part.owner is not cls))
+
+
+def may_be_fed_shifted(model: Class) -> bool:
+    """Whether a function beside the class shifts tokens for some model that it is given."""
+    functions = (each for each in model.module.definitions() if isinstance(each, Function))
+    feeding = [each for each in functions if LATE_SLICE in each.piece.uses.words and references(each).calls_an_object]
+    return any(slices_ahead(value) for scope in scopes_of(feeding) for value in scope.values)
 
 
 def shifts_labels(user: Module, model: Module) -> bool:

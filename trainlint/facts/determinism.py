@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from trainlint.facts.libraries import last_names, library_class
+from trainlint.facts.libraries import last_names
+from trainlint.facts.seeding import SEEDS
 from trainlint.facts.training import LoadedModel, loaded_models
 from trainlint.graph.values import AttributeStore, Call, Items, Operator, Value, spelling
 from trainlint.library import frameworks, models, names, randomness
-from trainlint.program.calls import expanded, targets
+from trainlint.program.calls import expanded
 from trainlint.program.constants import UNKNOWN, constant, constants
 from trainlint.program.instances import objects
 from trainlint.program.origins import api, called, origin
@@ -129,10 +130,9 @@ def unrepeatable_kernels(run: Run, asked: Determinism) -> Iterator[Kernel]:
 
 
 def _may_ask_unseen(run: Run) -> bool:
-    telling = (call for call in run.foreign_calls(SWITCHES) if names.SEEDING.search(spelling(call)))
-    return run.steps(SWITCHES).may_hide(*SWITCHES.names) or any(
-        not (targets(call) or library_class(call, randomness.SEEDERS)) for call in telling
-    )
+    foreign = (site.path.rpartition(".")[2] for _, site, _ in run.foreign_calls())
+    is_telling = any(names.SEEDING.search(name) and name not in SEEDS.names for name in foreign)
+    return is_telling or run.steps(SWITCHES).may_hide(*SWITCHES.names)
 
 
 def cure(kernel: Kernel, run: Run) -> str:

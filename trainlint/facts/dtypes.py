@@ -7,15 +7,15 @@ from collections.abc import Iterable
 from trainlint.facts.autocast import autocasts
 from trainlint.graph.project import query
 from trainlint.graph.values import Attribute, Call, Constant, Element, Items, Operator, Parameter, Value, spelling
-from trainlint.library import names
+from trainlint.library import layers, names
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES
 from trainlint.library.precision import Precision
 from trainlint.program.callers import in_callers, passed_by_base
 from trainlint.program.constants import feasible, named_dtype
-from trainlint.program.instances import instance
+from trainlint.program.instances import instance, objects
 from trainlint.program.naming import is_named
-from trainlint.program.operations import Operation, operation, operation_at, strip
+from trainlint.program.operations import Operation, chain_of, operation, operation_at, strip
 from trainlint.program.origins import annotation, api, called, origin, present, resolve
 
 PYTHON_FLOAT, PYTHON_INT = "float", "int"
@@ -59,9 +59,30 @@ def _own_dtype(value: Value, precision: Precision) -> str | None:
         case Call(arguments=[_, *_]) if (called(value) or "").rpartition(".")[0] == "torch":
             tensors = [each for each in value.arguments if kind(each) == "tensor"] or value.arguments[:1]
             return promote(dtype(each, precision) for each in tensors)
+        case Call(arguments=[given]) if not autocasts(value, precision) and _is_cast_for_a_layer(given, value):
+            return "float32"
         case Parameter() if kind(value) != "python" and (passed := in_callers(value) or [*passed_by_base(value)]):
-            return _narrowest({_dtype(each, precision) for each in passed})
+            return _narrowest({_as_passed(each, precision) for each in passed})
     return PYTHON_FLOAT if kind(value) == "python" else precision.activations
+
+
+def _as_passed(argument: Value, precision: Precision) -> str | None:
+    """A function that other files use may be used with anything, unless they cast for it on purpose."""
+    caller = argument.scope.caller
+    is_foreign = caller is not None and caller.scope.module is not argument.scope.module
+    steps = (operation_at(each) for each in chain_of(argument, known.SAME_ELEMENTS))
+    is_cast = any(step and step.name in known.CASTS and requested_dtype(step, precision) for step in steps)
+    found = _dtype(argument, precision)
+    return precision.activations if is_foreign and found == "float32" and not is_cast else found
+
+
+def _is_cast_for_a_layer(given: Value, call: Call) -> bool:
+    """A layer takes only the dtype of its weights, so one that is given fp32 on purpose is kept in fp32."""
+    cast = operation(given, *known.CASTS)
+    is_upcast = cast is not None and requested_dtype(cast, Precision.FP16) == "float32"
+    return is_upcast and all(
+        (called(each) or "").rpartition(".")[2] in layers.WITH_WEIGHTS for each in objects(call.function)
+    )
 
 
 def _result(found: Operation, precision: Precision) -> str | None:

@@ -27,10 +27,7 @@ _BY_METHOD = {"zero_grad": "zero", "unscale_": "unscale", "unscale_gradients": "
 CLIPS = words("clip_grad_norm_ clip_grad_value_ clip_grad_norm clip_gradients")
 BACKWARDS = words("backward manual_backward")
 EFFECTS = Topic(
-    BACKWARDS
-    | CLIPS
-    | words("step zero_ train eval no_grad inference_mode DistributedSampler grad")
-    | frozenset(_BY_METHOD),
+    BACKWARDS | CLIPS | words("step train eval DistributedSampler grad") | frozenset(_BY_METHOD),
     words("grad"),
 )
 

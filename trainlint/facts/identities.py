@@ -61,7 +61,7 @@ def are_distinct(one: Value, other: Value) -> bool:
     if (
         is_part_of(one, other)
         or is_part_of(other, one)
-        or not all(isinstance(each, Call) for some in built for each in some)
+        or not all(isinstance(each, Call | Items) for some in built for each in some)
     ):
         return False
     pairs = ((call, given) for some, given in zip(built, (other, one), strict=True) for call in some)

@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from trainlint.facts.libraries import built_by
-from trainlint.facts.tokens import Alignment, Track, input_ids_of, track
-from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Value, spelling
+from trainlint.facts.tokens import Alignment, Track, alignment, input_ids_of, track
+from trainlint.graph.definitions import Class, Function
+from trainlint.graph.values import Attribute, Call, Constant, Defined, Items, Operator, Parameter, Value, spelling
 from trainlint.library import models, names
+from trainlint.library import operations as known
+from trainlint.program.calls import expanded
+from trainlint.program.classes import method_of
 from trainlint.program.constants import constant, number
-from trainlint.program.instances import objects
+from trainlint.program.instances import callables, candidates, contents, objects
 from trainlint.program.naming import is_named
-from trainlint.program.operations import operation_at
+from trainlint.program.operations import operation, operation_at
 from trainlint.program.origins import annotation, called, identity, origin, present
 
 
@@ -46,16 +50,6 @@ def handover(value: Value) -> Handover | None:
     return None
 
 
-def causal_model_class(call: Value) -> str | None:
-    """The transformers class, where the call runs one of its causal language models."""
-    built = objects(call.function) if isinstance(call, Call) else []
-    classes = {
-        (called(each) or "").split(".")[1] if (called(each) or "").startswith("transformers.") else "" for each in built
-    }
-    name = classes.pop() if len(classes) == 1 else ""
-    return name if models.CAUSAL_CLASS.search(name) else None
-
-
 def shifts_inside(model_class: str) -> bool:
     return not models.CAUSAL_WITHOUT_SHIFT.match(model_class)
 
@@ -78,16 +72,32 @@ def is_causal_loss_function(call: Call) -> bool:
 
 def padding_of(labels: Value) -> Value | None:
     """The call that pads the labels with a real token id, where nothing marks those positions as ignored."""
-    for option in present(track(labels).root):
+    root = track(labels).root
+    for option in (each for one in objects(root) for each in (one, *present(track(one).root))):
         source = (
             origin(option.operands[0]) if isinstance(option, Operator) and spelling(option) == "input_ids" else option
         )
         source = origin(source.base) if isinstance(source, Attribute) and source.name == "input_ids" else source
         while isinstance(source, Call) and isinstance(source.function, Attribute) and source.function.name == "to":
             source = origin(source.function.base)
-        if isinstance(source, Call) and _pads(source):
+        if (isinstance(source, Call) and _pads(source)) or _is_padded_by_hand(source):
             return source
     return None
+
+
+def _is_padded_by_hand(row: Value) -> bool:
+    """`cat((ids, full(size, pad_id)))` or `ids + [pad_id] * n`."""
+    joined = operation_at(row)
+    ends = (
+        [joined["other"]]
+        if joined and joined.name == "add"
+        else list(contents(joined["tensors"]))[1:]
+        if joined and joined.name == "cat"
+        else []
+    )
+    filled = [found["value"] for end in ends if (found := operation(end, "full", "new_full"))]
+    fillers = (*filled, *(each for end in ends for each in contents(end)))
+    return any(is_named(each, names.PAD_ID) and (number(each) or 0) >= 0 for each in fillers)
 
 
 def _pads(call: Call) -> bool:
@@ -123,3 +133,42 @@ def prefix_masks(labels: Track) -> Iterator[tuple[Value, Value]]:
         last = origin(index.items[-1]) if isinstance(index, Items) else index
         if isinstance(last, Operator) and last.name == "slice" and constant(last.operands[0]) in (None, 0):
             yield step, last.operands[1]
+
+
+def batches_for(trainer: Call) -> Iterator[Handover]:
+    """What the collator of a transformers Trainer returns or, without one, what its dataset does."""
+    given = expanded(trainer)
+    collator, dataset = given.argument(2, "data_collator"), given.argument(3, "train_dataset")
+    source = collator or dataset
+    functions = [each.definition for each in callables(source) if isinstance(each, Defined)] if source else []
+    methods = (
+        method_of(each.of, "__call__" if collator else "__getitem__") for each in (candidates(source) if source else ())
+    )
+    for function in (*functions, *methods):
+        if isinstance(function, Function):
+            results = (option for each in function.scope.returns for option in present(each))
+            yield from filter(None, map(handover, results))
+
+
+def shifts_its_labels(model: Value) -> str | None:
+    """The name of its class, where the model is seen to shift the `labels` that it is given."""
+    found = set()
+    for built in objects(model):
+        name = (called(built) or "").partition("transformers.")[2].partition(".")[0]
+        own = [each.of.name for each in candidates(built) if _has_a_shifting_loss(each.of)]
+        found.add(own[0] if own else name if models.CAUSAL_CLASS.search(name) and shifts_inside(name) else None)
+    return found.pop() if len(found) == 1 else None
+
+
+def _has_a_shifting_loss(cls: Class) -> bool:
+    forward = method_of(cls, "forward")
+    losses = (
+        (each for each in map(operation_at, forward.scope.values) if each and each.name in known.TOKEN_LOSSES)
+        if forward
+        else ()
+    )
+    aligned = (alignment(each) for each in losses)
+    return any(
+        each.shift == 1 and isinstance(root := each.labels.root, Parameter) and root.name == "labels"
+        for each in aligned
+    )

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 
 from trainlint.facts.dtypes import kind
-from trainlint.facts.roles import contents
 from trainlint.graph.definitions import Function, Import, Part
 from trainlint.graph.values import Call, Value
 from trainlint.index.uses import PARAMETER
@@ -15,7 +14,7 @@ from trainlint.program.calls import expanded, follow
 from trainlint.program.classes import library_bases, method_of
 from trainlint.program.constants import constant
 from trainlint.program.imports import named
-from trainlint.program.instances import Instance, annotated, candidates, objects
+from trainlint.program.instances import Instance, annotated, candidates, contents, objects
 from trainlint.program.origins import called
 from trainlint.program.reach import Reach, Topic, reach_of
 from trainlint.program.walks import Walk

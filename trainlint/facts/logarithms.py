@@ -11,7 +11,7 @@ from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.program.constants import number
 from trainlint.program.naming import is_named
-from trainlint.program.operations import Operation, operation, operation_at
+from trainlint.program.operations import Operation, operation, operation_at, strip
 from trainlint.program.origins import present
 from trainlint.source.words import words
 
@@ -67,7 +67,7 @@ def _search(
 def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm, Value, float, int]]:
     if step.name in _TRANSPARENT:
         yield so_far, step.input, 0, 1
-    elif pooled := _averaged(step):
+    elif step.name != "add" and (pooled := _averaged(step)):
         yield replace(so_far, is_pooled=True), pooled, 0, 1
     elif step.name == "neg":
         yield so_far, step.input, 0, -1
@@ -84,8 +84,24 @@ def _steps_back(so_far: Logarithm, step: Operation) -> Iterator[tuple[Logarithm,
 
 
 def _averaged(step: Operation) -> Value | None:
-    total = operation(step.input, "sum") if step.name == "div" and kind(step["other"]) == "python" else None
-    return step.input if step.name == "mean" else total.input if total else None
+    """What is averaged over an axis, or with a one-hot vector."""
+    if step.name == "add":
+        return next(
+            (
+                step[one]
+                for one, other in (("input", "other"), ("other", "input"))
+                if operation(strip(step[other], known.CASTS), "one_hot")
+            ),
+            None,
+        )
+    total = operation(step.input, "sum", "add") if step.name == "div" and kind(step["other"]) == "python" else None
+    return (
+        step.input
+        if step.name == "mean"
+        else (total.input if total.name == "sum" else _averaged(total))
+        if total
+        else None
+    )
 
 
 def epsilon_or_number(value: Value) -> float | None:

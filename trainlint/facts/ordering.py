@@ -97,7 +97,8 @@ def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:
     if isinstance(user, Operator) and user.name == "getitem" and user.operands[0] is holder:
         index = origin(user.operands[1])
         is_cut = isinstance(index, Operator) and index.name == "slice" and constant(index.operands[0]) is not None
-        return (user, SPLIT) if is_cut else None
+        is_numbered = any(isinstance(each.node, cst.DictComp) and each.inputs[0] is user for each in user.users)
+        return (user, SPLIT) if is_cut else (user, IDS) if is_numbered else None
     owner = user.scope.function.owner if user.scope.function else None
     if isinstance(user, AttributeStore) and owner and is_dataset_class(owner):
         return None if _is_sorted_later(owner, user.name) else (user, SAMPLES)

@@ -9,14 +9,14 @@ from trainlint.facts.identities import same_object
 from trainlint.facts.libraries import built_by, last_names
 from trainlint.graph.definitions import Class, Function
 from trainlint.graph.project import query
-from trainlint.graph.values import Attribute, Call, Element, Items, Opaque, Operator, Value, spelling
+from trainlint.graph.values import Attribute, Call, Element, Value, spelling
 from trainlint.index.uses import CONTAINER
 from trainlint.library import layers, names, packages
 from trainlint.program.classes import is_module_class, library_bases, method_of
 from trainlint.program.constants import named_dtype
-from trainlint.program.instances import annotated, callables, candidates, classes_built, objects
+from trainlint.program.instances import annotated, callables, candidates, classes_built, contents, objects
 from trainlint.program.naming import is_named
-from trainlint.program.origins import alternatives, api, called, resolve
+from trainlint.program.origins import api, called, resolve
 from trainlint.program.reach import Topic, reach_of
 
 _BY_NAME = (("scheduler", names.SCHEDULER), ("scaler", names.SCALER), ("optimizer", names.OPTIMIZER))
@@ -84,27 +84,6 @@ def _holds_weights(cls: Class, call: Call) -> bool:
     is_built_of_layers = any(each in layers.WITH_WEIGHTS for each in last_names(library_bases(cls)))
     builds_some = constructor is not None and constructor in reach_of(constructor, cls).leading_to(_WEIGHTS)
     return is_built_of_layers or builds_some or any(map(has_weights, call.inputs[1:]))
-
-
-def contents(container: Value, depth: int = 0) -> Iterator[Value]:
-    """What a list, a tuple or a dict was built with, and what was added to it on the way to this value."""
-    for found in alternatives(container) if depth < 6 else ():
-        match found:
-            case Items():
-                yield from found.items
-            case Operator(name="comprehension"):
-                yield found.operands[-1]
-            case Operator(name="add" | "mul"):
-                yield from (item for each in found.operands for item in contents(each, depth + 1))
-            case Operator(name="setitem", operands=[before, _, item]):
-                yield from (item, *contents(before, depth + 1))
-            case Opaque(
-                parts=[before, Call(function=Attribute(name="append" | "insert" | "extend" as method)) as call]
-            ):
-                yield from contents(call.arguments[-1], depth + 1) if method == "extend" else call.arguments[-1:]
-                yield from contents(before, depth + 1)
-            case Call(arguments=[inner]) if called(found) in ("builtins.list", "builtins.tuple"):
-                yield from contents(inner, depth + 1)
 
 
 def fp16_cast_of(model: Value, before: Value) -> Call | None:

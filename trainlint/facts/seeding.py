@@ -9,31 +9,29 @@ import libcst as cst
 
 from trainlint.facts.batches import LOADERS, is_loader, samplers_of
 from trainlint.facts.guards import ingredients
-from trainlint.facts.libraries import built_by, last_names, library_class, receiver_of
-from trainlint.graph.definitions import Function, Part
+from trainlint.facts.libraries import framework_of, last_names, library_class, receiver_of
+from trainlint.graph.definitions import Function, Import, Part
 from trainlint.graph.project import query
 from trainlint.graph.values import (
     Attribute,
     Call,
     Choice,
     Constant,
-    Imported,
     Items,
     Name,
     Opaque,
     Operator,
     Parameter,
     Value,
-    is_discarded,
     spelling,
 )
 from trainlint.library import names, packages, randomness
 from trainlint.program.calls import expanded, targets
 from trainlint.program.constants import UNKNOWN, constant, constants, feasible
-from trainlint.program.instances import classes_built, objects
+from trainlint.program.imports import canonical, named
 from trainlint.program.naming import destinations, is_named
 from trainlint.program.operations import operation
-from trainlint.program.origins import called, origin, resolve
+from trainlint.program.origins import called, origin
 from trainlint.program.reach import Topic
 from trainlint.program.references import users
 from trainlint.program.runs import Run
@@ -110,29 +108,37 @@ def _given(argument: Value | None) -> bool:
 def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
     """Whether code that cannot be followed may set a seed.
 
-    With `under_any_name`, so may any function of an unknown library that is called for its effect alone.
+    With `under_any_name`, so may any function of an unknown library that the set-up calls for its effect alone.
     """
-    walk = run.steps(SEEDS)
-    if any(not walk.entered(part) and not _runs_in_workers(part) for part in run.reach.calling(*SEEDS.names)):
+    walk, reach = run.steps(SEEDS), run.reach
+    if any(not walk.entered(part) and _may_seed(part) for part in reach.calling(*SEEDS.names)):
         return True
-    for call in run.foreign_calls(SEEDS):
-        is_for_effect = under_any_name and is_discarded(call) and isinstance(resolve(call.function), Imported | Name)
-        is_telling = any(map(names.SEEDING.search, [spelling(call), *call.keywords]))
-        if is_for_effect or (is_telling and not (targets(call) or classes_built(call) or _has_its_own_generator(call))):
+    set_up = {*run.module.statements, *reach.leading_to(LOADERS)}
+    for part, site, is_imported in run.foreign_calls():
+        name = site.path.rpartition(".")[2]
+        is_telling = name not in SEEDS.names and any(
+            names.SEEDING.search(each or "") for each in (name, *site.keywords)
+        )
+        if is_telling or (under_any_name and is_imported and site.is_discarded and part in set_up):
             return True
-    return False
+    unknown = (
+        receiver_of(call, "seed_everything", "set_seed") for call in walk.calls() if not (called(call) or targets(call))
+    )
+    return any(each and not framework_of(each) for each in unknown)
 
 
-def _runs_in_workers(part: Part) -> bool:
-    """A `worker_init_fn` takes the worker's id and nothing else."""
-    takes_an_id = isinstance(part, Function) and len(part.parameters) == 1 and not part.owner
-    is_passed = isinstance(part, Function) and any("worker_init_fn" in each.piece.uses.words for each in users(part))
-    return (takes_an_id and is_passed) or part.piece.name in ("__getitem__", "__iter__")
-
-
-def _has_its_own_generator(call: Call) -> bool:
-    receiver = receiver_of(call, "manual_seed", "seed")
-    return receiver is not None and all(map(built_by, objects(receiver)))
+def _may_seed(part: Part) -> bool:
+    """Not in a loader's workers, and not a generator of its own."""
+    is_for_workers = (
+        isinstance(part, Function)
+        and not part.owner
+        and any("worker_init_fn" in each.piece.uses.words for each in users(part))
+    )
+    if is_for_workers or part.piece.name in ("__getitem__", "__iter__", "__call__"):
+        return False
+    paths = (site.path for name in SEEDS.names for site in part.piece.uses.calls.get(name, ()))
+    meant = (named(part.module, path) for path in paths)
+    return any(isinstance(each, Import) and canonical(each.dotted) in randomness.SEEDERS for each in meant)
 
 
 def loaders(run: Run) -> Iterator[Call]:
@@ -159,6 +165,8 @@ def _may_be_true(flag: Value) -> bool:
 
 def _tests_for_no_sampler(flag: Value) -> bool:
     """`shuffle=sampler is None`, where it can be."""
+    if both := operation(flag, "and"):
+        return all(_may_be_true(each) or _tests_for_no_sampler(each) for each in both.operands.values())
     test = operation(flag, "is")
     return test is not None and constant(test["other"]) is None and None in constants(test.input, None)
 

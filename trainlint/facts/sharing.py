@@ -17,8 +17,8 @@ from trainlint.program.entry_points import starts_of
 from trainlint.program.instances import candidates
 from trainlint.program.options import option_values
 from trainlint.program.origins import called, origin
-from trainlint.program.reach import Topic, reach_of
-from trainlint.program.references import users
+from trainlint.program.reach import Topic
+from trainlint.program.references import helpers, users
 from trainlint.program.runs import Run
 from trainlint.program.walks import Walk
 
@@ -48,8 +48,9 @@ def has_workers(loader: Call, at_least: int = 1) -> bool:
 
 def loaders_of(dataset: Class) -> list[Call] | None:
     """The loaders in the code that builds the dataset, and in its callers. `None` where there is none."""
-    starts = starts_of(users(dataset)).nearest_first
-    found = [call for start in starts[:8] for call in Walk([start.scope], LOADERS).calls() if is_loader(call)]
+    starts = [start.scope for start in starts_of(users(dataset)).nearest_first[:8] if start.reach.leading_to(LOADERS)]
+    scopes = dict.fromkeys([*starts, *(part.scope for part in users(dataset) if LOADERS.is_in(part))])
+    found = [call for scope in scopes for call in Walk([scope], LOADERS).calls() if is_loader(call)]
     given = ((call, call.argument(0, "dataset")) for call in found)
     return [
         call for call, data in given if data and all(dataset in lineage(each.of) for each in candidates(data))
@@ -58,9 +59,12 @@ def loaders_of(dataset: Class) -> list[Call] | None:
 
 def may_be_read_by_workers(dataset: Class, handled_by: Iterable[str], at_least: int = 1) -> bool:
     """Unless the class or a loader has one of the words that deal with workers, or no loader has any."""
-    found = loaders_of(dataset)
-    if any(part.piece.uses.mentions(handled_by) for part in reach_of(dataset).parts):
+    parts = (each for cls in lineage(dataset) for part in cls.parts for each in helpers(part, depth=2))
+    if any(
+        not each.piece.uses.attributes.isdisjoint(handled_by) or each.piece.uses.calls_any(handled_by) for each in parts
+    ):
         return False
+    found = loaders_of(dataset)
     return found is None or any(
         has_workers(each, at_least) and "worker_init_fn" not in expanded(each).keywords for each in found
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice
 
@@ -20,17 +20,17 @@ from trainlint.index.uses import DEFINITION, LOOP
 from trainlint.library import frameworks, names, packages
 from trainlint.program.calls import is_own_method, target, targets
 from trainlint.program.classes import library_bases, lineage
-from trainlint.program.entry_points import Start, starts_of
+from trainlint.program.entry_points import Start, is_entry_point, starts_of
 from trainlint.program.instances import candidates, classes_built, objects
 from trainlint.program.operations import operation_at
 from trainlint.program.origins import called, item_of, present, resolve
-from trainlint.program.reach import Reach
+from trainlint.program.reach import Reach, Topic
 from trainlint.program.walks import Walk
 from trainlint.source.words import words
 
-_TOPIC = EFFECTS._replace(objects=True)
 _HARMLESS_METHODS = words("parameters named_parameters scale append format accumulate autocast no_grad")
 _OPTIMIZER_METHODS = words("state_dict load_state_dict add_param_group")
+_TRAINING = Topic(BACKWARDS | words("DistributedSampler unscale_ clip_grad_norm_"))
 MAX_TIMELINES = 12
 
 
@@ -38,7 +38,19 @@ class Timeline(Walk):
     """The effects of one function or script."""
 
     def __init__(self, scope: Scope) -> None:
-        super().__init__([scope], _TOPIC)
+        super().__init__([scope], EFFECTS)
+        self._has_trained = False
+
+    def _through(self, call: Call) -> Iterator[Value]:
+        self._has_trained |= spelling(call) in BACKWARDS
+        return super()._through(call)
+
+    def wants_objects(self, call: Call) -> bool:
+        """Forward passes lie beside the backward pass, in a loop, or after training. Most code is set-up."""
+        function = call.scope.function
+        is_beside = function is not None and (function.piece.uses.calls_any(BACKWARDS) or is_per_batch_hook(self.scope))
+        is_looped = any(region.kind == "loop" for region in call.regions())
+        return self._has_trained or is_beside or is_looped or super().wants_objects(call)
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -172,7 +184,8 @@ def _is_unknown(call: Call) -> bool:
 @remembered
 def anchors(module: Module) -> list[Part]:
     """The code of a file at which a finding about a loop can lie."""
-    return [] if module.is_test else [part for part in module.parts if _is_anchor(part)]
+    own = [] if module.is_test else [part for part in module.parts if _is_anchor(part)]
+    return own or (list(module.statements) if is_entry_point(module) and LOOP in module.outline.words else [])
 
 
 def _is_anchor(part: Part) -> bool:
@@ -193,7 +206,7 @@ def _is_anchor(part: Part) -> bool:
 def timelines_of(module: Module) -> list[Timeline]:
     """One for each outermost place from which the project runs this file's part of a training loop."""
     own = anchors(module)
-    starts = starts_of(own).nearest_first
+    starts = _that_train(starts_of(own).nearest_first, own) if own else []
     found: list[Timeline] = []
     scripts = [start for start in starts if isinstance(start.code, Module)][:MAX_TIMELINES]
     for start in (*scripts, *(each for each in reversed(starts) if isinstance(each.code, Function))):
@@ -202,7 +215,7 @@ def timelines_of(module: Module) -> list[Timeline]:
             _was_entered(start, found) or (len(found) > 3 * MAX_TIMELINES and code not in own)
         ):
             continue
-        if _may_train(reach := start.reach) and not reach.parts.keys().isdisjoint(own):
+        if not start.reach.parts.keys().isdisjoint(own):
             found.append(Timeline(start.scope))
     found = [each for each in found if not _lies_within_another(each, found)]
     nested = (scope for scope in scopes_of(filter(_defines_a_step, own)) if scope.function and scope.outer)
@@ -233,11 +246,14 @@ def _lies_within_another(timeline: Timeline, others: list[Timeline]) -> bool:
     return function is not None and _was_entered(Start(function, next(iter(_classes_of(timeline.scope)), None)), later)
 
 
-def _may_train(reach: Reach) -> bool:
-    is_hooked = any(part.piece.name == frameworks.PER_BATCH_HOOK for part in reach.parts)
-    return is_hooked or bool(
-        reach.calling(*BACKWARDS, "DistributedSampler", "GradScaler", "unscale_", "clip_grad_norm_")
+def _that_train(starts: list[Start], own: list[Part]) -> list[Start]:
+    """One search from all of them together rules most of them out."""
+    reach = Reach(
+        [part for start in starts for part in start.parts], [each.receiver for each in starts if each.receiver]
     )
+    hooks = (part for part in reach.parts if part.piece.name == frameworks.PER_BATCH_HOOK)
+    training, own_callers = reach.leading_to(_TRAINING) | set(hooks), reach.above(own)
+    return [each for each in starts if not (training.isdisjoint(each.parts) or own_callers.isdisjoint(each.parts))]
 
 
 def _defines_a_step(part: Part) -> bool:

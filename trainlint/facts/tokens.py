@@ -23,13 +23,16 @@ from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.program.constants import constant, number
 from trainlint.program.naming import is_named
-from trainlint.program.operations import Operation, operation_at
+from trainlint.program.operations import Operation, operation, operation_at, strip
 from trainlint.program.origins import api, called, identity, origin, present, resolve
 from trainlint.source.words import words
 
-_KEEP_POSITIONS = known.COPIES | known.CASTS | known.RESHAPES | known.WRAPPERS | words("transpose permute t rearrange")
+_KEEP_POSITIONS = (
+    known.COPIES | known.CASTS | known.RESHAPES | known.WRAPPERS | words("transpose permute t rearrange tolist")
+)
 _POSITION_WISE = words("log_softmax softmax log tanh div mul dropout")
 _MOVE_TOKENS = words("cat pad roll setitem gather index_select narrow where masked_fill")
+_WRAP_TOKENS = words("numpy.array numpy.asarray torch.LongTensor torch.Tensor builtins.list")
 _ONE = "one"
 
 
@@ -65,6 +68,20 @@ class Alignment:
         total.subtract(self.logits.offset)
         total.subtract(self.inputs.offset if self.inputs else {})
         return None if any(count for term, count in total.items() if term != _ONE) else total[_ONE]
+
+
+def as_token_loss(found: Operation) -> Operation | None:
+    """A token loss as it is, and `log_softmax(logits).gather(dim, labels)` as the `nll_loss` that it computes."""
+    if found.name != "gather":
+        return found
+    is_scored = operation(strip(found.input, known.SAME_ELEMENTS), "log_softmax") and operation(
+        found["index"], "unsqueeze", "getitem"
+    )
+    return (
+        Operation("nll_loss", found.value, {"input": found.input, "target": found["index"]}, complete=False)
+        if is_scored
+        else None
+    )
 
 
 def alignment(loss: Operation) -> Alignment:
@@ -112,12 +129,16 @@ def _step_back(found: Track, logits: bool, ignoring: bool, depth: int) -> Value 
     if field_value := sample_field(value):
         return field_value
     step = operation_at(value)
+    if isinstance(value, Call) and called(value) in _WRAP_TOKENS:
+        return value.argument(0)
     if step is None:
         return value.base if isinstance(value, Attribute) and value.name in ("data", "T") else None
     if step.name in _KEEP_POSITIONS or (logits and step.name in _POSITION_WISE):
         return step.input
     if step.name == "stack" and isinstance(rows := origin(step["tensors"]), Operator) and rows.name == "comprehension":
         return rows.operands[0]
+    if step.name == "comprehension" and len(step.operands) == 1:
+        return step.input
     if step.name == "getitem" and (start := _start_in_time(step["index"], logits)) is not None:
         found.offset.update(start)
         return step.input

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -19,7 +20,7 @@ from trainlint.library.precision import Precision
 from trainlint.program.callers import in_callers, with_less_context
 from trainlint.program.constants import reachable
 from trainlint.program.flow import Use, carriers, downstream
-from trainlint.program.operations import Operation, operation_at, spellings
+from trainlint.program.operations import Operation, operation_at, possible_operations, spellings
 from trainlint.program.reach import Topic
 from trainlint.program.references import helpers, parts_mentioning
 from trainlint.program.runs import Run, run_of
@@ -60,6 +61,15 @@ class File:
         spelled = self.module.outline.synonyms(spellings(*wanted))
         values = self.values_using(*groups)
         return _named((each for each in values if type(each) is Operator or _may_call(each, spelled)), wanted)
+
+    def calls_passing(self, keyword: str) -> Iterator[Call]:
+        parts = [part for part in parts_mentioning(self.module, frozenset([keyword])) if _passes(part, keyword)]
+        values = (value for scope in scopes_of(parts) for value in scope.values)
+        return (value for value in values if isinstance(value, Call) and keyword in value.keywords)
+
+    def words_like(self, pattern: re.Pattern[str]) -> list[str]:
+        """For `values_using`: those of the file's names that are telling."""
+        return list(filter(pattern.search, self.module.outline.words))
 
     def helpers_with(self, word: str) -> list[str]:
         """The word, and the names of this file's functions that have it."""
@@ -106,16 +116,17 @@ class File:
         """Judges each named loss as it stands, and with each model and criterion that the project gives it."""
         own = list(self.operations(*wanted))
         yield from filter(None, map(judge, own))
-        topic = Topic(spellings(*wanted), objects=True)
-        is_run = self.run and self.run.reach.leading_to(Topic(spellings(*wanted)))
-        walks = [*([self.run.steps(topic)] if self.run and is_run else ()), *timelines_of(self.module)]
+        topic = Topic(spellings(*wanted))
+        walks: list[Walk] = [each for each in timelines_of(self.module) if each.reach.leading_to(topic)]
+        walks += [self.run.steps(topic)] if self.run else []
         built = (call for call in self.calls(*spellings(*wanted)) if spelling(call) in LAYERS)
         handed_on = (
             user for call in built for holder in carriers(call) if holder.scope.caller for user in holder.users
         )
         twins = (twin for found in own for twin in in_callers(found.value))
         judged = set()
-        for found in _named(chain(twins, handed_on, (call for walk in walks for call in walk.calls())), wanted):
+        calls = chain(twins, handed_on, (call for walk in walks for call in walk.calls() if len(call.inputs) > 2))
+        for found in (each for call in calls for each in possible_operations(call) if each.name in wanted):
             for report in self._in_context(found, judge) if found.value.node not in judged else ():
                 judged.add(found.value.node)
                 yield report
@@ -123,8 +134,13 @@ class File:
     def _in_context(self, found: Operation, judge: Judge) -> Iterator[Report]:
         """A fault belongs to the file of the innermost function that shows it by itself."""
         if report := judge(found):
-            views = (operation_at(each) for each in with_less_context(found.value))
-            view, narrow = next(((each, one) for each in views if each and (one := judge(each))), (found, report))
+            views = (
+                one
+                for each in with_less_context(found.value)
+                for one in possible_operations(each)
+                if one.name == found.name
+            )
+            view, narrow = next(((each, one) for each in views if (one := judge(each))), (found, report))
             *_, site = view.value.call_chain()
             if site.scope.module is self.module:
                 yield narrow
@@ -151,7 +167,9 @@ class File:
 
     def _calls(self, wanted: frozenset[str], where: Callable[[Part, Site], object]) -> Iterator[Call]:
         outline = self.module.outline
-        spelled = outline.synonyms(wanted | {PARAMETER} if wanted & outline.words else wanted)
+        # A layer that is given no name may go to a constructor, and be called as whichever field holds its parameter.
+        is_handed_on = any(word in LAYERS and not outline.has_alias(word) for word in wanted & outline.words)
+        spelled = outline.synonyms(wanted | {PARAMETER} if is_handed_on else wanted)
         parts = (
             [part for part in self.module.parts if _uses(part, wanted, spelled, where)]
             if spelled & outline.words
@@ -167,10 +185,16 @@ def _uses(part: Part, wanted: frozenset[str], spelled: frozenset[str], where: Ca
     if not uses.mentions(spelled):
         return False
     for name in spelled & uses.calls.keys():
-        is_alias = name not in wanted or name in part.module.outline.aliased
+        is_alias = name not in wanted or any(
+            name in part.module.outline.synonyms(frozenset([each])) for each in wanted - {name}
+        )
         if is_alias or any(where(part, site) for site in uses.calls[name]):
             return True
     return any(word in spelled and name in uses.calls for name, word in uses.sources if word != PARAMETER)
+
+
+def _passes(part: Part, keyword: str) -> bool:
+    return any(keyword in site.keywords for sites in part.piece.uses.calls.values() for site in sites)
 
 
 def _may_be_torchs(part: Part, site: Site) -> bool:

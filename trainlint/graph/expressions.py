@@ -137,6 +137,9 @@ class ExpressionLowering:
                 return self._comprehension(node, node.for_in, [node.key, node.value])
             case cst.Yield():
                 self.scope.is_generator = True
+                if isinstance(node.value, cst.BaseExpression):
+                    self.scope.yields.append(given := self.lower(node.value))
+                    return self.add(Opaque(node, self.place, [given]))
         return self.add(Opaque(node, self.place, [self.lower(part) for part in _expressions_in(node)]))
 
     def _operator(self, node: cst.CSTNode, name: str, *operands: Value) -> Value:

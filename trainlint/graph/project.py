@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import wraps
@@ -18,6 +19,7 @@ from trainlint.source.workspace import Reads, Workspace, config_key, read_bytes,
 
 MAX_QUERY_DEPTH = 120
 MAX_IMPORTERS = 24
+_ADD_TO_THE_PATH = ("sys.path.append", "sys.path.insert")
 
 
 class Project:
@@ -72,7 +74,7 @@ class Project:
         elif name.partition(".")[0] in KNOWN_PACKAGES:
             return None
         else:
-            folders = self._import_folders(folder)
+            folders = [*self._import_folders(folder), *self._added_to_the_path(importer)]
         # What a notebook writes takes the place of any file of that name.
         host = self.module(importer.document.saved_in) or importer
         written = {each.import_path: each.path for each in host.document.written}
@@ -93,6 +95,22 @@ class Project:
         is_package = self._note(os.path.join(root, "__init__.py"))
         return [*folders, os.path.dirname(root) if is_package else os.path.join(root, "src")]
 
+    def _added_to_the_path(self, importer: Module) -> list[str]:
+        """The folders that it may name in `sys.path.append`, from its own or from the root."""
+        if "sys" not in importer.outline.words:
+            return []
+        adding = (
+            each.piece.uses for each in importer.statements if not each.piece.uses.paths.isdisjoint(_ADD_TO_THE_PATH)
+        )
+        written = sorted(
+            {word for uses in adding for word in uses.words - uses.attributes if re.fullmatch(r"[\w./-]+", word)}
+        )
+        folder = os.path.dirname(importer.document.import_path)
+        found = (
+            os.path.normpath(os.path.join(start, word)) for word in written for start in (folder, self.root(folder))
+        )
+        return [each for each in dict.fromkeys(found) if each.startswith(os.path.join(self.root(folder), ""))]
+
     def root(self, folder: str) -> str:
         """The project's root or, where nothing marks one, the outermost package."""
         self._note(root_key(folder))
@@ -110,15 +128,19 @@ class Project:
         self._note(search_key(root, word, importing))
         return self.workspace.files_mentioning(root, word, importing)
 
-    def importers(self, module: Module, name: str) -> list[Module]:
+    def importing_paths(self, module: Module, name: str) -> list[str]:
         """The other files that may import the module and use that name, nearest first, less tests and excluded ones."""
         root, path = self.root_of(module), Path(module.document.import_path)
         packages = [folder.name for folder in path.parents if folder.is_relative_to(root) and str(folder) != root]
         stems = [path.stem] if path.stem != "__init__" else [path.parent.name]
         paths = self.paths_mentioning(name, module, list(dict.fromkeys([*stems, *packages, *filter(None, [name])])))
         paths = [each for each in paths if each != module.path and not (is_test_file(each) or self._is_excluded(each))]
-        paths.sort(key=lambda each: -len(os.path.commonpath([each, module.path])))
-        saved = filter(None, map(self.module, dict.fromkeys([module.document.saved_in, *paths[:MAX_IMPORTERS]])))
+        return sorted(paths, key=lambda each: -len(os.path.commonpath([each, module.path])))
+
+    def importers(self, module: Module, name: str) -> list[Module]:
+        """The nearest of those, with the modules that notebooks write."""
+        paths = self.importing_paths(module, name)[:MAX_IMPORTERS]
+        saved = filter(None, map(self.module, dict.fromkeys([module.document.saved_in, *paths])))
         inside = (self.module(document.path) for each in saved for document in (each.document, *each.document.written))
         return [each for each in inside if each and each is not module]
 

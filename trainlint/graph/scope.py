@@ -32,6 +32,7 @@ class Scope:
         self.values: list[Value] = []
         self.returns: list[Value] = []
         self.is_generator = False
+        self.yields: list[Value] = []
         self.is_partial = False
         self.exits: set[Region | None] = set()
         """The branches that end in `break`, `return` or `raise`."""

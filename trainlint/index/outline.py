@@ -95,10 +95,13 @@ class Outline:
                         found[each].add(name.lstrip("."))
         return found
 
-    @cached_property
-    def aliased(self) -> set[str]:
-        """The names that stand for something else."""
-        return set().union(*self._aliases.values())
+    def imported_as(self, wanted: frozenset[str]) -> frozenset[str]:
+        """The words, with the names that an import gives to them."""
+        synonyms = self.synonyms(wanted)
+        return wanted if len(synonyms) == len(wanted) else wanted | (synonyms & {name for name, _ in self.imports})
+
+    def has_alias(self, word: str) -> bool:
+        return word in self._aliases
 
     def synonyms(self, wanted: frozenset[str]) -> frozenset[str]:
         """The words, with the names that the file gives to them: `import log as ln`, `self.act = nn.Sigmoid()`."""

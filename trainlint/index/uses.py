@@ -20,7 +20,7 @@ _LARGE, _TINY = 60_000, 1e-7
 _LONGEST_WORD = 40
 _WRAP_THEIR_ARGUMENTS = words("Sequential partial tensor Buffer Parameter float full finfo list tuple dict")
 _LOOPS = (ast.For, ast.While, ast.AsyncFor)
-_CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp)
+_CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 
 
 class Site(NamedTuple):
@@ -34,11 +34,25 @@ class Site(NamedTuple):
 
 
 class Uses:
-    __slots__ = ("binds", "calls", "globals", "imports", "options", "reads", "sources", "stores", "words")
+    __slots__ = (
+        "_outer_paths",
+        "attributes",
+        "binds",
+        "calls",
+        "globals",
+        "imports",
+        "options",
+        "reads",
+        "sources",
+        "stores",
+        "words",
+    )
 
     def __init__(self, nodes: Iterable[ast.AST] = ()) -> None:
         self.words: set[str] = set()
         """Names, attributes, keywords, short strings and traits."""
+        self.attributes: set[str] = set()
+        """Those of the words that follow a dot."""
         self.calls: dict[str, set[Site]] = {}
         """By the callee's last name."""
         self.reads: set[str] = set()
@@ -54,10 +68,22 @@ class Uses:
         self.options: dict[str, object] = {}
         """The defaults of its `add_argument` calls."""
         self.globals: set[str] = set()
+        self._outer_paths: list[str] | None = None
         self._visit(list(nodes))
+        self.words |= self.attributes
 
     def include(self, other: Uses) -> None:
-        for field_name in ("words", "reads", "binds", "stores", "sources", "imports", "options", "globals"):
+        for field_name in (
+            "words",
+            "attributes",
+            "reads",
+            "binds",
+            "stores",
+            "sources",
+            "imports",
+            "options",
+            "globals",
+        ):
             getattr(self, field_name).update(getattr(other, field_name))
         for name, sites in other.calls.items():
             self.calls[name] = self.calls[name] | sites if name in self.calls else sites
@@ -71,6 +97,16 @@ class Uses:
     @property
     def paths(self) -> set[str]:
         return self.reads.union(site.path for sites in self.calls.values() for site in sites)
+
+    @property
+    def outer_paths(self) -> list[str]:
+        """The dotted names that start with something other than a parameter, `self`, or an expression."""
+        if self._outer_paths is None:
+            inner = {name for name, word in self.sources if word == PARAMETER} | {"", "self"}
+            self._outer_paths = sorted(
+                path for path in self.paths if path in self.calls or path.partition(".")[0] not in inner
+            )
+        return self._outer_paths
 
     def _visit(self, pending: list[Any]) -> None:
         """The commonest nodes come first, as this runs over every line of every file."""
@@ -106,7 +142,7 @@ class Uses:
     def _path(self, node: Any, pending: list[Any]) -> str:
         path = ""
         while type(node) is ast.Attribute:
-            self.words.add(node.attr)
+            self.attributes.add(node.attr)
             path, node = f".{node.attr}{path}", node.value
         if type(node) is ast.Name:
             self.words.add(node.id)

@@ -68,3 +68,9 @@ SETTINGS = re.compile(r"^(?:self|ctx|config|cfg|args|opt|hparams)$")
 
 
 LOSS_SCALE = _any_case(r"scale")
+
+
+ATTENTION = _any_case(r"att(?:entio)?n|sdpa")
+
+
+SHIFTS = _any_case(r"shift|roll")

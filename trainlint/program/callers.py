@@ -12,15 +12,19 @@ from trainlint.program import calls
 from trainlint.program.classes import lineage, method_of
 from trainlint.program.references import parts_mentioning, subclasses, users
 
-MAX_CALLERS = 24
+MAX_CALLERS = 12
+MAX_CALLING_FILES = 6
 _IMPLICIT = ("__init__", "forward", "__call__")
 
 
 @remembered
 def calls_of(function: Function) -> list[Call]:
-    """Wherever in the project they are, less tests and excluded files."""
+    """Wherever in the project they are, less tests and excluded files. What many files use counts as a library's."""
     if function.outer:
         return _calls_among(scopes_within(function.outer), function, None)
+    name = function.owner.name if function.owner and function.name in _IMPLICIT else function.name
+    if len(function.module.project.importing_paths(function.module, name)) > MAX_CALLING_FILES:
+        return []
     if not function.owner:
         return _calls_among(scopes_of(users(function)[:MAX_CALLERS]), function, None)
     owner = function.owner

@@ -29,7 +29,7 @@ from trainlint.program import instances, origins
 from trainlint.program.classes import lineage, method_of
 
 MAX_CALL_DEPTH = 12
-MAX_TARGETS = 6
+MAX_TARGETS = 12
 
 
 class Target(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -47,6 +47,10 @@ class Start(NamedTuple):
 
     code: Function | Module
     receiver: Class | None = None
+
+    @property
+    def parts(self) -> Sequence[Part]:
+        return self.code.statements if isinstance(self.code, Module) else [self.code]
 
     @property
     def reach(self) -> Reach:

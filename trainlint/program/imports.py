@@ -73,19 +73,28 @@ def _member(imported: Import) -> Meaning | None:
     return None if is_submodule else found
 
 
-@remembered
 def named(module: Module, path: str) -> Meaning | None:
     """The longest part of a dotted name that means something. An import anywhere in the file counts."""
-    head, *rest = path.split(".")
-    found = _own(module, head) or (None if hasattr(builtins, head) else from_star_imports(module, head))
-    found = _as_import(found or Variable(module, head)) or found
-    for name in (*rest, None) if found else ():
-        assert found
-        found = followed(found)
-        found = followed(_as_import(found) or found)
-        if name and isinstance(found, Import):
-            found = found._replace(dotted=f"{found.dotted}.{name}")
+    head, _, rest = path.partition(".")
+    found = _head(module, head)
+    while rest and isinstance(found, Import):
+        if found.dotted.partition(".")[0] in packages.KNOWN_PACKAGES:
+            return Import(f"{found.dotted}.{rest}", found.importer)
+        name, _, rest = rest.partition(".")
+        found = _through_fallbacks(Import(f"{found.dotted}.{name}", found.importer))
     return found
+
+
+@remembered
+def _head(module: Module, name: str) -> Meaning | None:
+    found = _own(module, name) or _as_import(Variable(module, name))
+    found = found or (None if hasattr(builtins, name) else from_star_imports(module, name))
+    return found and _through_fallbacks(found)
+
+
+def _through_fallbacks(found: Meaning) -> Meaning:
+    found = followed(found)
+    return followed(_as_import(found) or found)
 
 
 def _as_import(found: Meaning) -> Import | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function
@@ -66,7 +67,11 @@ def _stands_for(value: Value, from_callers: bool) -> Sequence[Value]:
             return () if _is_self(value) else callers.in_callers(value)
         case Operator(name="getitem", operands=[whole, key]) if not isinstance(origins.resolve(key), Operator):
             return _members(whole)
-        case Element(index=None):
+        case Element(index=int(index), whole=Element(index=None, whole=Call() as pairs)):
+            zipped = {"builtins.zip": pairs.arguments, "builtins.enumerate": [pairs, *pairs.arguments]}
+            given = zipped.get(origins.called(pairs) or "", [])
+            return _members(given[index]) if 0 <= index < len(given) else ()
+        case Element():
             return _members(value.whole)
         case Attribute() if value.name[:1].isupper() and (bases := objects(value.base)) != [origins.origin(value.base)]:
             return [Attribute(value.node, value.place, base, value.name) for base in bases]  # A registry of modules.
@@ -74,17 +79,40 @@ def _stands_for(value: Value, from_callers: bool) -> Sequence[Value]:
 
 
 def _members(container: Value) -> list[Value]:
-    """Of a display, where each is a class, a function or an object."""
-    found = origins.resolve(container)
+    found = origins.origin(container)
     if isinstance(found, Call) and isinstance(found.function, Attribute) and found.function.name == "values":
-        found = origins.resolve(found.function.base)
-    return found.items if isinstance(found, Items) and len(found.items) <= MAX_CANDIDATES else []
+        found = found.function.base
+    members = list(islice(contents(found), MAX_CANDIDATES + 1))
+    return members if len(members) <= MAX_CANDIDATES else []
+
+
+def contents(container: Value, depth: int = 0) -> Iterator[Value]:
+    """What a list, a tuple or a dict was built with, and what was added to it on the way to this value."""
+    for found in origins.alternatives(container) if depth < 6 else ():
+        match found:
+            case Items():
+                yield from found.items
+            case Operator(name="comprehension"):
+                yield found.operands[-1]
+            case Operator(name="add" | "mul") if found.in_place or any(
+                isinstance(each, Items) for each in found.operands
+            ):
+                yield from (item for each in found.operands for item in contents(each, depth + 1))
+            case Operator(name="setitem", operands=[before, _, item]):
+                yield from (item, *contents(before, depth + 1))
+            case Opaque(
+                parts=[before, Call(function=Attribute(name="append" | "insert" | "extend" as method)) as call]
+            ):
+                yield from contents(call.arguments[-1], depth + 1) if method == "extend" else call.arguments[-1:]
+                yield from contents(before, depth + 1)
+            case Call(arguments=[inner]) if origins.called(found) in ("builtins.list", "builtins.tuple"):
+                yield from contents(inner, depth + 1)
 
 
 def wrapped(value: Value) -> Value | None:
     match value:
         case Call(function=Attribute(name=method, base=base)) if not isinstance(origins.resolve(base), Imported):
-            if method in packages.FLUENT_METHODS:
+            if method in packages.FLUENT_METHODS or (method.endswith("_") and not method.endswith("__")):
                 return base
             return value.argument(0) if method in packages.PREPARING_METHODS and len(value.arguments) == 1 else None
         case Call() if origins.called(value) in packages.MODEL_WRAPPERS:

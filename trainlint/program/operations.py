@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
 from trainlint.graph.project import query
-from trainlint.graph.values import Attribute, Call, Element, Imported, Items, Opaque, Operator, Value
+from trainlint.graph.values import (
+    Attribute,
+    Call,
+    Constant,
+    Defined,
+    Element,
+    Imported,
+    Items,
+    Opaque,
+    Operator,
+    Region,
+    Value,
+)
 from trainlint.library import operations as known
 from trainlint.library.layers import LAYERS
 from trainlint.library.operations import Row
 from trainlint.program.instances import callables, instance
-from trainlint.program.origins import api, called, origin, resolve
+from trainlint.program.origins import api, called, identity, origin, resolve
 
 
 @dataclass(eq=False)
@@ -86,6 +98,29 @@ def operation_at(value: Value) -> Operation | None:
     if isinstance(callee, Attribute):
         return _method(value, callee)
     return _layer(value, callee)
+
+
+def possible_operations(value: Value) -> list[Operation]:
+    """Where an option chooses the layer that is called, one for each that can be the choice."""
+    if found := operation_at(value):
+        return [found]
+    if not isinstance(value, Call) or isinstance(resolve(value.function), Attribute | Imported | Defined):
+        return []
+    options = (built for built in callables(value.function) if not _is_told_apart(value, built))
+    return list(filter(None, (_layer_operation(value, built, value.arguments) for built in options)))
+
+
+def _is_told_apart(call: Call, built: Value) -> bool:
+    """Whether a branch around the call tests something that the choice of the layer tests too."""
+
+    def tested(regions: Iterable[Region]) -> set[Hashable]:
+        parts = [region.head for region in regions if region.kind in ("if", "else")]
+        for part in parts:
+            parts += part.inputs if isinstance(part, Operator) else ()
+        return {identity(part) for part in parts if not isinstance(part, Constant | Operator)}
+
+    around, chosen = set(call.regions()), set(built.regions())
+    return not tested(around - chosen).isdisjoint(tested(chosen - around))
 
 
 def _canonical(spelled: str) -> str:

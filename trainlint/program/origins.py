@@ -86,11 +86,18 @@ def item_of(site: Value, whole: Value, key: int | str) -> Value | None:
         case Call(function=Attribute(name=method)) if method in packages.PREPARING_METHODS and isinstance(key, int):
             if isinstance(site, Element) and 0 <= key < len(container.arguments):
                 return container.arguments[key]
-        case Choice() if all(isinstance(origin(option), Items | Constant) for option in container.inputs):
+        case Choice() if all(_is_a_display(origin(option)) for option in container.inputs):
             picked = [(item_of(site, option, key), region) for option, region in container.options]
             options = [(item or Opaque(site.node, site.place, []), region) for item, region in picked]
             return Choice(site.node, site.place, options)
     return None
+
+
+def _is_a_display(value: Value, depth: int = 0) -> bool:
+    """Or one with items set since."""
+    if isinstance(value, Operator) and value.name == "setitem" and depth < 8:
+        return _is_a_display(origin(value.operands[0]), depth + 1)
+    return isinstance(value, Items | Constant)
 
 
 def _is_import(value: Value) -> bool:
@@ -132,6 +139,9 @@ def _one_step(value: Value) -> Value | None:
             distinct = {resolve(option) for option in value.inputs} - {value}
             names = {option.dotted if isinstance(option, Imported) else option for option in distinct}
             return resolve(value.inputs[0]) if len(names) == 1 else None
+        case Element(index=None) if isinstance(source := origin(value.whole), Call) and not called(source):
+            scope = calls.follow(source) if isinstance(source.function, Name) else None
+            return scope.yields[0] if scope and len(scope.yields) == 1 else None
         case Element(index=int(index)):
             return item_of(value, value.whole, index)
         case Operator(name="getitem", operands=[whole, key]):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,6 @@ from trainlint.program.imports import imports_of
 from trainlint.program.references import references
 
 MAX_MODULES = 120
-_CALLED_THROUGH_AN_OBJECT = ("__call__", "forward")
 
 
 class Topic(NamedTuple):
@@ -28,11 +27,11 @@ class Topic(NamedTuple):
     words: frozenset[str] = frozenset()
     suffixes: tuple[str, ...] = ()
     """Also code that calls a name with one of these endings."""
-    objects: bool = False
-    """Also code outside the layers that calls an object, which may be a model or a criterion."""
 
     def is_in(self, part: Part) -> bool:
         uses, synonyms = part.piece.uses, part.module.outline.synonyms(self.names)
+        if not self.suffixes and uses.words.isdisjoint(synonyms) and uses.words.isdisjoint(self.words):
+            return False
         if part.piece.kind == "class":
             return uses.mentions(synonyms)
         if self.suffixes and any(name.endswith(self.suffixes) for name in uses.calls):
@@ -49,7 +48,7 @@ class Reach:
         self.is_complete = True
         self._modules: set[Module] = set()
         self._class_users: dict[Class, list[Part]] = defaultdict(list)
-        self._word_users: dict[str, list[Part]] = defaultdict(list)
+        self._used: set[str] = set()
         self._waiting: dict[str, list[Function]] = defaultdict(list)
         self._leading: dict[Topic, set[Part]] = {}
         self._pending: deque[Part] = deque()
@@ -76,36 +75,28 @@ class Reach:
             self._class_users[cls] += users
             self._add(Statement(cls.piece, cls.module), *users)
             for part in cls.parts if is_new else ():
-                if isinstance(part, Statement) or _is_implicit(part) or part.name in self._word_users:
+                if isinstance(part, Statement) or _is_implicit(part) or part.name in self._used:
                     self._add(part)
                 else:
                     self._waiting[part.name].append(part)
 
     def _expand(self, part: Part) -> None:
-        named_parts, classes, _, _ = references(part)
+        named_parts, classes, _ = references(part)
         for each in named_parts:
             self._add(each, part)
         for cls in classes:
             self._add_class(cls, [part])
-        for word in part.piece.uses.words:
-            self._word_users[word].append(part)
-        for word in sorted(self._waiting.keys() & part.piece.uses.words):
+        attributes = part.piece.uses.attributes
+        self._used |= attributes
+        for word in sorted(self._waiting.keys() & attributes):
             for method in self._waiting.pop(word):
                 self._add(method)
 
     @cached_property
-    def fields(self) -> set[str]:
-        return set().union(*(part.piece.uses.stores for part in self.parts))
-
-    @cached_property
-    def _object_callers(self) -> list[Part]:
-        return [
-            part for part in self.parts if references(part).calls_a_variable or part.piece.uses.calls_any(self.fields)
-        ]
-
-    @cached_property
-    def _passed(self) -> set[Function]:
-        return {function for part in self.parts for function in references(part).passed}
+    def calling_objects(self) -> set[Part]:
+        """The code outside the layers that may come to call a variable or a field, such as a model or a criterion."""
+        outside = (part for part in self.parts if not (part.owner and is_module_class(part.owner)))
+        return self.above(part for part in outside if references(part).calls_an_object)
 
     def heirs(self, base: Class) -> list[Class]:
         return self._heirs.get(base, [])
@@ -119,31 +110,41 @@ class Reach:
         return found
 
     def calling(self, *names: str) -> list[Part]:
+        """The parts that call something of one of these names, or an import of it under another."""
         wanted = frozenset(names)
-        return [part for part in self.parts if part.piece.uses.calls_any(part.module.outline.synonyms(wanted))]
+        return [part for part in self.parts if part.piece.uses.calls_any(part.module.outline.imported_as(wanted))]
 
     def leading_to(self, topic: Topic) -> set[Part]:
         """The parts that hold the topic, or may run one that does."""
         if topic not in self._leading:
-            pending = [part for part in self.parts if topic.is_in(part)]
-            if topic.objects:
-                pending += [part for part in self._object_callers if not (part.owner and is_module_class(part.owner))]
-            found = self._leading[topic] = set()
-            through_objects = False
-            while pending:
-                if (part := pending.pop()) not in found:
-                    found.add(part)
-                    pending += self._callers(part)
-                    if not through_objects and (part in self._passed or part.piece.name in _CALLED_THROUGH_AN_OBJECT):
-                        through_objects = not topic.objects or topic.is_in(part)
-                        pending += self._object_callers if through_objects else ()
+            self._leading[topic] = self.above(part for part in self.parts if topic.is_in(part))
         return self._leading[topic]
+
+    @cached_property
+    def _method_users(self) -> dict[str, list[Part]]:
+        methods = {part.piece.name for part in self.parts if part.owner}
+        found = defaultdict(list)
+        for part in self.parts:
+            for name in methods & part.piece.uses.attributes:
+                found[name].append(part)
+        return found
+
+    def above(self, parts: Iterable[Part]) -> set[Part]:
+        """These, and all that may run one of them."""
+        pending, found = list(parts), set()
+        while pending:
+            if (part := pending.pop()) not in found and part in self.parts:
+                found.add(part)
+                pending += self._callers(part)
+        return found
 
     def _callers(self, part: Part) -> list[Part]:
         if not (part.owner and isinstance(part, Function)):
             return self.parts[part]
-        builders = self._class_users.get(part.owner, []) if part.name in ("__init__", *frameworks.HOOKS) else []
-        by_name = self._word_users.get(part.name, [])
+        builders = (
+            self._class_users.get(part.owner, []) if part.name in ("__init__", "__call__", *frameworks.HOOKS) else []
+        )
+        by_name = self._method_users.get(part.name, [])
         if part.name == "__init__":
             by_name = [each for each in by_name if each.owner and part.owner in lineage(each.owner)]
         return [*builders, *by_name]

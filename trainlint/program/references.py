@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function, Import, Module, Part, Statement
 from trainlint.graph.project import remembered
-from trainlint.program.classes import lineage
+from trainlint.program.classes import lineage, method_of
 from trainlint.program.imports import Meaning, Variable, named
 
 
@@ -16,31 +16,34 @@ class References(NamedTuple):
     parts: list[Part]
     """The functions, and the statements that assign the variables, which it names."""
     classes: list[Class]
-    passed: list[Function]
-    """The functions that it names without calling them."""
-    calls_a_variable: bool
+    calls_an_object: bool
+    """A variable or a field, rather than a function, a class or a method."""
 
 
 @remembered
 def references(part: Part) -> References:
     uses, module = part.piece.uses, part.module
-    found: dict[Meaning, bool] = {}
-    calls_a_variable = "" in uses.calls
-    for path in sorted(uses.paths):
-        head = path.partition(".")[0]
-        meant = named(module, path) if head and head != "self" else None
+    found: dict[Meaning, None] = {}
+    calls_an_object = "" in uses.calls or _calls_a_field(part)
+    for path in uses.outer_paths:
+        meant = named(module, path)
         if meant and not isinstance(meant, Import):
-            found[meant] = found.get(meant, False) or path in uses.reads
+            found[meant] = None
         if path in uses.calls and not hasattr(builtins, path):
-            calls_a_variable |= meant is None or isinstance(meant, Variable)
+            calls_an_object |= meant is None or isinstance(meant, Variable)
     functions = [each for each in found if isinstance(each, Function)]
     statements = [one for each in found if isinstance(each, Variable) for one in each.module.assigning(each.name)]
     return References(
         [*functions, *(each for each in statements if each.piece.kind != "main" or each.module is module)],
         [each for each in found if isinstance(each, Class)],
-        [each for each in functions if found[each]],
-        calls_a_variable,
+        calls_an_object,
     )
+
+
+def _calls_a_field(part: Part) -> bool:
+    owner = part.owner
+    own = (name for name, sites in part.piece.uses.calls.items() if any(site.path == f"self.{name}" for site in sites))
+    return owner is not None and any(not method_of(owner, name) for name in own)
 
 
 def own_methods(part: Part) -> list[Function]:

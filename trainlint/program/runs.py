@@ -5,18 +5,21 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
-from trainlint.graph.definitions import Module
+from trainlint.graph.definitions import Import, Module, Part
 from trainlint.graph.project import remembered
 from trainlint.graph.scope import Scope
-from trainlint.graph.values import Attribute, Call, Name, Value, spelling
+from trainlint.graph.values import Call, Value, spelling
+from trainlint.index.uses import Site
 from trainlint.library import packages
 from trainlint.program.calls import target
 from trainlint.program.entry_points import is_entry_point
+from trainlint.program.imports import named
 from trainlint.program.instances import callee_class
-from trainlint.program.origins import api, resolve
+from trainlint.program.origins import api
 from trainlint.program.reach import Reach, Topic, reach_of, run_on_import
 from trainlint.program.walks import Walk
 
+_KNOWN = sys.stdlib_module_names | packages.INERT_PACKAGES
 _BORING = sys.stdlib_module_names | {""}
 
 
@@ -50,14 +53,17 @@ class Run:
                 return call if runs_once(call) else None
         return None
 
-    def foreign_calls(self, about: Topic) -> Iterator[Call]:
-        """Those that can be neither read nor looked up in the tables."""
-        for call in self.calls(about):
-            callee = resolve(call.function) if isinstance(call.function, Name) else call.function
-            base = resolve(callee.base) if isinstance(callee, Attribute) and isinstance(callee.base, Name) else None
-            package = _package(call) or (_package(base) if isinstance(base, Call) else "")
-            if package not in packages.INERT_PACKAGES and package not in sys.stdlib_module_names:
-                yield call
+    def foreign_calls(self) -> Iterator[tuple[Part, Site, bool]]:
+        """Those that can be neither read nor looked up in the tables, and whether the callee is an import."""
+        defined = {part.piece.name for part in self.reach.parts}
+        for part in self.reach.parts:
+            for name, sites in part.piece.uses.calls.items():
+                for site in sites:
+                    meant = named(part.module, site.path)
+                    if isinstance(meant, Import) and meant.dotted.partition(".")[0] not in _KNOWN:
+                        yield part, site, True
+                    elif meant is None and name not in defined and site.is_discarded and name != "add_argument":
+                        yield part, site, False
 
 
 @remembered

@@ -10,12 +10,24 @@ from itertools import chain
 from trainlint.graph.definitions import Function, Part
 from trainlint.graph.project import query
 from trainlint.graph.scope import Scope
-from trainlint.graph.values import Attribute, AttributeStore, Call, Defined, Items, Name, Operator, Value, spelling
+from trainlint.graph.values import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Choice,
+    Defined,
+    Items,
+    Name,
+    Operator,
+    Region,
+    Value,
+    spelling,
+)
 from trainlint.library import frameworks, packages
 from trainlint.program.calls import MAX_CALL_DEPTH, MAX_TARGETS, Target, follow_into, targets
 from trainlint.program.classes import method_of
-from trainlint.program.constants import reachable
-from trainlint.program.instances import candidates, classes_built
+from trainlint.program.constants import may_enter
+from trainlint.program.instances import candidates, classes_built, wrapped
 from trainlint.program.origins import resolve
 from trainlint.program.reach import Reach, Topic, reach_around
 
@@ -31,7 +43,9 @@ class Walk:
     ) -> None:
         self.scope = scopes[-1]
         self.reach = reach or reach_around(self.scope)
+        self._topic = topic
         self._leading = self.reach.leading_to(topic)
+        self._reachable: dict[Region | None, bool] = {None: True}
         self._with_hooks = with_hooks
         self._visits: Counter[Hashable] = Counter(key_of(each.function) for each in scopes if each.function)
         self._modules = {each.module for each in scopes if not each.function}
@@ -76,11 +90,16 @@ class Walk:
         self._scopes.append(scope)
         for value in scope.values:
             if type(value) is Call:
-                if reachable(value):
+                if self._can_enter(value.place.region):
                     yield from self._through(value)
             elif type(value) is AttributeStore or (type(value) is Operator and value.name == "setitem"):
-                if reachable(value):
+                if self._can_enter(value.place.region):
                     yield value
+
+    def _can_enter(self, region: Region | None) -> bool:
+        if region and region not in self._reachable:
+            self._reachable[region] = self._can_enter(region.outer) and may_enter(region, None)
+        return self._reachable[region]
 
     def _through(self, call: Call) -> Iterator[Value]:
         found = targets(call) if self._may_lead(call) else []
@@ -95,15 +114,48 @@ class Walk:
 
     @cached_property
     def _leading_names(self) -> set[str]:
-        """A field may hold an object or a function that leads there."""
-        found = {part.piece.name for part in self._leading} | self.reach.fields
-        return found | {
-            cls.name for part in self._leading if part.owner for cls in (part.owner, *self.reach.heirs(part.owner))
-        }
+        return self._names_of(self._leading)
+
+    @cached_property
+    def _object_names(self) -> set[str]:
+        return self._names_of(self.reach.calling_objects)
+
+    def _names_of(self, parts: set[Part]) -> set[str]:
+        owners = {part.owner for part in parts if part.owner}
+        classes = (cls for owner in owners for cls in (owner, *self.reach.heirs(owner)))
+        return {part.piece.name for part in parts} | {cls.name for cls in classes}
 
     def _may_lead(self, call: Call) -> bool:
-        """Finding out what `a.b.c()` runs costs a constructor, so the index is asked first."""
-        return not isinstance(call.function, Attribute) or call.function.name in self._leading_names
+        """Finding out what a call runs may cost a constructor or a factory, so the index is asked first."""
+        callee = call.function
+        if not isinstance(callee, Attribute):
+            return not isinstance(resolve(callee), Call) or self._objects_may_lead
+        if callee.name in self._leading_names or (callee.name in self._object_names and self.wants_objects(call)):
+            return True
+        return spelling(callee.base) == "self" and self._objects_may_lead
+
+    @cached_property
+    def _objects_may_lead(self) -> bool:
+        return not self._leading_names.isdisjoint(("__call__", "forward"))
+
+    def wants_objects(self, call: Call) -> bool:
+        """Whether to enter code that only calls objects: where it is given one that has to do with the topic."""
+        receiver = resolve(call.function.base) if isinstance(call.function, Attribute) else None
+        given = [*call.inputs[1:], *(receiver.inputs[1:] if isinstance(receiver, Call) else ())]
+        return any(self._is_about_the_topic(resolve(each)) for each in given if not isinstance(each, Attribute))
+
+    def _is_about_the_topic(self, value: Value) -> bool:
+        if isinstance(value, Defined):
+            return value.definition.name in self._leading_names
+        if isinstance(value, Choice):
+            return any(
+                self._is_about_the_topic(each) for each in map(resolve, value.inputs) if not isinstance(each, Choice)
+            )
+        if isinstance(value, Call) and (inner := wrapped(value)):
+            return self._is_about_the_topic(resolve(inner))
+        return isinstance(value, Call) and (
+            spelling(value) in self._topic.names or spelling(value) in self._leading_names
+        )
 
     def _leads(self, function: Function) -> bool:
         return function.outer is not None or function in self._leading
@@ -114,7 +166,8 @@ class Walk:
         return is_within
 
     def _enter(self, call: Call, found: Target) -> Scope | None:
-        if not self._leads(found.function):
+        function = found.function
+        if not (self._leads(function) or (function in self.reach.calling_objects and self.wants_objects(call))):
             return None
         scope = follow_into(call, found) if self._admit(found.function) else None
         self.cut_short.update(() if scope else [call])
