@@ -42,6 +42,7 @@ from trainlint.api import (
     frameworks_behind,
     is_discarded,
     is_never_skipped,
+    optimized_models,
     rule,
     same_object,
 )
@@ -57,7 +58,9 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
         loop, passes = timeline.training_loop(step)
         if not (loop and step.subject) or any(framework.clears for framework in frameworks_behind(passes)):
             continue
-        if any(_may_clear(zero, step, timeline) for zero in timeline.of("zero", within=loop)):
+        if any(
+            _may_clear(zero, step, timeline) for zero in timeline.of("zero") if loop in zero.loops or zero.is_deferred
+        ):
             continue
         if not (timeline.may_hide("zero_grad") or timeline.escapes(step.subject, timeline.of("call", within=loop))):
             yield Report(
@@ -73,7 +76,9 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
 def _may_clear(zero: Effect, step: Effect, timeline: Timeline) -> bool:
     """Unless it lies in another branch, or belongs to an optimizer that has a step of its own."""
     is_anothers = any(same_object(zero.subject, other.subject) for other in timeline.of("step"))
-    return not zero.excludes(step) and (same_object(zero.subject, step.subject) or not is_anothers)
+    mine, its = (list(optimized_models(each.subject)) if each.subject and is_anothers else [] for each in (step, zero))
+    shares_weights = any(same_object(one, other) for one in mine for other in its)
+    return not zero.excludes(step) and (same_object(zero.subject, step.subject) or shares_weights or not is_anothers)
 
 
 def _fix(timeline: Timeline, step: Effect, passes: list[Effect]) -> Fix | None:

@@ -47,7 +47,7 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
 
 
 def _lost_gradients(timeline: Timeline, step: Effect, last: Effect) -> Iterator[Report]:
-    accumulates = step.period() and not last.period() and timeline.step_after(last) is step
+    accumulates = timeline.accumulation(last, step) is not None
     for zero in timeline.of("zero"):
         if not (_clears_for(zero, step, timeline) and zero.implied_by(step) and zero.loops[:1] == step.loops[:1]):
             continue

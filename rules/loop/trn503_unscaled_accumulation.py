@@ -67,9 +67,9 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    for backward in timeline.of("backward"):
+    for backward in timeline.of("backward") if not timeline.reach.calling("register_hook") else ():
         step = timeline.step_after(backward)
-        count = _micro_batches(backward, step) if step else None
+        count = _micro_batches(timeline, backward, step) if step else None
         if not (step and count and backward.subject) or constant(count) == 1 or _is_averaged_for_the_user(backward):
             continue
         between = timeline.between(backward, step)
@@ -90,7 +90,7 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
 
 def _is_averaged_for_the_user(backward: Effect) -> bool:
     if backward.through is None or backward.is_scaled:
-        return False
+        return isinstance(backward.value, Call) and backward.value.argument(0, "gradient") is not None
     built, framework = framework_of(backward.through) or (None, None)
     if framework is None or isinstance(framework.averages, bool):
         return bool(framework.averages) if framework else not is_named(backward.through, names.FABRIC)
@@ -99,12 +99,11 @@ def _is_averaged_for_the_user(backward: Effect) -> bool:
     )
 
 
-def _micro_batches(backward: Effect, step: Effect) -> Value | None:
+def _micro_batches(timeline: Timeline, backward: Effect, step: Effect) -> Value | None:
     if not backward.loops:
         return None
     if backward.loops[0] in step.loops:
-        period = step.period() if not backward.period() else None
-        return period[1] if period else None
+        return timeline.accumulation(backward, step)
     # A loop that sums over the steps of an episode or the parts of a loss looks the same, so only a name can tell.
     head = backward.loops[0]
     count = head.argument(0) if isinstance(head, Call) and called(head) == "builtins.range" else None

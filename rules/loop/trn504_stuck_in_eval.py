@@ -44,11 +44,12 @@ from trainlint.api import (
     LoopDeparts,
     Report,
     Timeline,
+    Value,
     are_distinct,
     called,
     conditions,
     evaluations,
-    is_new_in,
+    is_frozen,
     is_trained,
     may_switch_unseen,
     mode_matters,
@@ -59,10 +60,13 @@ from trainlint.api import (
     optimized_in,
     origin,
     rule,
+    same_object,
     terms,
     training_pass,
+    words,
 )
 
+EXITS = words("sys.exit builtins.exit builtins.quit os._exit")
 HARM = "without dropout and with frozen batch statistics"
 
 
@@ -82,7 +86,7 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
 def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | None) -> Iterator[Report]:
     for switch in timeline.of("eval"):
         model, loop = switch.subject, next((head for head in switch.loops if head in backward.loops), None)
-        if not (loop and model) or is_new_in(model, loop) or switch.leaves(loop) or _is_on_one_turn(switch):
+        if not (loop and model) or timeline.renews(model, loop) or switch.leaves(loop) or _is_on_one_turn(switch):
             continue
         forward = training_pass(timeline, model, backward)
         if not forward or any(each and switch.excludes(each) for each in (backward, step)):
@@ -91,7 +95,9 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
         evaluates = any(each in others for each in evaluations(timeline, model))
         # An `eval()` that always comes right before the forward pass is meant.
         is_meant = switch.index < forward.index and switch.implied_by(forward) and not evaluates
-        if is_meant or not (evaluates or is_trained(timeline, model)) or mode_matters(model) is False:
+        is_meant |= _starts_in_eval_mode(timeline, model, loop)
+        ends_the_run = any(called(each.value) in EXITS and each.implied_by(switch) for each in others)
+        if is_meant or ends_the_run or not (evaluates or is_trained(timeline, model)) or mode_matters(model) is False:
             continue
         if not any(each.kind == "train" for each in others) and not may_switch_unseen(timeline, model, others):
             yield Report(
@@ -100,6 +106,17 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
                 related=[(forward.value, "this then runs in eval mode")],
                 claim=LoopDeparts(timeline, (forward, switch, backward), "modes"),
             )
+
+
+def _starts_in_eval_mode(timeline: Timeline, model: Value, loop: Value) -> bool:
+    """Whether the last switch before the loop is an `eval()` that no evaluation needs, as for a frozen backbone."""
+    first = timeline.of("call", "backward", within=loop)[0]
+    earlier = [
+        each for each in timeline.of("train", "eval") if each.index < first.index and same_object(each.subject, model)
+    ]
+    if not earlier or earlier[-1].kind != "eval":
+        return False
+    return not any(earlier[-1].index < each.index < first.index for each in evaluations(timeline, model))
 
 
 def _is_on_one_turn(switch: Effect) -> bool:
@@ -125,7 +142,11 @@ def _never_switched(timeline: Timeline, backward: Effect) -> Iterator[Report]:
         is_switched = any(
             each.subject and not are_distinct(each.subject, model) for each in timeline.of("train", "eval")
         )
-        if forward and not is_switched and not timeline.escapes(model, timeline.of("call", within=backward.loops[-1])):
+        if (
+            forward
+            and not (is_switched or is_frozen(timeline, model))
+            and not timeline.escapes(model, timeline.of("call", within=backward.loops[-1]))
+        ):
             yield Report(
                 loads[0],
                 f"from_pretrained gives a model in eval mode and nothing calls train(), so it trains {HARM}",

@@ -40,6 +40,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from trainlint.api import (
+    AttributeStore,
     Constant,
     Effect,
     File,
@@ -64,6 +65,7 @@ from trainlint.api import (
     records_gradients,
     rule,
     spelling,
+    targets,
     training_pass,
 )
 
@@ -74,7 +76,9 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    for backward in timeline.of("backward") if timeline.reach.calling("step") and not timeline.may_hide("eval") else ():
+    for backward in (
+        timeline.of("backward") if timeline.reach.calling("step") and not timeline.may_hide("eval", "train") else ()
+    ):
         for model, training in _trained_by(timeline, backward):
             for forward in evaluations(timeline, model):
                 if _is_in_train_mode(timeline, model, forward, training) and _scores_it(
@@ -105,10 +109,17 @@ def _is_in_train_mode(timeline: Timeline, model: Value, forward: Effect, trainin
     """An `eval()` anywhere that can come before it counts, and so does a `train()` that is there for this pass."""
     switches = [each for each in timeline.of("train", "eval") if each.subject and not are_distinct(each.subject, model)]
     for switch in switches:
-        may_be_eval = switch.kind == "eval" or switch.value.inputs[1:]
+        may_be_eval = switch.kind == "eval" or switch.value.inputs[1:] or isinstance(switch.value, AttributeStore)
         if may_be_eval and (switch.index < forward.index or set(switch.loops) & set(forward.loops)):
             return False
-        if switch.index < forward.index and switch.value.scope is forward.value.scope is not training.value.scope:
+        is_its_own = switch.value.scope is forward.value.scope and set(switch.loops).isdisjoint(
+            training.loops[:1] if switch.value.scope is not training.value.scope else training.loops
+        )
+        if (
+            is_its_own
+            and switch.index < forward.index
+            and (switch.index > training.index or switch.value.scope is not training.value.scope)
+        ):
             return False
     if not switches and any(spelling(each) == "from_pretrained" for each in objects(model)):
         return False
@@ -125,7 +136,10 @@ def _scores_it(timeline: Timeline, model: Value, forward: Effect, training: Effe
     )
     if matters is False or is_discarded(forward.value):
         return False
-    if own_loops and not records_gradients(forward.value) and (reads_data or matters):
+    is_without_gradients = not records_gradients(forward.value) or any(
+        "no_grad" in each.function.decorators for each in targets(forward.value)
+    )
+    if own_loops and is_without_gradients and (reads_data or matters):
         return True
     shared = {site.scope for site in training.value.call_chain()}
     functions = (site.scope.function for site in forward.value.call_chain() if site.scope not in shared)

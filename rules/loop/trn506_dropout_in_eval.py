@@ -43,6 +43,7 @@ from trainlint.api import (
     conditions,
     constant,
     depends_on_mode,
+    in_callers,
     is_module_class,
     is_named,
     names,
@@ -68,7 +69,13 @@ DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for found in filter(None, map(operation_at, file.calls(*DROPOUTS, where=_leaves_training_out))):
+    for found in filter(
+        None,
+        map(
+            operation_at,
+            file.calls(*DROPOUTS, where=lambda site: _leaves_training_out(site) and file.is_imported(site)),
+        ),
+    ):
         is_functional = (called(found.value) or "").startswith("torch.nn.functional.")
         if is_functional and found.complete and "training" not in found.operands and isinstance(found.value, Call):
             yield from _report(found.value, found.get("p"), is_attention=False)
@@ -89,7 +96,7 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _leaves_training_out(site: Site) -> bool:
-    return "training" not in site.keywords and site.positional < 3 and not site.path.startswith("self.")
+    return "training" not in site.keywords and site.positional < 3
 
 
 def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Report]:
@@ -100,6 +107,9 @@ def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Repo
     ):
         return
     if constant(rate) == 0 or depends_on_mode(rate or call.function) or not records_gradients(call):
+        return
+    twins = in_callers(call) if function.name != "forward" else []
+    if twins and all(depends_on_mode(each.inputs[0]) for each in twins):
         return
     rewrite = Rewrite(call)
     rewrite.require("classmethod" not in function.decorators)

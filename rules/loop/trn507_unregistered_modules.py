@@ -113,6 +113,8 @@ def _contents(store: AttributeStore) -> Iterator[Value]:
 def _is_new_layer(value: Value) -> bool:
     """One that goes nowhere else, where it might be registered."""
     source = resolve(value)
+    if spelling(source) in ("eval", "requires_grad_"):
+        return False  # A frozen teacher, kept out of the state dict on purpose.
     reads = [user for user in source.users if user is not value and isinstance(user, Name)]
     elsewhere = (user for read in reads for user in read.users if called(user) != "builtins.isinstance")
     if isinstance(value, Attribute) or any(

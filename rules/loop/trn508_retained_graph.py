@@ -51,10 +51,12 @@ from trainlint.api import (
     Timeline,
     Value,
     alternatives,
+    called,
     candidates,
     carriers,
     chain_of,
     conditions,
+    constant,
     holders,
     ingredients,
     is_per_batch_hook,
@@ -110,7 +112,8 @@ def _store_of(user: Value, loss: Value) -> Value | None:
 def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> bool:
     """Whether the store outlives the step, and no backward pass goes through it."""
     step = timeline.step_after(backward) or backward
-    loop = next((head for head in step.loops if head in backward.loops), None)
+    shared = [head for head in step.loops if head in backward.loops]
+    loop = next((head for head in shared if not _is_short(head)), shared[-1] if shared else None)
     is_hooked = is_per_batch_hook(timeline.scope) and loop is backward.loops[-1]
     if not (loop and records_gradients(user) and (is_hooked or any(each.head is loop for each in user.regions()))):
         return False
@@ -126,6 +129,16 @@ def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> b
     )
     is_a_meter = isinstance(user, Call) and any(candidates(each) for each in objects(store))
     return not (is_emptied or is_a_meter) and (bool(made) or root is not store or isinstance(resolve(root), Attribute))
+
+
+def _is_short(loop: Value) -> bool:
+    """A few steps on one batch."""
+    return (
+        isinstance(loop, Call)
+        and called(loop) == "builtins.range"
+        and constant(loop.argument(0)) in range(6)
+        and len(loop.arguments) == 1
+    )
 
 
 def _fix(user: Value, loss: Value, backward: Effect) -> Fix | None:

@@ -61,6 +61,7 @@ from trainlint.api import (
     layout_steps,
     may_be_fed_shifted,
     operation_at,
+    origin,
     present,
     reachable,
     rule,
@@ -78,9 +79,10 @@ CURE = "score logits[..., :-1, :] against labels[..., 1:]"
 def check(file: File) -> Iterator[Report]:
     for loss in file.operations(*TOKEN_LOSSES):
         yield from _of_a_head(loss.value)
+    gathers = ["gather"] if file.mentions(["log_softmax"]) else []
     # A caller's context adds nothing to what has been said of the head itself.
     yield from file.losses(
-        [*TOKEN_LOSSES, "gather"], lambda loss: _judge(loss) if _judge(loss) and not _has_a_finding(loss) else None
+        [*TOKEN_LOSSES, *gathers], lambda loss: _judge(loss) if _judge(loss) and not _has_a_finding(loss) else None
     )
 
 
@@ -94,10 +96,14 @@ def _judge(found: Operation) -> Report | None:
     if not (loss and aligned and aligned.shift == 0):
         return None
     if aligned.inputs:
-        return next(_where_labels_are_inputs(loss, [loss]), None)
-    if aligned.labels.ahead or any(map(drops_last, aligned.logits.steps)) or were_shifted(loss["target"]) is not False:
+        # Where the model is a parameter, what the callers pass says more than the name of the tokens.
+        twins = in_callers(loss.value) if isinstance(origin(aligned.layers[-1].function), Parameter) else []
+        contexts = [each for found in map(operation_at, twins) if found and (each := as_token_loss(found))]
+        return next(_where_labels_are_inputs(loss, contexts or [loss]), None)
+    if aligned.labels.ahead or any(map(drops_last, aligned.logits.steps)) or isinstance(aligned.labels.root, Parameter):
         return None
     model = causal_model_behind(aligned)
+    model = model if model and were_shifted(loss["target"]) is False else None
     return (
         Report(
             loss.value,

@@ -60,9 +60,7 @@ from trainlint.api import (
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     yield from file.losses(TOKEN_LOSSES, _judge)
-    ignoring = (
-        [NEGATIVE_NUMBER, *file.words_like(names.IGNORED_LABEL)] if LATE_SLICE in file.module.outline.words else []
-    )
+    ignoring = [NEGATIVE_NUMBER, *file.words_like(names.IGNORED_LABEL)] if file.mentions([LATE_SLICE]) else []
     for store in file.operations_using(["setitem"], ignoring, [LATE_SLICE], ["len"]):
         labels = track(store.value, ignoring=True)
         for step, end in prefix_masks(labels):

@@ -36,6 +36,7 @@ from trainlint.api import (
     WrongLoss,
     activation_of,
     is_raw_output,
+    is_reduced,
     operation,
     plain,
     rule,
@@ -57,6 +58,8 @@ def check(file: File) -> Iterator[Report]:
 def _judge(loss: Operation) -> Report | None:
     activation = activation_of(loss.input, APPLIED_TWICE[loss.name])
     correct = CORRECT.format("cross_entropy" if loss.name == "nll_loss" else loss.name)
+    if loss.name == "nll_loss" and activation and not is_reduced(loss):
+        return None  # It picks each label's probability.
     if loss.name == "nll_loss" and (activation or is_raw_output(loss.input)):
         return Report(
             loss.value,

@@ -56,6 +56,7 @@ from trainlint.api import (
     overflow_path,
     path_to_softmax,
     rule,
+    spellings,
     uses,
 )
 
@@ -68,8 +69,13 @@ def check(file: File) -> Iterator[Report]:
     literals = (value for value in file.values_using([LARGE_NUMBER]) if _is_large_literal(value))
     in_helpers = (found for literal in literals for found, _, _ in uses(literal) if found.value.scope.caller)
     candidates = chain(
-        file.operations("masked_fill", "where"),
-        file.operations_using(list(FILL_OPERANDS), [LARGE_NUMBER, "finfo"]),
+        file.operations_using(
+            ["masked_fill", "where"],
+            file.imported_large_numbers() if file.mentions(spellings("masked_fill", "where")) else [],
+            spellings("masked_fill", "where"),
+        ),
+        file.operations_using(list(FILL_OPERANDS), [LARGE_NUMBER]),
+        file.operations_using(list(FILL_OPERANDS), ["finfo"], ["float32", "float64", "float", "double"]),
         in_helpers,
     )
     for fill in filter(None, (fill_of(found, TOO_LARGE) for found in candidates)):

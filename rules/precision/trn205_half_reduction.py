@@ -45,7 +45,8 @@ from trainlint.api import (
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    return file.formulas(["sqrt", "rsqrt"], lambda root: _judge(root, file), fed_by=[])
+    roots = file.operations_using(["sqrt", "rsqrt"], ["sqrt", "rsqrt"], ["mean"])
+    return filter(None, (_judge(root, file) for root in roots))
 
 
 def _judge(root: Operation, file: File) -> Report | None:

@@ -72,7 +72,7 @@ def check(file: File) -> Iterator[Report]:
 def _averages(file: File) -> Iterator[Report]:
     for update in (
         file.operations_using(["add", "lerp"], ["mul_", "lerp", "lerp_", NEAR_ONE])
-        if file.module.outline.words & HALF
+        if file.mentions(HALF) and file.mentions([NEAR_ONE, "lerp", "lerp_"])
         else ()
     ):
         for scaled in (

@@ -36,6 +36,7 @@ def train(model, optimizer, batches):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    LOSSES,
     Call,
     Effect,
     File,
@@ -49,11 +50,14 @@ from trainlint.api import (
     called,
     excludes,
     ingredients,
+    is_frozen,
     is_named,
     names,
     number,
     operation,
+    operation_at,
     origin,
+    records_gradients,
     resolve,
     rule,
     words,
@@ -73,7 +77,10 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
     for backward in timeline.of("backward"):
         if backward.through or not backward.subject or _is_scaled_by_hand(backward.subject):
             continue
-        regions = (region for part in ingredients(backward.subject) for region in part.regions())
+        parts = (
+            each for each in ingredients(backward.subject) if isinstance(each, Call) and _is_learned(each, timeline)
+        )
+        regions = (region for part in parts for region in part.regions())
         for block in (resolve(region.head) for region in regions if region.kind == "with"):
             is_fp16 = (
                 isinstance(block, Call) and called(block) == "torch.autocast" and autocast_dtype(block) == "float16"
@@ -86,6 +93,13 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
                     related=[(backward.value, "the loss is not scaled")],
                     claim=LoopDeparts(timeline, (backward, timeline.of("step")[0]), "underflow", kept=block),
                 )
+
+
+def _is_learned(step: Value, timeline: Timeline) -> bool:
+    """Not the pass of a teacher or a frozen encoder, nor what only prepares its input."""
+    if operation_at(step):
+        return records_gradients(step) and getattr(operation_at(step), "name", "") in LOSSES
+    return records_gradients(step) and not any(is_frozen(timeline, each.inputs[0]) for each in step.call_chain())
 
 
 def _is_scaled_by_hand(loss: Value) -> bool:

@@ -52,6 +52,7 @@ from trainlint.api import (
     depends_on_the_rank,
     draws_its_order,
     excludes,
+    ingredients,
     is_distributed,
     is_for_evaluation,
     is_named,
@@ -66,6 +67,7 @@ from trainlint.api import (
     loaders_of,
     may_be_read_by_workers,
     names,
+    operation_at,
     randomness,
     rule,
     samplers_of,
@@ -107,7 +109,7 @@ def _ranks(run: Run, wrapper: Call) -> Iterator[Report]:
     built = [call for call in loaders(run) if not excludes(call, wrapper)]
     every = list(seeds(run))
     is_seeded_alike = any("torch" in each.generators for each in every) and all(map(is_the_same_on_every_rank, every))
-    for loader in _for_training(run, built):
+    for loader in _for_training(run, built) if not _picks_its_share(run) else ():
         samplers = samplers_of(loader)
         if samplers is None or called(loader) != DATA_LOADER or is_sharded_for_the_user(loader, run.steps(LOADERS)):
             continue
@@ -131,7 +133,15 @@ def _for_training(run: Run, built: list[Call]) -> list[Call]:
     read = {loader.node for head in loops for loader in loaders_behind(head)}
     is_split = any(is_distributed(each) for loader in built for each in samplers_of(loader) or ())
     others = [] if is_split or not trains(run) else [each for each in built if not is_for_evaluation(each)]
-    return [each for each in built if each.node in read] if read else others[:1]
+    found = [each for each in built if each.node in read] if read else others[:1]
+    return [] if any(is_distributed(each) for loader in found for each in samplers_of(loader) or ()) else found
+
+
+def _picks_its_share(run: Run) -> bool:
+    """Whether the loss comes from a part of the batch that the rank selects."""
+    losses = (backward.subject for each in timelines_of(run.module) for backward in each.of("backward"))
+    picks = (operation_at(part) for loss in losses if loss for part in ingredients(loss))
+    return any(each and each.name == "getitem" and depends_on_the_rank(each["index"]) for each in picks)
 
 
 def _may_be_split(loader: Call) -> bool:

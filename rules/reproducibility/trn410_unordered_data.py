@@ -29,8 +29,10 @@ def label_map(root):
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from trainlint.api import (
+    LISTED_SET,
     Call,
     File,
     Fix,
@@ -57,16 +59,10 @@ VARIES = {"listing": "between machines", "set": "between runs"}
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for call in file.calls(
-        "listdir",
-        "scandir",
-        "glob",
-        "iglob",
-        "rglob",
-        "iterdir",
-        "set",
-        where=lambda site: site.positional or site.path != "set",
-    ):
+    listings = file.calls("listdir", "scandir", "glob", "iglob", "rglob", "iterdir")
+
+    sets = file.calls("set", where=lambda site: site.positional == 1, beside=[LISTED_SET])
+    for call in chain(listings, sets):
         if (source := unordered(call)) and (dependence := order_matters(call)) and reaches_training(*dependence):
             place, what = dependence
             yield Report(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from trainlint.facts.neighbours import has_unseen_callers, twins
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import (
     Attribute,
     AttributeStore,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from trainlint.facts.autocast import autocasts
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Constant, Element, Items, Operator, Parameter, Value, spelling
 from trainlint.library import layers, names
 from trainlint.library import operations as known

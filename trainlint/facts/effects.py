@@ -14,6 +14,7 @@ from trainlint.graph.scope import Scope
 from trainlint.graph.values import Attribute, AttributeStore, Call, Defined, Operator, Region, Value, spelling
 from trainlint.library import frameworks, names
 from trainlint.library.frameworks import Framework
+from trainlint.program.calls import targets
 from trainlint.program.classes import is_module_class, library_bases
 from trainlint.program.constants import constant
 from trainlint.program.instances import candidates
@@ -27,7 +28,7 @@ _BY_METHOD = {"zero_grad": "zero", "unscale_": "unscale", "unscale_gradients": "
 CLIPS = words("clip_grad_norm_ clip_grad_value_ clip_grad_norm clip_gradients")
 BACKWARDS = words("backward manual_backward")
 EFFECTS = Topic(
-    BACKWARDS | CLIPS | words("step train eval DistributedSampler grad") | frozenset(_BY_METHOD),
+    BACKWARDS | CLIPS | words("step train eval DistributedSampler grad training") | frozenset(_BY_METHOD),
     words("grad"),
 )
 
@@ -57,6 +58,12 @@ class Effect:
     def implied_by(self, other: Effect) -> bool:
         """Whether this one runs whenever the other does."""
         return conditions(self.value) <= conditions(other.value)
+
+    @property
+    def is_deferred(self) -> bool:
+        """Whether it lies in a generator or a callback, and so runs at other times than its place says."""
+        scopes = (site.scope for site in self.value.call_chain())
+        return any(each.is_generator or (each.caller and not targets(each.caller)) for each in scopes)
 
     def period(self) -> tuple[Region, Value] | None:
         """The branch and the `n`, where it runs under a test like `step % n == 0` within its innermost loop."""
@@ -96,7 +103,7 @@ def modulus(condition: Value, depth: int = 0) -> Value | None:
 def effect_of(step: Value, is_followed: bool) -> Effect | None:
     """A method of the project's own is known by what it does, unless it overrides torch's."""
     if isinstance(step, AttributeStore):
-        return Effect("zero", step, None) if step.name == "grad" else None
+        return {"grad": Effect("zero", step, None), "training": Effect("train", step, step.base)}.get(step.name)
     if not isinstance(step, Call):
         return None
     name = spelling(step) if isinstance(step.function, Attribute) else (called(step) or "").rpartition(".")[2]

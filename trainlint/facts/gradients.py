@@ -5,7 +5,7 @@ from __future__ import annotations
 from trainlint.facts.dtypes import kind
 from trainlint.facts.model_code import in_model_code
 from trainlint.graph.definitions import Function
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Constant, Element, Items, Value, spelling
 from trainlint.library import names
 from trainlint.library import operations as known

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 
 import libcst as cst
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Operator, Value, spelling
 from trainlint.library import operations as known
 from trainlint.program.calls import is_own_method

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from itertools import chain
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Choice, Constant, Element, Items, Name, Operator, Parameter, Value
 from trainlint.program.instances import objects, wrapped
+from trainlint.program.operations import operation_at
 from trainlint.program.origins import called, origin, resolve
 
 
@@ -58,14 +59,14 @@ def is_part_of(part: Value, whole: Value) -> bool:
 def are_distinct(one: Value, other: Value) -> bool:
     """Whether they are seen to be built apart, and neither from the other."""
     built = [objects(each) for each in (one, other)]
-    if (
-        is_part_of(one, other)
-        or is_part_of(other, one)
-        or not all(isinstance(each, Call | Items) for some in built for each in some)
-    ):
+    if is_part_of(one, other) or is_part_of(other, one) or not all(_is_built(each) for some in built for each in some):
         return False
     pairs = ((call, given) for some, given in zip(built, (other, one), strict=True) for call in some)
     return not any(called(call) != "copy.deepcopy" and is_given(given, call) for call, given in pairs)
+
+
+def _is_built(value: Value) -> bool:
+    return isinstance(value, Call | Items) and not (called(value) or "").startswith("builtins.")
 
 
 def is_given(subject: Value, call: Value) -> bool:
@@ -79,5 +80,12 @@ def is_given(subject: Value, call: Value) -> bool:
 def is_new_in(subject: Value, loop: Value) -> bool:
     """Whether each turn of the loop has another object."""
     sources = (each for one in (subject, *holders(subject)) for each in (origin(one), *objects(one)))
-    made = (each for each in sources if isinstance(each, Element | Call) and not wrapped(each))
+    picked = [
+        found["index"]
+        for one in (subject, *holders(subject))
+        if (found := operation_at(resolve(one))) and found.name == "getitem"
+    ]
+    made = (
+        each for each in chain(sources, map(origin, picked)) if isinstance(each, Element | Call) and not wrapped(each)
+    )
     return any(region.head is loop for each in made for region in each.regions())

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Element, Parameter, Value, spelling
 from trainlint.library import names
 from trainlint.library import operations as known

@@ -9,7 +9,7 @@ from trainlint.facts.batches import sample_field
 from trainlint.facts.labels import handover
 from trainlint.facts.tokens import slices_ahead, track
 from trainlint.graph.definitions import Module, is_test_file, scopes_of
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import remembered
 from trainlint.graph.values import Call, Operator, Value
 from trainlint.library import names
 from trainlint.library import operations as known

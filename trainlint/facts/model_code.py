@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from trainlint.facts.effects import BACKWARDS
 from trainlint.graph.definitions import Class, Function, Import, Part, part_of
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed
 from trainlint.graph.values import Value
 from trainlint.library import frameworks, names, packages
 from trainlint.library import operations as known
@@ -23,7 +23,7 @@ def in_model_code(value: Value) -> bool:
     return function is None or _is_model_function(function, 0) is not False
 
 
-@remembered
+@indexed
 def _is_model_function(function: Function, depth: int) -> bool | None:
     """`None` where nothing speaks against it. What calls it counts for more than its name."""
     owner = function.owner
@@ -45,7 +45,7 @@ def _callers(function: Function) -> list[Part]:
     return [each for each in methods if function in own_methods(each)]
 
 
-@remembered
+@indexed
 def _handles_data(cls: Class) -> bool:
     """A dataset, an optimizer, or a class that works with arrays or images and is neither a layer nor a trainer."""
     bases = library_bases(cls)

@@ -6,15 +6,17 @@ from collections.abc import Iterator
 
 from trainlint.facts.effects import Effect
 from trainlint.facts.gradients import records_gradients
-from trainlint.facts.guards import ingredients
+from trainlint.facts.guards import conditions, ingredients
 from trainlint.facts.identities import is_part_of, same_object
+from trainlint.facts.libraries import receiver_of
 from trainlint.facts.roles import optimized_models
 from trainlint.facts.timelines import Timeline
-from trainlint.graph.project import query
-from trainlint.graph.values import Attribute, Call, Choice, Defined, Value, spelling
+from trainlint.graph.memory import query
+from trainlint.graph.values import Attribute, AttributeStore, Call, Choice, Defined, Element, Value
 from trainlint.library import layers, names
 from trainlint.program.calls import targets
 from trainlint.program.classes import is_module_class
+from trainlint.program.constants import constant, reachable
 from trainlint.program.instances import candidates, classes_built
 from trainlint.program.naming import is_named
 from trainlint.program.operations import operation_at
@@ -42,7 +44,11 @@ def forwards(timeline: Timeline, model: Value) -> Iterator[Effect]:
     for effect in timeline.of("call"):
         callee = effect.subject
         holder = callee.base if isinstance(callee, Attribute) else None
-        if (same_object(callee, model) or same_object(holder, model)) and model_run_by(effect):
+        if (
+            (same_object(callee, model) or same_object(holder, model))
+            and model_run_by(effect)
+            and reachable(effect.value)
+        ):
             yield effect
 
 
@@ -98,9 +104,27 @@ def depends_on_mode(value: Value) -> bool:
 
 
 def may_switch_unseen(timeline: Timeline, model: Value, among: list[Effect]) -> bool:
-    """Whether the model escapes, or has a method called that cannot be read and is named for a mode."""
-    calls = (each.value for each in among if each.kind == "call" and isinstance(each.subject, Attribute))
-    asked = (call for call in calls if names.SETS_THE_MODE.search(spelling(call)) and not targets(call))
-    return any(same_object(getattr(call.inputs[0], "base", None), model) for call in asked) or timeline.escapes(
-        model, among
-    )
+    """Whether the model escapes, hands its `train` on, or has a method called that is named for a mode and not seen."""
+    for call in (each.value for each in among if each.kind == "call"):
+        methods = [
+            each for each in call.inputs if isinstance(each, Attribute) and names.SETS_THE_MODE.search(each.name)
+        ]
+        if any(same_object(each.base, model) and resolve(each) is each for each in methods) and not targets(call):
+            return True
+    return timeline.escapes(model, among)
+
+
+def is_frozen(timeline: Timeline, model: Value) -> bool:
+    """Whether all of it is seen to need no gradients, whatever the options."""
+    for step in timeline:
+        if isinstance(step, Call) and (holder := receiver_of(step, "requires_grad_")):
+            flag = step.argument(0, "requires_grad")
+        elif isinstance(step, AttributeStore) and step.name == "requires_grad":
+            holder, flag = step.base, step.value
+        else:
+            continue
+        listed = origin(element.whole) if isinstance(element := resolve(holder), Element) else None
+        owner = receiver_of(listed, "parameters") if isinstance(listed, Call) else holder
+        if constant(flag) is False and same_object(owner, model) and conditions(step) <= conditions(model):
+            return True
+    return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from trainlint.facts.consumers import Consumer, consumers
 from trainlint.facts.identities import same_object
 from trainlint.facts.neighbours import has_unseen_callers, twins
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Choice, Element, Items, Name, Parameter, Value, spelling
 from trainlint.library import operations as known
 from trainlint.program.operations import operation_at

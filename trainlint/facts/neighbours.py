@@ -8,7 +8,7 @@ from collections.abc import Callable
 import libcst as cst
 
 from trainlint.graph.definitions import Function, Module
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Value
 from trainlint.index.survey import Survey
 from trainlint.library.packages import PLAIN_DECORATORS

@@ -24,7 +24,7 @@ from trainlint.source.words import words
 LISTINGS = ("os.listdir", "os.scandir", "glob.glob", "glob.iglob")
 _PATH_LISTINGS = ("iterdir", "glob", "rglob")
 _KEEP_ORDER = ("builtins.list", "builtins.tuple", "builtins.filter", "builtins.map", "numpy.array")
-_GIVE_TEXT = words("join split read strip lower str")
+GIVE_TEXT = words("join split read strip lower str")
 IDS, SPLIT, PAIRS, SAMPLES = "ids", "a split", "a pairing", "the order of the samples"
 _SPLITS = ("train_test_split", "random_split", "shuffle", "sample")
 
@@ -36,7 +36,7 @@ def unordered(call: Call) -> str | None:
         return "listing"
     if name == "builtins.set" and call.arguments:
         parts = list(ingredients(call.arguments[0], limit=6))
-        if any(isinstance(part, Call) and spelling(part) in _GIVE_TEXT for part in parts) or is_named(
+        if any(isinstance(part, Call) and spelling(part) in GIVE_TEXT for part in parts) or is_named(
             parts[0], names.TEXT
         ):
             return "set"

@@ -9,7 +9,7 @@ from trainlint.facts.autocast import autocast_dtype, autocast_of
 from trainlint.facts.libraries import last_names, library_class
 from trainlint.facts.training import loaded_models, trains
 from trainlint.graph.definitions import Function, Module, Part, part_of
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import remembered
 from trainlint.graph.values import Call, Choice, Imported, Operator, Value, spelling
 from trainlint.index.uses import NOT_A_LITERAL
 from trainlint.library import frameworks, models

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from trainlint.facts.guards import ingredients
 from trainlint.facts.identities import same_object
 from trainlint.facts.libraries import built_by, last_names
 from trainlint.graph.definitions import Class, Function
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Element, Value, spelling
-from trainlint.index.uses import CONTAINER
+from trainlint.index.uses import COMPREHENSION, CONTAINER, RESULT_OF
 from trainlint.library import layers, names, packages
 from trainlint.program.classes import is_module_class, library_bases, method_of
 from trainlint.program.constants import named_dtype
@@ -109,9 +110,39 @@ def is_a_parameter(value: Value) -> bool:
 
 def container_fields(constructor: Function) -> list[str]:
     """The fields to which it gives a list, a tuple or a dict that may hold a layer, by the index."""
-    uses = constructor.piece.uses
-    holders = {name for name, word in uses.sources if word == CONTAINER}
-    found = sorted(
-        {name[1:] for name, word in uses.sources if name[0] == "." and (word == CONTAINER or word in holders)}
-    )
+    sources = defaultdict(set)
+    for name, word in constructor.piece.uses.sources:
+        sources[name].add(word)
+    found = []
+    for name in sorted(each for each in sources if each[0] == "."):
+        made_of = sources[name].union(*(sources.get(word, ()) for word in sources[name]))
+        made_of = made_of.union(*(sources.get(word, ()) for word in made_of))
+        builders = [each for word in made_of if (each := _layer_builder(word, constructor))]
+        has_layers = (
+            builders
+            or any(word[0].isupper() and not word.isupper() for word in made_of)
+            or (
+                "append" in constructor.piece.uses.calls
+                and "isinstance" in constructor.piece.uses.calls
+                and "Module" in constructor.piece.uses.words
+            )
+        )
+        is_plain = CONTAINER in made_of or any(
+            not each.piece.uses.calls_any(layers.CONTAINERS) and _collects(each) for each in builders
+        )
+        if has_layers and is_plain and layers.CONTAINERS.isdisjoint(sources[name]):
+            found.append(name[1:])
     return found if found and constructor.owner and is_module_class(constructor.owner) else []
+
+
+def _layer_builder(source: str, constructor: Function) -> Function | None:
+    """The function of the same file or class whose result the source is, where that builds layers."""
+    name = source.removeprefix(RESULT_OF)
+    found = (
+        constructor.owner and name != source and (constructor.owner.declared(name) or constructor.module.declared(name))
+    )
+    return found if isinstance(found, Function) and any(each[:1].isupper() for each in found.piece.uses.calls) else None
+
+
+def _collects(builder: Function) -> bool:
+    return "append" in builder.piece.uses.calls or COMPREHENSION in builder.piece.uses.words

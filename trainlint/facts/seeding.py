@@ -11,7 +11,7 @@ from trainlint.facts.batches import LOADERS, is_loader, samplers_of
 from trainlint.facts.guards import ingredients
 from trainlint.facts.libraries import framework_of, last_names, library_class, receiver_of
 from trainlint.graph.definitions import Function, Import, Part
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import (
     Attribute,
     Call,
@@ -28,6 +28,7 @@ from trainlint.graph.values import (
 from trainlint.library import names, packages, randomness
 from trainlint.program.calls import expanded, targets
 from trainlint.program.constants import UNKNOWN, constant, constants, feasible
+from trainlint.program.entry_points import is_entry_point
 from trainlint.program.imports import canonical, named
 from trainlint.program.naming import destinations, is_named
 from trainlint.program.operations import operation
@@ -113,6 +114,8 @@ def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
     walk, reach = run.steps(SEEDS), run.reach
     if any(not walk.entered(part) and _may_seed(part) for part in reach.calling(*SEEDS.names)):
         return True
+    if any(not part.piece.uses.reads.isdisjoint(randomness.SEEDERS) for part in reach.parts) or _may_load_a_seeder(run):
+        return True
     set_up = {*run.module.statements, *reach.leading_to(LOADERS)}
     for part, site, is_imported in run.foreign_calls():
         name = site.path.rpartition(".")[2]
@@ -127,8 +130,21 @@ def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
     return any(each and not framework_of(each) for each in unknown)
 
 
+def _may_load_a_seeder(run: Run) -> bool:
+    """Whether a registry that is filled by decorators, or an import by name, may give the run code that seeds."""
+    project, is_dynamic = run.module.project, run.reach.calling("import_module", "__import__", "instantiate")
+    for module in filter(None, map(project.module, project.paths_mentioning("manual_seed", run.module)[:20])):
+        for part in (each for each in module.parts if each not in run.reach.parts and _may_seed(each)):
+            is_registered = set((part.owner or part).piece.decorators) - packages.PLAIN_DECORATORS
+            if not (module.is_test or is_entry_point(module)) and (is_dynamic or is_registered):
+                return True
+    return False
+
+
 def _may_seed(part: Part) -> bool:
     """Not in a loader's workers, and not a generator of its own."""
+    if not part.piece.uses.calls_any(SEEDS.names):
+        return False
     is_for_workers = (
         isinstance(part, Function)
         and not part.owner

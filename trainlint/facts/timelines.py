@@ -13,9 +13,9 @@ from trainlint.facts.identities import holders, is_given, is_new_in, same_object
 from trainlint.facts.libraries import built_by, receiver_of
 from trainlint.facts.roles import role
 from trainlint.graph.definitions import Class, Function, Module, Part, scopes_of
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed, remembered
 from trainlint.graph.scope import Scope
-from trainlint.graph.values import Attribute, Call, Value, outermost, spelling
+from trainlint.graph.values import Attribute, Call, Name, Parameter, Value, outermost, spelling
 from trainlint.index.uses import DEFINITION, LOOP
 from trainlint.library import frameworks, names, packages
 from trainlint.program.calls import is_own_method, target, targets
@@ -31,7 +31,9 @@ from trainlint.source.words import words
 _HARMLESS_METHODS = words("parameters named_parameters scale append format accumulate autocast no_grad")
 _OPTIMIZER_METHODS = words("state_dict load_state_dict add_param_group")
 _TRAINING = Topic(BACKWARDS | words("DistributedSampler unscale_ clip_grad_norm_"))
-MAX_TIMELINES = 12
+_NAMED_EFFECTS = BACKWARDS | CLIPS | words("zero_grad unscale_")
+_BACKWARD_IN_TEXT = ".backward("
+MAX_TIMELINES = 8
 
 
 class Timeline(Walk):
@@ -83,9 +85,34 @@ class Timeline(Walk):
         """The innermost loop in which the same optimizer steps after backward passes, with those passes."""
         for loop in step.loops:
             passes = [each for each in self.of("backward", within=loop) if not each.excludes(step)]
-            if passes and step.subject and not is_new_in(step.subject, loop) and not step.leaves(loop):
+            if passes and step.subject and not self.renews(step.subject, loop) and not step.leaves(loop):
                 return loop, passes
         return None, []
+
+    def accumulation(self, backward: Effect, step: Effect) -> Value | None:
+        """The `n`, where the pass runs on each turn and nothing steps but on every nth."""
+        period = step.period() if not backward.period() and self.step_after(backward) is step else None
+        others = filter(None, (each.period() for each in self.of("step")))
+        takes_turns = period and any(
+            each[0].head is period[0].head and each[0].kind != period[0].kind for each in others
+        )
+        return period[1] if period and not takes_turns else None
+
+    def renews(self, subject: Value, loop: Value) -> bool:
+        """Whether each turn of the loop has another object, or gives the field that holds it another."""
+        source = subject
+        while isinstance(source, Name | Parameter) and (
+            inner := getattr(source, "target", None) or getattr(source, "argument", None)
+        ):
+            source = inner
+        if is_new_in(subject, loop) or not isinstance(source, Attribute):
+            return is_new_in(subject, loop)
+        storing = self.reach.above(
+            part for part in self.reach.parts if source.name in part.piece.uses.stores and part.piece.name != "__init__"
+        )
+        names_storing = {part.piece.name for part in storing}
+        calls = (each.value for each in self.of("call", within=loop) if spelling(each.value) in names_storing)
+        return any(each.function in storing for call in calls for each in targets(call))
 
     def step_after(self, backward: Effect) -> Effect | None:
         """The first that can apply this pass's gradients."""
@@ -181,18 +208,24 @@ def _is_unknown(call: Call) -> bool:
     return not all(each in packages.INERT_PACKAGES - {"timm"} or each in sys.stdlib_module_names for each in found)
 
 
-@remembered
+@indexed
 def anchors(module: Module) -> list[Part]:
-    """The code of a file at which a finding about a loop can lie."""
-    own = [] if module.is_test else [part for part in module.parts if _is_anchor(part)]
-    return own or (list(module.statements) if is_entry_point(module) and LOOP in module.outline.words else [])
+    """The code of a file at which a finding about a loop can lie. In a script, it can lie anywhere."""
+    if module.is_test:
+        return []
+    own = [part for part in module.parts if _is_anchor(part)]
+    own = own or (list(module.statements) if is_entry_point(module) and LOOP in module.outline.words else [])
+    is_training = any(map(_trains, own))
+    return own if is_training or (own and module.project.is_imported_with(module, _BACKWARD_IN_TEXT, levels=2)) else []
 
 
 def _is_anchor(part: Part) -> bool:
     uses = part.piece.uses
-    if uses.calls_any(BACKWARDS | CLIPS | {"zero_grad", "unscale_"}) or part.piece.name == frameworks.PER_BATCH_HOOK:
+    if not (uses.calls or part.piece.name == frameworks.PER_BATCH_HOOK):
+        return False
+    if uses.calls_any(_NAMED_EFFECTS) or part.piece.name == frameworks.PER_BATCH_HOOK:
         return True
-    if uses.calls_any(part.module.outline.synonyms(frozenset(["DistributedSampler"]))):
+    if "DistributedSampler" in part.module.outline.words and _TRAINING.is_in(part):
         return True
     steps = any(site.positional + len(site.keywords) <= 1 and site.is_discarded for site in uses.calls.get("step", ()))
     evaluates = any(site.path != "eval" for site in uses.calls.get("eval", ())) or (
@@ -248,12 +281,31 @@ def _lies_within_another(timeline: Timeline, others: list[Timeline]) -> bool:
 
 def _that_train(starts: list[Start], own: list[Part]) -> list[Start]:
     """One search from all of them together rules most of them out."""
+    starts = [
+        each
+        for each in starts
+        if isinstance(each.code, Module) or each.code in own or _may_train((each.receiver or each.code).module)
+    ]
+    if not any(_may_train(each.code.module) or isinstance(each.code, Module) for each in starts) and not any(
+        map(_trains, own)
+    ):
+        return []
     reach = Reach(
         [part for start in starts for part in start.parts], [each.receiver for each in starts if each.receiver]
     )
     hooks = (part for part in reach.parts if part.piece.name == frameworks.PER_BATCH_HOOK)
     training, own_callers = reach.leading_to(_TRAINING) | set(hooks), reach.above(own)
     return [each for each in starts if not (training.isdisjoint(each.parts) or own_callers.isdisjoint(each.parts))]
+
+
+def _trains(part: Part) -> bool:
+    return _TRAINING.is_in(part) or part.piece.name == frameworks.PER_BATCH_HOOK
+
+
+def _may_train(module: Module) -> bool:
+    return not module.outline.words.isdisjoint(_TRAINING.names) or module.project.is_imported_with(
+        module, _BACKWARD_IN_TEXT, levels=0
+    )
 
 
 def _defines_a_step(part: Part) -> bool:

@@ -8,21 +8,24 @@ from dataclasses import replace
 from itertools import chain
 
 from trainlint.facts.dtypes import dtype
+from trainlint.facts.guards import ingredients
 from trainlint.facts.timelines import Timeline, anchors, timeline_from, timelines_of
 from trainlint.findings.report import Report
-from trainlint.graph.definitions import Function, Import, Module, Part, scopes_of
-from trainlint.graph.values import Attribute, AttributeStore, Call, Name, Operator, Value, spelling
-from trainlint.index.uses import PARAMETER, Site
+from trainlint.graph.definitions import Class, Function, Import, Module, Part, scopes_of
+from trainlint.graph.values import Attribute, AttributeStore, Call, Name, Operator, Parameter, Value, spelling
+from trainlint.index.uses import DIVISION, LARGE_NUMBER, PARAMETER, RESULT_OF, Site
+from trainlint.library import layers, packages
 from trainlint.library import operations as known
-from trainlint.library import packages
 from trainlint.library.layers import LAYERS
 from trainlint.library.precision import Precision
 from trainlint.program.callers import in_callers, with_less_context
 from trainlint.program.constants import reachable
 from trainlint.program.flow import Use, carriers, downstream
+from trainlint.program.imports import Variable, named
 from trainlint.program.operations import Operation, operation_at, possible_operations, spellings
+from trainlint.program.origins import origin
 from trainlint.program.reach import Topic
-from trainlint.program.references import helpers, parts_mentioning
+from trainlint.program.references import helpers, parts_mentioning, references
 from trainlint.program.runs import Run, run_of
 from trainlint.program.walks import Walk
 
@@ -41,9 +44,13 @@ class File:
         """What happens when the file is started, if it is a script or a notebook."""
         return run_of(self.module)
 
-    def calls(self, *wanted: str, where: Callable[[Site], object] = lambda _: True) -> Iterator[Call]:
-        """The calls that may be of something with one of these last names, under an alias too."""
-        return self._calls(frozenset(wanted), lambda part, site: where(site))
+    def calls(
+        self, *wanted: str, where: Callable[[Site], object] = lambda _: True, beside: Iterable[str] = ()
+    ) -> Iterator[Call]:
+        """The calls that may be of one of these last names or an alias, `beside` one of those words."""
+        return self._calls(
+            frozenset(wanted), lambda part, site: where(site) and (not beside or _is_near(part, frozenset(beside)))
+        )
 
     def operations(self, *wanted: str, where: Callable[[Site], object] = lambda _: True) -> Iterator[Operation]:
         """Every call of one of torch's named operations, however it is spelled."""
@@ -62,10 +69,25 @@ class File:
         values = self.values_using(*groups)
         return _named((each for each in values if type(each) is Operator or _may_call(each, spelled)), wanted)
 
+    def is_imported(self, site: Site) -> bool:
+        return isinstance(named(self.module, site.path), Import)
+
+    def mentions(self, wanted: Iterable[str]) -> bool:
+        """Whether its code has one of the words anywhere. If not, a rule can spare itself a costlier question."""
+        return not self.module.outline.words.isdisjoint(wanted)
+
     def calls_passing(self, keyword: str) -> Iterator[Call]:
         parts = [part for part in parts_mentioning(self.module, frozenset([keyword])) if _passes(part, keyword)]
         values = (value for scope in scopes_of(parts) for value in scope.values)
         return (value for value in values if isinstance(value, Call) and keyword in value.keywords)
+
+    def imported_large_numbers(self) -> list[str]:
+        """For `values_using`: the constants of that size that it imports from the project."""
+        return [
+            name
+            for name, _ in self.module.outline.imports
+            if name.isupper() and len(name) > 2 and _is_a_number(self.module, name)
+        ]
 
     def words_like(self, pattern: re.Pattern[str]) -> list[str]:
         """For `values_using`: those of the file's names that are telling."""
@@ -107,7 +129,14 @@ class File:
         """Judges each named operation as it stands, and wherever the result of one `fed_by` reaches it."""
         own = list(self.operations(*wanted))
         yield from filter(None, map(judge, own))
-        for source in self.operations(*fed_by):
+        is_open = any(
+            isinstance(origin(each), Parameter) for found in own for each in ingredients(found.input, limit=8)
+        )
+        ends = spellings(*wanted) | ({DIVISION} if "div" in wanted else set())
+        sources = self._calls(
+            spellings(*fed_by), lambda part, site: _may_be_torchs(part, site) and (is_open or _may_hand_on(part, ends))
+        )
+        for source in _named(sources, fed_by):
             for use in downstream(source.value, lambda use: _keeps_the_formula(use, wanted)):
                 if use.operation.name in wanted and use.operation not in own:
                     yield from self._in_context(use.operation, judge)
@@ -186,11 +215,58 @@ def _uses(part: Part, wanted: frozenset[str], spelled: frozenset[str], where: Ca
         return False
     for name in spelled & uses.calls.keys():
         is_alias = name not in wanted or any(
-            name in part.module.outline.synonyms(frozenset([each])) for each in wanted - {name}
+            name in part.module.outline.synonyms(frozenset([each]))
+            for each in wanted & part.module.outline.words
+            if each[0].isupper() and each != name
         )
         if is_alias or any(where(part, site) for site in uses.calls[name]):
             return True
     return any(word in spelled and name in uses.calls for name, word in uses.sources if word != PARAMETER)
+
+
+def _may_hand_on(part: Part, ends: frozenset[str]) -> bool:
+    """Whether it has one of the words, or calls a function or an object of the project's that may."""
+    if _has_torchs(part, ends):
+        return True
+    fields = [
+        name for name, sites in part.piece.uses.calls.items() if any(each.path == f"self.{name}" for each in sites)
+    ]
+    made = [
+        word
+        for each in (part.owner.parts if part.owner and fields else ())
+        for name, word in each.piece.uses.sources
+        if name[1:] in fields
+    ]
+    classes = (named(part.module, word) for word in made if word[0].isupper() and word not in layers.WITH_WEIGHTS)
+    methods = (each for cls in classes if isinstance(cls, Class) for each in cls.methods())
+    parameters = {
+        name
+        for each in (part.owner.parts if part.owner and made else ())
+        for name, word in each.piece.uses.sources
+        if word == PARAMETER
+    }
+    is_injected = any(word.removeprefix(RESULT_OF) in parameters for word in made) and _is_built_with(part, ends)
+    return is_injected or any(_has_torchs(each, ends) for each in chain(helpers(part, depth=2), methods))
+
+
+def _is_built_with(part: Part, ends: frozenset[str]) -> bool:
+    """Whether the code of its own file that builds its class also names something that has one of the words."""
+    builders = parts_mentioning(part.module, frozenset([part.owner.name])) if part.owner else []
+    given = (each for builder in builders for cls in references(builder).classes for each in cls.methods())
+    return any(_has_torchs(each, ends) for each in given)
+
+
+def _has_torchs(part: Part, wanted: frozenset[str]) -> bool:
+    uses = part.piece.uses
+    return any(_may_be_torchs(part, site) for name in wanted & uses.calls.keys() for site in uses.calls[name]) or (
+        DIVISION in wanted and DIVISION in uses.words
+    )
+
+
+def _is_a_number(module: Module, name: str) -> bool:
+    found = named(module, name)
+    assigned = found.module.assigning(found.name) if isinstance(found, Variable) else []
+    return any(each.piece.uses.mentions([LARGE_NUMBER, "finfo"]) for each in assigned)
 
 
 def _passes(part: Part, keyword: str) -> bool:
@@ -215,7 +291,12 @@ def _may_call(value: Value, spelled: Container[str]) -> bool:
 
 
 def _is_near(part: Part, wanted: frozenset[str]) -> bool:
-    return any(each.piece.uses.mentions(each.module.outline.synonyms(wanted)) for each in helpers(part, depth=2))
+    """In the part, or in a function of its file that it calls."""
+    module, uses = part.module, part.piece.uses
+    synonyms = module.outline.synonyms(wanted)
+    if uses.mentions(synonyms) or module.outline.words.isdisjoint(synonyms):
+        return uses.mentions(synonyms)
+    return any(each.piece.name in uses.calls for each in parts_mentioning(module, wanted))
 
 
 def _named(values: Iterable[Value], wanted: Collection[str]) -> Iterator[Operation]:

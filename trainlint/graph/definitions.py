@@ -13,7 +13,7 @@ from libcst.helpers import get_full_name_for_node
 
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Call, Defined, Place, Value
-from trainlint.index.outline import Piece, outline
+from trainlint.index.outline import Piece, outline, uses_of_statement
 from trainlint.index.survey import Survey, survey_of
 from trainlint.index.uses import Uses
 from trainlint.source.chunks import Parsed
@@ -61,15 +61,19 @@ class Function:
 
     @cached_property
     def parameters(self) -> list[str]:
-        return [parameter.name.value for parameter in all_parameters(self.node)]
+        return list(self.piece.fields) or [parameter.name.value for parameter in all_parameters(self.node)]
 
     @cached_property
     def decorators(self) -> list[str]:
+        if self.piece.text:
+            return list(self.piece.decorators)
         decorators = self.node.decorators if isinstance(self.node, cst.FunctionDef) else ()
         return [(get_full_name_for_node(item.decorator) or "").rpartition(".")[2] for item in decorators]
 
     @cached_property
     def decorator_calls(self) -> list[Call]:
+        if not self.decorators:
+            return []
         lowering = _lowering(Scope(self.module, outer=self.outer or Scope(self.module)))
         lowering.start(*self._syntax)
         decorators = self.node.decorators if isinstance(self.node, cst.FunctionDef) else ()
@@ -102,16 +106,16 @@ class Function:
     def _lower_partly(self, attribute: str) -> Scope:
         needed: set[str] = set()
         kept = set()
-        for piece in reversed(self.piece.members):
-            is_short = piece.text.count("\n") < SHORT_STATEMENT_ROWS
-            if attribute in piece.uses.stores or (is_short and needed & piece.uses.binds):
+        members = {piece: uses_of_statement(piece.text) for piece in self.piece.members}
+        for piece, uses in reversed(members.items()):
+            if attribute in uses.stores or (piece.text.count("\n") < SHORT_STATEMENT_ROWS and needed & uses.binds):
                 kept.add(piece)
-                needed |= {path.partition(".")[0] for path in piece.uses.paths} - {"self", ""}
+                needed |= {path.partition(".")[0] for path in uses.paths} - {"self", ""}
         scope = Scope(self.module, self, self.outer)
         scope.is_partial = True
         lowering = _lowering(scope)
         lowering.start(*self._syntax)
-        body = [piece if piece in kept else sorted(needed & piece.uses.binds) for piece in self.piece.members]
+        body = [piece if piece in kept else sorted(needed & uses.binds) for piece, uses in members.items()]
         lowering.function(self.node, {}, body)
         return scope
 

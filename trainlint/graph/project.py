@@ -6,32 +6,53 @@ import os
 import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import wraps
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from trainlint.graph.definitions import Module, is_test_file
-from trainlint.graph.values import Value
 from trainlint.library.packages import KNOWN_PACKAGES
 from trainlint.source.document import file_of
 from trainlint.source.errors import Unreadable
-from trainlint.source.workspace import Reads, Workspace, config_key, read_bytes, root_key, search_key
+from trainlint.source.workspace import Reads, Workspace, config_key, nearness_key, read_bytes, root_key, search_key
 
-MAX_QUERY_DEPTH = 120
-MAX_IMPORTERS = 24
+MAX_IMPORTERS = 12
 _ADD_TO_THE_PATH = ("sys.path.append", "sys.path.insert")
 
 
 class Project:
-    """Made anew for each linted file, so that its findings and `reads` do not depend on other files' turn."""
+    """It serves one linted file after another, and each gets the findings and `reads` that it would get alone."""
 
     def __init__(self, workspace: Workspace, is_excluded: Callable[[str], bool] = lambda _: False) -> None:
         self.workspace = workspace
         self._is_excluded = is_excluded
-        self.reads: Reads = {}
         self.answers: dict[Hashable, Any] = {}
+        """About values. A cycle or a limit can make one depend on what was asked before, so they last for one file."""
         self.query_depth = 0
+        self.size = 0
+        """The characters of the modules that it holds."""
+        self._indexed: dict[Hashable, tuple[Any, tuple[str, ...]]] = {}
+        self._read: set[str] = set()
         self._modules: dict[str, Module | None] = {}
+
+    def start_file(self) -> None:
+        self.answers, self._read = {}, set()
+
+    @property
+    def reads(self) -> Reads:
+        """Since the file was started."""
+        return {key: self.workspace.digest(key) for key in sorted(self._read)}
+
+    def from_index(self, key: Hashable, compute: Callable[..., R], *arguments: Any) -> R:
+        """Keeps an answer for later files, which then count as having read all that it did."""
+        if (found := self._indexed.get(key)) is None:
+            outer, self._read = self._read, set()
+            try:
+                found = self._indexed[key] = compute(*arguments), tuple(self._read)
+            finally:
+                self._read, inner = outer, self._read
+                outer |= inner
+        self._read.update(found[1])
+        return found[0]
 
     def open(self, path: str) -> Module:
         """The path is a file's, or that of a module which a notebook writes."""
@@ -43,7 +64,9 @@ class Project:
         document = next((each for each in (saved, *saved.written) if each.path == path), None)
         if document is None:
             raise Unreadable("the notebook no longer writes this module")
-        module = self._modules[path] = Module(document, self)
+        if not (module := self._modules.get(path)):
+            module = self._modules[path] = Module(document, self)
+            self.size += len(document.text)
         return module
 
     def module(self, path: str) -> Module | None:
@@ -52,18 +75,16 @@ class Project:
                 self.open(path)
             except Unreadable:
                 self._modules[path] = None
+        self._read.add(file_of(path))
         return self._modules[path]
 
     def _note(self, key: str) -> bool:
-        if key not in self.reads:
-            self.reads[key] = self.workspace.digest(key)
-        return bool(self.reads[key])
+        self._read.add(key)
+        return bool(self.workspace.digest(key))
 
     def imported(self, dotted: str, importer: Module) -> Module | None:
         """The project's module of that name."""
-        if (key := (dotted, importer)) not in self.answers:
-            self.answers[key] = self._find(dotted, importer)
-        return self.answers[key]  # type: ignore[no-any-return]
+        return self.from_index((dotted, importer), self._find, dotted, importer)
 
     def _find(self, dotted: str, importer: Module) -> Module | None:
         name = dotted.lstrip(".")
@@ -113,7 +134,7 @@ class Project:
 
     def root(self, folder: str) -> str:
         """The project's root or, where nothing marks one, the outermost package."""
-        self._note(root_key(folder))
+        self._read.add(root_key(folder))
         if marked := self.workspace.project_root(folder):
             return marked
         while (parent := os.path.dirname(folder)) != folder and self._note(os.path.join(parent, "__init__.py")):
@@ -125,11 +146,14 @@ class Project:
 
     def paths_mentioning(self, word: str, near: Module, importing: Sequence[str] = ()) -> list[str]:
         root = self.root_of(near)
-        self._note(search_key(root, word, importing))
+        self._read.add(search_key(root, word, importing))
         return self.workspace.files_mentioning(root, word, importing)
 
     def importing_paths(self, module: Module, name: str) -> list[str]:
         """The other files that may import the module and use that name, nearest first, less tests and excluded ones."""
+        return self.from_index((module, "importers", name), self._importing_paths, module, name)
+
+    def _importing_paths(self, module: Module, name: str) -> list[str]:
         root, path = self.root_of(module), Path(module.document.import_path)
         packages = [folder.name for folder in path.parents if folder.is_relative_to(root) and str(folder) != root]
         stems = [path.stem] if path.stem != "__init__" else [path.parent.name]
@@ -144,10 +168,14 @@ class Project:
         inside = (self.module(document.path) for each in saved for document in (each.document, *each.document.written))
         return [each for each in inside if each and each is not module]
 
+    def is_imported_with(self, module: Module, word: str, levels: int) -> bool:
+        """Whether it, or a saved file up to that many imports above, has the word or imports a file that has."""
+        return self._note(nearness_key(self.root_of(module), module.document.saved_in, word, levels))
+
     def configured(self, option: str, near: Module) -> list[object]:
         """The values that the project's configuration files and launch scripts give to the option."""
         root = self.root_of(near)
-        self._note(config_key(root, option))
+        self._read.add(config_key(root, option))
         if not (files := self.workspace.search(root).configs_mentioning(option)):
             return []
         from trainlint.index.configs import values_of  # Few runs need YAML, which is slow to import.
@@ -161,46 +189,4 @@ class Project:
         return ""
 
 
-P = ParamSpec("P")
 R = TypeVar("R")
-Query = Callable[Concatenate[Value, P], R]
-
-
-def query(unknown: Callable[[Value], Any]) -> Callable[[Query[P, R]], Query[P, R]]:
-    """Remembers the answer for each value. A cycle, or a chain that is too long, gets the `unknown` answer."""
-
-    def decorate(compute: Query[P, R]) -> Query[P, R]:
-        @wraps(compute)
-        def ask(value: Value, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-            project = value.place.scope.module.project
-            key = (compute, value, *arguments)
-            if key not in project.answers:
-                if project.query_depth >= MAX_QUERY_DEPTH:
-                    return unknown(value)  # type: ignore[no-any-return]
-                project.answers[key] = unknown(value)
-                project.query_depth += 1
-                try:
-                    project.answers[key] = compute(value, *arguments, **keywords)
-                finally:
-                    project.query_depth -= 1
-            return project.answers[key]  # type: ignore[no-any-return]
-
-        return ask
-
-    return decorate
-
-
-D = TypeVar("D", bound=Hashable)
-
-
-def remembered(compute: Callable[Concatenate[D, P], R]) -> Callable[Concatenate[D, P], R]:
-    """For a question about a definition, a statement or a module, which never leads back to itself."""
-
-    @wraps(compute)
-    def ask(subject: D, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        answers, key = subject.module.project.answers, (compute, subject, *arguments)  # type: ignore[attr-defined]
-        if key not in answers:
-            answers[key] = compute(subject, *arguments, **keywords)
-        return answers[key]  # type: ignore[no-any-return]
-
-    return ask

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Literal
 
@@ -15,6 +15,7 @@ import libcst as cst
 from cachetools import LRUCache, cached
 
 from trainlint.index.uses import Uses
+from trainlint.source import syntax
 from trainlint.source.chunks import Chunk, Parsed, parse_file, text_of
 from trainlint.source.newer_syntax import parse_as_older_syntax
 
@@ -40,7 +41,9 @@ class Piece:
     bases: tuple[str, ...] = ()
     """Of a class, by dotted name. One that has no such name is empty."""
     fields: tuple[str, ...] = ()
-    """The annotated variables of a class."""
+    """The annotated variables of a class, or the parameters of a function."""
+    decorators: tuple[str, ...] = ()
+    """By their last name."""
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         return self.source.statements() if isinstance(self.source, Chunk) else self.source
@@ -53,6 +56,9 @@ class Piece:
     @property
     def binds(self) -> Iterable[str]:
         return (self.name,) if self.name else self.uses.binds
+
+
+_NOT_INDEXED = Uses()
 
 
 class Outline:
@@ -89,9 +95,13 @@ class Outline:
         """For each word, the attributes and the module's variables that may be other names for it."""
         found = defaultdict(set)
         for piece in self._flat:
-            for name, word in piece.uses.sources if piece.kind != "def" or piece.uses.stores else ():
+            sources = piece.uses.sources if piece.kind != "def" or piece.uses.stores else ()
+            of_locals = defaultdict(list)
+            for name, word in sources:
+                of_locals[name].append(word)
+            for name, word in sources:
                 if piece.kind != "def" or name[0] == ".":
-                    for each in {word, *(source for local, source in piece.uses.sources if local == word)}:
+                    for each in (word, *of_locals.get(word, ())):
                         found[each].add(name.lstrip("."))
         return found
 
@@ -106,6 +116,8 @@ class Outline:
     def synonyms(self, wanted: frozenset[str]) -> frozenset[str]:
         """The words, with the names that the file gives to them: `import log as ln`, `self.act = nn.Sigmoid()`."""
         if wanted not in self._synonyms:
+            if self._aliases.keys().isdisjoint(wanted):
+                return wanted
             found = list(wanted)
             for word in found:
                 found += self._aliases.get(word, set()).difference(found)
@@ -159,15 +171,32 @@ def _does_nothing(node: ast.stmt) -> bool:
 def _piece(group: Sequence[ast.stmt], text: str, source: Chunk | tuple[Parsed, Sequence[cst.BaseStatement]]) -> Piece:
     node = group[0]
     if isinstance(node, _FUNCTIONS):
-        return Piece("def", text, source, Uses([*node.decorator_list, node.args, *node.body]), node.name)
+        given, uses = node.args, Uses([*node.decorator_list, node.args, *node.body])
+        every = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
+        parameters = tuple(each.arg for each in every if each)
+        return Piece("def", text, source, uses, node.name, [], (), parameters, _decorators(node))
     if isinstance(node, ast.ClassDef):
         bases = tuple(_dotted(base.value if isinstance(base, ast.Subscript) else base) for base in node.bases)
         fields = tuple(_dotted(each.target) for each in node.body if isinstance(each, ast.AnnAssign))
-        return Piece("class", text, source, Uses([*node.decorator_list, *node.bases]), node.name, [], bases, fields)
+        return Piece(
+            "class",
+            text,
+            source,
+            Uses([*node.decorator_list, *node.bases]),
+            node.name,
+            [],
+            bases,
+            fields,
+            _decorators(node),
+        )
     is_main = isinstance(node, ast.If) and Uses([node.test]).words >= {"__name__", "__main__"}
     return Piece(
         "import" if all(map(_only_imports, group)) else "main" if is_main else "code", text, source, Uses(group)
     )
+
+
+def _decorators(node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) -> tuple[str, ...]:
+    return tuple(_dotted(getattr(each, "func", each)).rpartition(".")[2] for each in node.decorator_list)
 
 
 def _dotted(node: ast.expr) -> str:
@@ -187,10 +216,7 @@ def _opened(
     header = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
     if isinstance(node, ast.ClassDef):
         return replace(_piece([node], text, header), members=list(_cut(node.body, lines, nested=True)))
-    uses, members = Uses([*node.decorator_list, node.args]), list(_cut_code(node.body, lines))
-    for member in members:
-        uses.include(member.uses)
-    return Piece("def", text, header, uses, node.name, members)
+    return replace(_piece([node], text, header), members=list(_cut_code(node.body, lines)))
 
 
 def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
@@ -199,7 +225,13 @@ def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
         if not (isinstance(group[-1], ast.Expr) and isinstance(group[-1].value, ast.Constant)):
             first = _first_row(group[0], lines)
             text = "\n".join(lines[first - 1 : group[-1].end_lineno])
-            yield Piece("code", text, Chunk(text, first, nested=True), Uses(group))
+            yield Piece("code", text, Chunk(text, first, nested=True), _NOT_INDEXED)
+
+
+@lru_cache(maxsize=2048)
+def uses_of_statement(text: str) -> Uses:
+    """For a member of a long function. Few are ever asked about, so the index keeps only the function's."""
+    return Uses(syntax.parse("if 1:\n" + text).body)
 
 
 def _sharing_lines(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from functools import cache
+from sys import intern
 from typing import Any, NamedTuple
 
 from trainlint.library.packages import FLUENT_METHODS
@@ -13,12 +13,15 @@ from trainlint.source.words import words
 LARGE_NUMBER, TINY_NUMBER, INFINITY = "<large number>", "<tiny number>", "<infinity>"
 DIVISION, HALF_POWER, LATE_SLICE, CONTAINER = "<division>", "<half power>", "<late slice>", "<container>"
 LOOP, DEFINITION, PARAMETER, NEAR_ONE = "<loop>", "<definition>", "<parameter>", "<near one>"
-NEGATIVE_NUMBER = "<negative number>"
+NEGATIVE_NUMBER, COMPREHENSION, LISTED_SET = "<negative number>", "<comprehension>", "<listed set>"
 """Traits of code that has no word of its own. They stand among the words."""
+RESULT_OF = "result of "
+"""Before the name of a function, among the sources."""
 NOT_A_LITERAL: Any = ...
 _LARGE, _TINY = 60_000, 1e-7
 _LONGEST_WORD = 40
 _WRAP_THEIR_ARGUMENTS = words("Sequential partial tensor Buffer Parameter float full finfo list tuple dict")
+_ADD_AN_ITEM = words("append insert extend")
 _LOOPS = (ast.For, ast.While, ast.AsyncFor)
 _CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp, ast.GeneratorExp)
 
@@ -52,8 +55,8 @@ class Uses:
         self.words: set[str] = set()
         """Names, attributes, keywords, short strings and traits."""
         self.attributes: set[str] = set()
-        """Those of the words that follow a dot."""
-        self.calls: dict[str, set[Site]] = {}
+        """Those of the words that follow a dot, and the strings that `getattr` may take for one."""
+        self.calls: dict[str, tuple[Site, ...]] = {}
         """By the callee's last name."""
         self.reads: set[str] = set()
         """The dotted names that are read and not called."""
@@ -86,7 +89,7 @@ class Uses:
         ):
             getattr(self, field_name).update(getattr(other, field_name))
         for name, sites in other.calls.items():
-            self.calls[name] = self.calls[name] | sites if name in self.calls else sites
+            self.calls[name] = tuple({*self.calls.get(name, ()), *sites})
 
     def mentions(self, wanted: Iterable[str]) -> bool:
         return not self.words.isdisjoint(wanted)
@@ -109,70 +112,82 @@ class Uses:
         return self._outer_paths
 
     def _visit(self, pending: list[Any]) -> None:
-        """The commonest nodes come first, as this runs over every line of every file."""
-        words, reads = self.words, self.reads
-        while pending:
-            node = pending.pop()
-            kind: type = type(node)
-            if kind is ast.Name:
+        """One flat loop with the commonest nodes first, as this runs over every line of every file."""
+        words, attributes, reads, calls = self.words, self.attributes, self.reads, self.calls
+        name_kind, attribute_kind, call_kind, constant_kind, load = (
+            ast.Name,
+            ast.Attribute,
+            ast.Call,
+            ast.Constant,
+            ast.Load,
+        )
+        for node in pending:
+            kind: Any = type(node)
+            if kind is name_kind:
+                (reads if type(node.ctx) is load else self.binds).add(node.id)
                 words.add(node.id)
-                (reads if type(node.ctx) is ast.Load else self.binds).add(node.id)
-            elif kind is ast.Attribute:
-                reads.add(self._path(node, pending))
-                if type(node.ctx) is ast.Store:
-                    self.stores.add(node.attr)
-            elif kind is ast.Constant:
-                self._note_constant(node.value)
-            elif kind is ast.Call:
-                self._note_call(node, False, pending)
-            elif kind is ast.Expr:
-                if type(node.value) is ast.Call:
-                    self._note_call(node.value, True, pending)
-                elif type(node.value) is not ast.Constant:
-                    pending.append(node.value)
+                continue
+            if kind is constant_kind:
+                if type(value := node.value) is str:
+                    if len(value) <= _LONGEST_WORD:
+                        (attributes if "_" in value else words).add(value)
+                elif type(value) is float or (type(value) is int and value > _LARGE):
+                    words.update(_number_traits(value))
+                continue
+            is_discarded = kind is ast.Expr and type(node.value) is call_kind
+            if is_discarded or kind is call_kind or kind is attribute_kind:
+                call = None if kind is attribute_kind else node.value if is_discarded else node
+                base: Any = call.func if call else node
+                path = ""
+                while type(base) is attribute_kind:
+                    attributes.add(base.attr)
+                    base, path = base.value, f".{base.attr}{path}"
+                if type(base) is name_kind:
+                    words.add(base.id)
+                    path = base.id + path
+                else:
+                    pending.append(base)
+                if call is None:
+                    reads.add(intern(path))
+                    self.stores.update(() if type(node.ctx) is load else (node.attr,))
+                    continue
+                pending += call.args
+                keywords: tuple[Any, ...] = ()
+                for keyword in call.keywords:
+                    keywords += (keyword.arg,)
+                    words.add(keyword.arg or "")
+                    pending.append(keyword.value)
+                head, _, name = path.rpartition(".")
+                site, earlier = (intern(path), len(call.args), keywords, is_discarded), calls.get(name, ())
+                if site not in earlier:
+                    calls[intern(name)] = (*earlier, _new_site(Site, site))
+                if is_discarded and head:
+                    self.binds.update(() if "." in head else (head,))
+                if name in _NOTED_CALLS and call.args:
+                    self._note_literal_call(name, call)
             elif kind is ast.arg:
                 self.sources.add((node.arg, PARAMETER))
-            elif node is not None:
+            elif kind is not ast.Expr or type(node.value) is not constant_kind:
                 if kind in _NOTED:
                     self._note(node, kind)
-                for name in _child_fields(kind):
-                    child = getattr(node, name)
-                    pending += child if type(child) is list else (child,)
-
-    def _path(self, node: Any, pending: list[Any]) -> str:
-        path = ""
-        while type(node) is ast.Attribute:
-            self.attributes.add(node.attr)
-            path, node = f".{node.attr}{path}", node.value
-        if type(node) is ast.Name:
-            self.words.add(node.id)
-            return node.id + path
-        pending.append(node)
-        return path
-
-    def _note_constant(self, value: object) -> None:
-        if type(value) is str:
-            if len(value) <= _LONGEST_WORD:
-                self.words.add(value)
-        else:
-            self.words.update(_number_traits(value))
-
-    def _note_call(self, node: ast.Call, is_discarded: bool, pending: list[Any]) -> None:
-        path, keywords = self._path(node.func, pending), tuple([each.arg for each in node.keywords])
-        name = path.rpartition(".")[2]
-        self.calls.setdefault(name, set()).add(Site(path, len(node.args), keywords, is_discarded))
-        pending += node.args
-        for keyword in node.keywords:
-            self.words.add(keyword.arg or "")
-            pending.append(keyword.value)
-        if is_discarded and path.count(".") == 1:
-            self.binds.add(path.partition(".")[0])
-        if name in ("add_argument", "float", "register_buffer") and node.args:
-            self._note_literal_call(name, node)
+                for field_name in _CHILD_FIELDS.get(kind, ()):
+                    child = getattr(node, field_name)
+                    if type(child) is list:
+                        pending += child
+                    else:
+                        pending.append(child)
 
     def _note_literal_call(self, name: str, node: ast.Call) -> None:
         first = _literal(node.args[0])
-        if not isinstance(first, str):
+        if name in ("list", "tuple", "enumerate"):
+            listed = node.args[0]
+            is_a_set = getattr(getattr(listed, "func", None), "id", "") == "set"
+            if is_a_set or (type(listed) is ast.Name and (listed.id, RESULT_OF + "set") in self.sources):
+                self.words.add(LISTED_SET)
+            return
+        if name in _ADD_AN_ITEM and type(node.func) is ast.Attribute:
+            self._note_source(node.func.value, node.args[-1])
+        if name in _ADD_AN_ITEM or not isinstance(first, str):
             return
         if name == "float":
             self.words.add(INFINITY if "inf" in first.lower() else LARGE_NUMBER)
@@ -187,12 +202,12 @@ class Uses:
 
     def _note(self, node: Any, kind: type) -> None:
         if kind is ast.Assign or kind is ast.AnnAssign:
-            heads = _heads(node.value)
             for target in node.targets if kind is ast.Assign else [node.target]:
-                if heads and (name := getattr(target, "id", None) or (hasattr(target, "attr") and f".{target.attr}")):
-                    self.sources.update([(name, word) for word in heads])
+                self._note_source(target.value if type(target) is ast.Subscript else target, node.value)
         elif kind is ast.BinOp or kind is ast.AugAssign:
-            if type(node.op) is ast.Div:
+            if kind is ast.AugAssign and type(node.value) is ast.List:
+                self._note_source(node.target, node.value)
+            elif type(node.op) is ast.Div:
                 self.words.add(DIVISION)
             elif type(node.op) is ast.Pow or type(node.op) is ast.LShift:
                 self.words.update(_power_traits(node.right if kind is ast.BinOp else node.value))
@@ -206,6 +221,8 @@ class Uses:
             self.words.update([LATE_SLICE] if node.lower else ())
         elif kind in _LOOPS:
             self.words.add(LOOP)
+        elif kind is ast.comprehension:
+            self.words.add(COMPREHENSION)
         elif kind is ast.Global:
             self.globals.update(node.names)
         elif kind is ast.Import or kind is ast.ImportFrom:
@@ -213,6 +230,11 @@ class Uses:
         else:
             self.words.add(DEFINITION)
             self.binds.add(node.name)
+
+    def _note_source(self, target: ast.expr, value: ast.expr) -> None:
+        name = target.id if type(target) is ast.Name else f".{target.attr}" if type(target) is ast.Attribute else None
+        for word in _heads(value) if name else ():
+            self.sources.add((str(name), word))
 
     def _note_import(self, node: ast.Import | ast.ImportFrom) -> None:
         package = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
@@ -229,18 +251,22 @@ class Uses:
 
 _NOTED = {
     *(ast.Assign, ast.AnnAssign, ast.BinOp, ast.AugAssign, ast.UnaryOp, ast.Subscript, ast.Slice, *_LOOPS),
-    *(ast.Global, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
+    *(ast.comprehension, ast.Global, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef),
 }
 
 
-@cache
-def _child_fields(kind: Any) -> list[str]:
-    """Annotations run nothing that matters, and they are a third of some files."""
-    leaves = words(
-        "ctx op ops name names module level simple is_async conversion type_comment kind rest kwd_attrs str "
-        "annotation returns type_params"
-    )
-    return [name for name in getattr(kind, "_fields", ()) if name not in leaves]
+_NOTED_CALLS = words("add_argument float register_buffer list tuple enumerate") | _ADD_AN_ITEM
+_LEAVES = words(
+    "ctx op ops name names module level simple is_async conversion type_comment kind rest kwd_attrs str "
+    "annotation returns type_params"
+)
+"""Annotations are among them: they run nothing that matters, and are a third of some files."""
+_CHILD_FIELDS = {
+    kind: [name for name in kind._fields if name not in _LEAVES]
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+}
+_new_site = tuple.__new__
 
 
 def _heads(node: Any) -> list[str]:
@@ -255,7 +281,7 @@ def _heads(node: Any) -> list[str]:
             return [name, *(word for each in node.args for word in _heads(each))]
         if name in FLUENT_METHODS and type(node.func) is ast.Attribute:
             return _heads(node.func.value)
-        return [name] if name[:1].isupper() else []
+        return [name] if name[:1].isupper() else [RESULT_OF + name]
     if kind is ast.Constant:
         return _number_traits(node.value)
     if kind is ast.UnaryOp and type(size := _literal(node)) is int:

@@ -41,4 +41,4 @@ OPERATOR_NAMES = {node: name for node, (name, _) in OPERATOR_SYMBOLS.items()}
 
 SYMBOLS = dict(OPERATOR_SYMBOLS.values())
 
-CONTAINER_MUTATORS = words("append extend insert update setdefault sort")
+CONTAINER_MUTATORS = words("append extend insert update setdefault sort add_module")

@@ -26,6 +26,7 @@ from trainlint.source.spans import Position, Span
 from trainlint.source.workspace import Reads, Workspace
 
 RECURSION_LIMIT = 8000
+MAX_SHARED_CHARACTERS = 4_000_000
 _TOP = Position(1, 1)
 
 
@@ -49,10 +50,12 @@ class Result:
         self.is_complete = False
 
 
-def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
+def lint(path: str, workspace: Workspace, settings: Settings, project: Project | None = None) -> Result:
+    """A project that has served other files with the same workspace and settings saves time, and changes nothing."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    project = Project(workspace, settings.excludes)
-    result = Result(reads=project.reads)
+    project = project or Project(workspace, settings.excludes)
+    project.start_file()
+    result = Result()
     codes = settings.codes(path)
     refusals = []
     try:
@@ -67,10 +70,26 @@ def lint(path: str, workspace: Workspace, settings: Settings) -> Result:
         refusals = [_unreadable(path, workspace, refusal)]
     except Exception:
         result.add_fault(path, "in the analysis")
+    result.reads = project.reads
     result.is_complete &= not refusals
     result.findings += refusals if UNREADABLE in codes else []
     result.findings = sorted(dict.fromkeys(result.findings), key=lambda finding: finding.order)
     return result
+
+
+class Series:
+    """Lints files in turn. They share what the index says of their project, until it grows too large."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._project: Project | None = None
+        self._excludes: object = None
+
+    def lint(self, path: str, settings: Settings) -> Result:
+        """Without the claims, which hold the analysis."""
+        if not self._project or self._project.size > MAX_SHARED_CHARACTERS or self._excludes != settings.exclusion:
+            self._project, self._excludes = Project(self._workspace, settings.excludes), settings.exclusion
+        return replace(lint(path, self._workspace, settings, self._project), claims={}, precisions={})
 
 
 def _apply(entry: registry.Entry, file: File, settings: Settings, result: Result) -> Iterable[Finding]:

@@ -8,7 +8,8 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from trainlint.findings.finding import Finding
@@ -19,7 +20,7 @@ from trainlint.linting.settings import Settings
 from trainlint.source.workspace import Workspace
 
 if TYPE_CHECKING:
-    from trainlint.linting.linter import Result
+    from trainlint.linting.linter import Result, Series
 
 Job = tuple[str, Settings]
 FILES_PER_WORKER = 16
@@ -27,8 +28,6 @@ BYTES_PER_WORKER = 200_000
 MAX_BATCH_SIZE = 8
 MAX_WINDOWS_WORKERS = 61
 """A process pool refuses more there."""
-
-_workspace = Workspace()
 
 
 @dataclass
@@ -67,13 +66,14 @@ def lint_files(
 def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Result]]:
     if not jobs:
         return
-    # Parsing allocates millions of objects that all stay alive for a while.
-    gc.set_threshold(200_000, 2, 2)
-    from trainlint.linting.linter import lint
+    # Parsing allocates millions of objects. Most die with their file, and the rest stay for many files.
+    gc.set_threshold(200_000, 4, 2)
+    from trainlint.linting.linter import Series
 
     workers = _workers_for(jobs)
     if workers < 2:
-        yield from ((job, replace(lint(job[0], workspace, job[1]), claims={}, precisions={})) for job in jobs)
+        series = Series(workspace)
+        yield from ((job, series.lint(*job)) for job in jobs)
         return
     jobs[0][1].codes(jobs[0][0])  # Forked workers then inherit the rules.
     gc.freeze()
@@ -108,9 +108,14 @@ def _start_worker() -> None:
 
 
 def _lint_in_worker(job: Job) -> Result:
-    from trainlint.linting.linter import lint
+    return _series_of_this_worker().lint(*job)
 
-    return replace(lint(job[0], _workspace, job[1]), claims={}, precisions={})
+
+@lru_cache
+def _series_of_this_worker() -> Series:
+    from trainlint.linting.linter import Series
+
+    return Series(Workspace())
 
 
 def _crashed(path: str) -> Result:

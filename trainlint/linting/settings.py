@@ -46,6 +46,10 @@ class Settings:
                 enabled = (enabled.union if wanted else enabled.difference)(registry.matching(selector))
         return enabled
 
+    @cached_property
+    def exclusion(self) -> list[tuple[str, list[str]]]:
+        return [(globs.folder, globs.patterns) for globs in self.exclude if globs.patterns]
+
     def excludes(self, path: str) -> bool:
         return any(globs.verdict(path) for globs in self.exclude)
 
@@ -59,7 +63,7 @@ class Settings:
                 [tuple(each) for each in self.selections],
                 self._ignored_in(path),
                 [each.value for each in self.precisions],
-                [(globs.folder, globs.patterns) for globs in self.exclude],
+                self.exclusion,
             )
         )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from trainlint.graph.definitions import Class, Function, Module, Part, scopes_of, scopes_within
-from trainlint.graph.project import query, remembered
+from trainlint.graph.memory import query, remembered
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Attribute, Call, Parameter, Value, spelling
 from trainlint.program import calls

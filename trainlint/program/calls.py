@@ -8,7 +8,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from trainlint.graph.definitions import Class, Function
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import (
     Attribute,

@@ -5,13 +5,13 @@ from __future__ import annotations
 import builtins
 
 from trainlint.graph.definitions import Class, Function, Import
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed
 from trainlint.graph.values import Defined, Value
 from trainlint.library import packages
 from trainlint.program.imports import canonical, named
 
 
-@remembered
+@indexed
 def _bases(cls: Class) -> list[Class | str]:
     """A library's class is its name, and one that is not known is empty."""
     found: list[Class | str] = []
@@ -25,7 +25,7 @@ def _bases(cls: Class) -> list[Class | str]:
     return found
 
 
-@remembered
+@indexed
 def lineage(cls: Class) -> list[Class]:
     """The class and those of its bases that the project defines."""
     found = [cls]
@@ -34,7 +34,7 @@ def lineage(cls: Class) -> list[Class]:
     return found
 
 
-@remembered
+@indexed
 def library_bases(cls: Class) -> set[str]:
     return {base for current in lineage(cls) for base in _bases(current) if isinstance(base, str)}
 
@@ -49,7 +49,7 @@ def method_of(cls: Class, name: str) -> Function | None:
     return found if isinstance(found, Function) else None
 
 
-@remembered
+@indexed
 def is_module_class(cls: Class) -> bool:
     """By a base or, where that cannot be read, by its `forward`."""
     bases = library_bases(cls)

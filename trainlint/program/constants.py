@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import Any
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Region, Value
 from trainlint.library import names
 from trainlint.library import operations as known

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function, Module, Part, Statement
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Receiver
 from trainlint.index.uses import DEFINITION, LOOP
@@ -16,11 +16,11 @@ from trainlint.program.imports import Variable
 from trainlint.program.reach import Reach, reach_of
 from trainlint.program.references import subclasses, users
 
-MAX_STARTS = 80
+MAX_STARTS = 48
 _DRIVE_TRAINING = ("backward", "fit", "train")
 
 
-@remembered
+@indexed
 def is_entry_point(module: Module) -> bool:
     """A notebook, a file with a main guard, or one that starts its own functions or a training loop as it is run."""
     if module.document.is_notebook or module.is_test:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Choice, Element, Items, Name, Operator, Parameter, Value
-from trainlint.program.callers import in_callers
+from trainlint.program.callers import as_called, calls_in, in_callers
 from trainlint.program.calls import follow
 from trainlint.program.operations import Operation, operation_at
 from trainlint.program.origins import origin
@@ -69,7 +69,7 @@ def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
             if current.scope.caller:
                 steps.append((current.scope.caller, source))
             elif leave_function and source is value:
-                steps += [(twin.scope.caller, twin) for twin in in_callers(value) if twin.scope.caller]
+                steps += [(twin.scope.caller, twin) for twin in _after_returning(value) if twin.scope.caller]
         for step, carried in steps:
             if step not in found:
                 found[step] = carried
@@ -77,6 +77,14 @@ def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
     return {
         holder: source for holder, source in found.items() if not isinstance(origin(holder), Items) or holder is value
     }
+
+
+def _after_returning(value: Value) -> list[Value]:
+    """A layer's output goes everywhere, so that is followed only within its file."""
+    function = value.scope.function
+    if function and function.owner and function.name == "forward":
+        return as_called(value, calls_in(function.module, function))
+    return in_callers(value)
 
 
 def _renamings(value: Value, source: Value) -> Iterator[Value]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function, Import, Module
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed
 from trainlint.library import packages
 
 MAX_STAR_IMPORTS = 24
@@ -33,7 +33,7 @@ def _own(module: Module, name: str) -> Meaning | None:
     return Variable(module, name) if module.assigning(name) else module.declared(name)
 
 
-@remembered
+@indexed
 def _star_sources(module: Module) -> list[Module]:
     sources = [module]
     for source in sources:
@@ -85,7 +85,7 @@ def named(module: Module, path: str) -> Meaning | None:
     return found
 
 
-@remembered
+@indexed
 def _head(module: Module, name: str) -> Meaning | None:
     found = _own(module, name) or _as_import(Variable(module, name))
     found = found or (None if hasattr(builtins, name) else from_star_imports(module, name))
@@ -103,19 +103,19 @@ def _as_import(found: Meaning) -> Import | None:
     return Import(dotted, found.module) if dotted and isinstance(found, Variable) else None
 
 
-@remembered
+@indexed
 def _imports(module: Module) -> dict[str, str]:
     return dict(reversed(module.outline.imports))
 
 
-@remembered
+@indexed
 def packages_used(module: Module) -> set[str]:
     """An import that nothing uses does not count."""
     used = (dotted for name, dotted in module.outline.imports if name == "*" or name in module.outline.words)
     return {dotted.partition(".")[0] for dotted in used}
 
 
-@remembered
+@indexed
 def imports_of(module: Module) -> list[Module]:
     """The project's modules that this one imports."""
     found = []

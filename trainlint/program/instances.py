@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function
-from trainlint.graph.project import query, remembered
+from trainlint.graph.memory import indexed, query
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import (
     Attribute,
@@ -30,7 +30,6 @@ from trainlint.library import packages
 from trainlint.program import callers, calls, origins
 from trainlint.program.classes import class_member, lineage, method_of
 from trainlint.program.imports import named
-from trainlint.program.references import own_methods
 
 MAX_CANDIDATES = 40
 
@@ -71,6 +70,8 @@ def _stands_for(value: Value, from_callers: bool) -> Sequence[Value]:
             zipped = {"builtins.zip": pairs.arguments, "builtins.enumerate": [pairs, *pairs.arguments]}
             given = zipped.get(origins.called(pairs) or "", [])
             return _members(given[index]) if 0 <= index < len(given) else ()
+        case Opaque(parts=[before, Call(function=Attribute())]) if candidates(before):
+            return [before]  # Its `update` or `append` is its own.
         case Element():
             return _members(value.whole)
         case Attribute() if value.name[:1].isupper() and (bases := objects(value.base)) != [origins.origin(value.base)]:
@@ -215,44 +216,68 @@ def attribute_values(value: Value, name: str) -> list[Value]:
     owner = instance(value)
     if owner is None:
         return []
-    built = calls.follow(value) if isinstance(value, Call) else None
-    scopes = list(_storing_scopes(built, value, name)) if built else []
-    for cls in lineage(owner.of):
-        for method in cls.methods():
-            if _may_store(method, name) and method.receiver and all(each.function is not method for each in scopes):
+    storing = _methods_storing(owner.of, name)
+    built = calls.follow(value) if isinstance(value, Call) and storing else None
+    scopes = list(_storing_scopes(built, value, name, storing)) if built else []
+    classes, stored = lineage(owner.of), []
+    for index, cls in enumerate(classes):
+        for method in (each for each in storing if each.owner is cls):
+            if all(each.function is not method for each in scopes):
                 is_plain = not isinstance(value, Call) and name in method.piece.uses.stores
-                scope = method.scope_storing(name) if is_plain else _run_on(value, method)
-                scopes += _storing_scopes(scope, None, name)
-        inherited = lineage(owner.of)[lineage(owner.of).index(cls) + 1 :]
-        own = (scope for scope in scopes if scope.function and scope.function.owner not in inherited)
+                scopes += _storing_scopes(
+                    method.scope_storing(name) if is_plain else _run_on(value, method), None, name, [method]
+                )
+        own = (scope for scope in scopes if scope.function and scope.function.owner not in classes[index + 1 :])
         if stored := [each for scope in own for each in _stored_in(scope, name)]:
-            return stored  # A subclass overwrites what its base assigned.
-    return []
+            break  # A subclass overwrites what its base assigned.
+    return [*stored, *_replaced_from_outside(value, name)]
 
 
-@remembered
+def _replaced_from_outside(built: Value, name: str) -> Iterator[Value]:
+    """`model.head = ...`, in the code that builds the object or calls its factory."""
+    for scope in (site.scope for site in built.call_chain()) if isinstance(built, Call) else ():
+        for key in (
+            each for each in scope.bindings if each.endswith(f".{name}") and each.partition(".")[0] in scope.bindings
+        ):
+            holders = (each for _, holder in scope.bindings[key.partition(".")[0]] for each in objects(holder))
+            yield from (
+                (assigned for _, assigned in scope.bindings[key]) if key[:5] != "self." and built in holders else ()
+            )
+
+
+@indexed
+def _methods_storing(cls: Class, name: str) -> list[Function]:
+    classes = (each for each in lineage(cls) if name in each.module.outline.words)
+    return [method for each in classes for method in each.methods() if _may_store(method, name) and method.receiver]
+
+
 def _may_store(function: Function, name: str) -> bool:
     """Itself, or in a function of its file that it calls."""
-    if name in function.piece.uses.stores or name not in function.module.outline.words:
-        return name in function.piece.uses.stores
-    called = map(function.module.declared, function.piece.uses.calls)
+    uses = function.piece.uses
+    if name in uses.stores or "self" not in uses.reads:
+        return name in uses.stores
+    called = map(function.module.declared, uses.calls)
     return any(isinstance(each, Function) and name in each.piece.uses.stores for each in called)
 
 
-def _storing_scopes(scope: Scope, instance_value: Value | None, name: str) -> Iterator[Scope]:
+def _storing_scopes(scope: Scope, built: Value | None, name: str, storing: list[Function]) -> Iterator[Scope]:
     """A method's scope, and those of the calls in it that are given its `self` and may assign the field."""
     yield scope
-    own = origins.resolve(scope.bindings[scope.function.parameters[0]][0][1]) if scope.function else None
-    for call in scope.values:
-        if not isinstance(call, Call):
-            continue
-        holders = [*call.arguments[:1], *([call.function.base] if isinstance(call.function, Attribute) else [])]
-        is_given = any(isinstance(each, Name) and origins.resolve(each) is own for each in holders)
-        is_method = spelling(call) == "__init__" or (is_given and isinstance(call.function, Attribute))
-        if (is_given or is_method) and (instance_value or not is_method) and (found := calls.target(call)):
-            runs_further = instance_value and (found.function.name == "__init__" or own_methods(found.function))
-            if (runs_further or _may_store(found.function, name)) and (inner := calls.follow(call)):
-                yield from _storing_scopes(inner, instance_value, name) if found.function.parameters else ()
+    function = scope.function
+    if function is None or not function.parameters or (storing == [function] and name in function.piece.uses.stores):
+        return
+    own = origins.resolve(scope.bindings[function.parameters[0]][0][1])
+    methods = {"__init__", *(each.name for each in storing)} if built else set()
+    for call in (each for each in scope.values if isinstance(each, Call)):
+        is_given = isinstance(call.function, Name) and any(origins.resolve(each) is own for each in call.arguments[:1])
+        found = (
+            calls.target(call)
+            if is_given or (isinstance(call.function, Attribute) and spelling(call) in methods)
+            else None
+        )
+        is_on_self = found and (is_given or (found.receiver and origins.resolve(found.receiver) is own))
+        if found and is_on_self and (found.function.name == "__init__" or _may_store(found.function, name)):
+            yield from _storing_scopes(inner, built, name, storing) if (inner := calls.follow(call)) else ()
 
 
 def _stored_in(scope: Scope, name: str) -> list[Value]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import (
     Attribute,
     Call,

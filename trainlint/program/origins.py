@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable
 import libcst as cst
 
 from trainlint.graph.definitions import Class, Function, Import
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import (
     Attribute,
     Call,
@@ -188,17 +188,22 @@ def _attribute(read: Attribute) -> Value | None:
         return member if isinstance(member, Value) else None
     if isinstance(base, Attribute) and base.name == "hparams":
         return instances.hyperparameter(base.base, read)
-    if isinstance(base, Call) and (result := _record(base)) and read.name in result.keywords:
+    if isinstance(base, Call) and (result := _record(base, read.name)) and read.name in result.keywords:
         return result.keywords[read.name]
     owner = instances.instance(base)
     return instances.field_of(owner, read) if owner else None
 
 
-def _record(call: Call) -> Call | None:
+def _record(call: Call, field_name: str) -> Call | None:
     """A library's holder of fields, such as the output of a transformers model, that the call builds or returns."""
     result = origin(call)
     name = (called(result) or "").rpartition(".")[2]
-    return result if isinstance(result, Call) and ("Output" in name or name in packages.RECORDS) else None
+    is_an_output = field_name in ("loss", "logits") and not instances.candidates(result)
+    return (
+        result
+        if isinstance(result, Call) and ((is_an_output and result is not call) or name in packages.RECORDS)
+        else None
+    )
 
 
 def api(value: Value) -> str | None:

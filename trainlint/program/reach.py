@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function, Module, Part, Statement, part_of
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Parameter, Receiver
 from trainlint.index.uses import DEFINITION, Uses
@@ -154,7 +154,7 @@ def _is_implicit(method: Function) -> bool:
     return method.name.startswith(("__", "on_")) or method.name in (*frameworks.HOOKS, *frameworks.OTHER_HOOKS)
 
 
-@remembered
+@indexed
 def reach_of(start: Function | Class | Module, receiver: Class | None = None) -> Reach:
     """From a function, from a class with all its methods, or from a module that is run as a script."""
     if isinstance(start, Module):
@@ -175,7 +175,7 @@ def reach_around(scope: Scope) -> Reach:
     return reach_of(function, next((each.of for each in receivers if isinstance(each, Receiver)), None))
 
 
-@remembered
+@indexed
 def run_on_import(script: Module) -> list[Statement]:
     """The calls and stores that the project's modules make as the script imports them, or what it imports does."""
     direct = imports_of(script)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainlint.graph.definitions import Class, Function, Import, Module, Part, Statement
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import indexed
 from trainlint.program.classes import lineage, method_of
 from trainlint.program.imports import Meaning, Variable, named
 
@@ -20,7 +20,7 @@ class References(NamedTuple):
     """A variable or a field, rather than a function, a class or a method."""
 
 
-@remembered
+@indexed
 def references(part: Part) -> References:
     uses, module = part.piece.uses, part.module
     found: dict[Meaning, None] = {}
@@ -72,7 +72,7 @@ def parts_mentioning(module: Module, wanted: frozenset[str]) -> list[Part]:
     return [part for part in module.parts if part.piece.uses.mentions(synonyms)]
 
 
-@remembered
+@indexed
 def users(meant: Function | Class | Variable) -> list[Part]:
     """The code in the project that names a function, a class or a variable of a module."""
     owner = meant.owner if isinstance(meant, Function) else None

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from trainlint.graph.definitions import Import, Module, Part
-from trainlint.graph.project import remembered
+from trainlint.graph.memory import remembered
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Call, Value, spelling
 from trainlint.index.uses import Site

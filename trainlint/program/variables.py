@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.values import Choice, Name, Value
 
 _REACH_EVERY_VARIABLE = ("locals", "eval", "exec")

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from trainlint.graph.definitions import Function, Part
-from trainlint.graph.project import query
+from trainlint.graph.memory import query
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import (
     Attribute,
@@ -84,17 +84,27 @@ class Walk:
 
     def may_hide(self, *names: str) -> bool:
         """Whether code that may run calls one of them where the walk did not get to, as in a hook or a decorator."""
-        return not all(map(self.entered, self.reach.calling(*names)))
+        distinctive = [name for name in names if "_" in name]
+        is_passed = any(
+            name in each.piece.uses.attributes and name not in each.piece.uses.calls
+            for name in distinctive
+            for each in self.reach.parts
+        )
+        return is_passed or not all(map(self.entered, self.reach.calling(*names)))
 
     def _walk(self, scope: Scope) -> Iterator[Value]:
         self._scopes.append(scope)
         for value in scope.values:
             if type(value) is Call:
-                if self._can_enter(value.place.region):
-                    yield from self._through(value)
+                yield from self._through(value)
             elif type(value) is AttributeStore or (type(value) is Operator and value.name == "setitem"):
-                if self._can_enter(value.place.region):
+                if not self._is_dead(value):
                     yield value
+
+    def _is_dead(self, step: Value) -> bool:
+        """Deciding a branch may cost a constructor, so it is done only for the steps that are about the topic."""
+        name = step.name if isinstance(step, AttributeStore) else spelling(step)
+        return (name in self._topic.names or name in self._topic.words) and not self._can_enter(step.place.region)
 
     def _can_enter(self, region: Region | None) -> bool:
         if region and region not in self._reachable:
@@ -103,6 +113,10 @@ class Walk:
 
     def _through(self, call: Call) -> Iterator[Value]:
         found = targets(call) if self._may_lead(call) else []
+        if self._is_dead(call) or (
+            any(self._wants(call, each.function) for each in found) and not self._can_enter(call.place.region)
+        ):
+            return
         for scope in () if found else self._callbacks(call):
             yield from self._walk(scope)
         scopes = list(filter(None, (self._enter(call, each) for each in found[:MAX_TARGETS])))
@@ -160,14 +174,16 @@ class Walk:
     def _leads(self, function: Function) -> bool:
         return function.outer is not None or function in self._leading
 
+    def _wants(self, call: Call, function: Function) -> bool:
+        return self._leads(function) or (function in self.reach.calling_objects and self.wants_objects(call))
+
     def _admit(self, function: Function) -> bool:
         is_within = self._visits.get(key_of(function), 0) < MAX_VISITS and len(self._visits) < MAX_FUNCTIONS
         self._visits.update([key_of(function)] if is_within else ())
         return is_within
 
     def _enter(self, call: Call, found: Target) -> Scope | None:
-        function = found.function
-        if not (self._leads(function) or (function in self.reach.calling_objects and self.wants_objects(call))):
+        if not self._wants(call, found.function):
             return None
         scope = follow_into(call, found) if self._admit(found.function) else None
         self.cut_short.update(() if scope else [call])

@@ -15,6 +15,8 @@ CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".sh", ".slurm", ".sbatch")
 MAX_CONFIG_BYTES = 100_000
 MAX_CONFIG_FILES = 2000
 """Beyond these limits they are data. The files nearest to the root are kept."""
+MAX_PACKAGE_IMPORTERS = 40
+"""Beyond this, importing the package says nothing about one of its files."""
 _IMPORTED = re.compile(rb"import\b[ \t]*(?:\((?:[^)#]|#[^\n]*)*\)|(?:[^\n\r\\]|\\\r?\n?)*)")
 _FROM_A_PARENT = re.compile(rb"from[ \t]*(\.+)[ \t]*$")
 _IDENTIFIER = re.compile(rb"[\w\x80-\xff]+")
@@ -57,11 +59,31 @@ class Search:
         """With `importing`, only those that have one of these words in an import."""
         needle = word.encode()
         if importing:
-            paths = {path for each in importing for path in self._importers.get(os.fsencode(each), ())}
-            return {path for path in paths if needle in self._code[path]}
+            if (key := " ".join([word, *importing])) not in self._answers:
+                paths = {path for each in importing for path in self._importers.get(os.fsencode(each), ())}
+                self._answers[key] = {path for path in paths if needle in self._code[path]}
+            return self._answers[key]
         if word not in self._answers:
             self._answers[word] = {path for path, text in self._code.items() if needle in text}
         return self._answers[word]
+
+    def is_imported_with(self, path: str, word: str, levels: int) -> bool:
+        """Whether the file, or one up to that many imports above it, has the word or imports a file that has."""
+        if (key := f"near {word}") not in self._answers:
+            holders = self.mentioning(word)
+            self._answers[key] = holders.union(*map(self._importers_of, holders))
+        level = {path}
+        for _ in range(levels):
+            level = level.union(*map(self._importers_of, level))
+        return not level.isdisjoint(self._answers[key])
+
+    def _importers_of(self, path: str) -> set[str]:
+        """A package's `__init__.py` passes on what it imports, so its importers count."""
+        folder, name = os.path.split(path)
+        found = self._importers.get(os.fsencode(os.path.splitext(name)[0]), set())
+        is_passed_on = name == "__init__.py" or os.path.join(folder, "__init__.py") in found
+        package = self._importers.get(os.fsencode(os.path.basename(folder)), set()) if is_passed_on else set()
+        return found | package if len(package) <= MAX_PACKAGE_IMPORTERS else found
 
     def configs_mentioning(self, word: str) -> dict[str, bytes]:
         """A flag may have dashes where its option has underscores."""

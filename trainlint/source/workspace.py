@@ -16,7 +16,7 @@ MAX_FILE_BYTES = {".py": 5_000_000, ".ipynb": 200_000_000}
 PROJECT_MARKERS = ("pyproject.toml", "trainlint.toml", ".trainlint.toml", "setup.py", ".git")
 
 Reads = dict[str, str]
-"""What a result depends on: a path, a `root_key`, a `search_key` or a `config_key`, with a digest of the answer."""
+"""What a result depends on: a path, or one of the keys below, with a digest of the answer."""
 
 
 def root_key(folder: str) -> str:
@@ -25,6 +25,10 @@ def root_key(folder: str) -> str:
 
 def search_key(root: str, word: str, importing: Sequence[str] = ()) -> str:
     return "\0".join([root, "code", word, *importing])
+
+
+def nearness_key(root: str, path: str, word: str, levels: int) -> str:
+    return "\0".join([root, "near", path, word, str(levels)])
 
 
 def config_key(root: str, word: str) -> str:
@@ -78,6 +82,8 @@ class Workspace:
                 return _digest(os.fsencode(self.project_root(folder) or ""))
             case [root, "code", word, *importing]:
                 return _digest(os.fsencode("\0".join(self.files_mentioning(root, word, importing))))
+            case [root, "near", path, word, levels]:
+                return "yes" if self.search(root).is_imported_with(path, word, int(levels)) else ""
             case [root, "config", word]:
                 return _digest(repr(self.search(root).configs_mentioning(word)).encode())
         if key not in self._digests:
