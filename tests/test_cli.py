@@ -174,11 +174,11 @@ def test_unused_suppressions(project):
 
 
 def test_add_ignore(project):
-    project.write("a.py", "import torch\ny = torch.log(x.sigmoid()) + \\\n    1\nx.masked_fill(m, -1e9)  # why\n")
+    project.write("a.py", "import torch\ny = torch.log(x.sigmoid()) + \\\n    1\nz = x.masked_fill(m, -1e9)  # why\n")
     assert project.run("--add-ignore").status == 0
     assert project.read("a.py").splitlines()[2:] == [
         "    1  # trainlint: ignore[TRN101]",
-        "x.masked_fill(m, -1e9)  # why  # trainlint: ignore[TRN201]",
+        "z = x.masked_fill(m, -1e9)  # why  # trainlint: ignore[TRN201]",
     ]
 
 
@@ -233,9 +233,7 @@ def test_many_files_on_every_core(project):
 
 
 def test_a_terminal_gets_a_progress_bar_for_long_work():
-    script = (
-        "import time\nfrom trainlint.progress import tracked\nfor _ in tracked(range(9), 9, 'Linting'): time.sleep(0.1)"
-    )
+    script = "import time\nfrom trainlint.linting.progress import tracked\nfor _ in tracked(range(9), 9, 'Linting'): time.sleep(0.1)"
     reader, terminal = pty.openpty()
     subprocess.run([sys.executable, "-c", script], stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
     assert b"Linting" in os.read(reader, 65536)

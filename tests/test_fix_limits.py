@@ -39,7 +39,7 @@ CASES = [
         "return terms['a'] * 2",
         ["for term in terms.values(): term *= 2", "nn.Sequential(nn.ReLU(True))(terms['a'])", "terms[mask] *= 2"],
     ),
-    ("111", function("return (x * mask).sum() / mask.sum()") + "\nf(a, b, {})", "b > 0", ["torch.ones(3) / 6"]),
+    ("111", function("return (x * mask).sum() / mask.sum()") + "\nf(a, b, {})", "b > 0", ["torch.rand(3) / 6"]),
     ("101", function("out = {'logits': x * 2}", "return {}.sigmoid().log(), out"), "y", ["out['logits']"]),
     ("107", function("return F.binary_cross_entropy(({}).sigmoid(), y)"), "x + mask", ["x + mask.log()"]),
     (
@@ -86,7 +86,7 @@ CASES = [
         "",
         ["(f(a, b, c) @ v).nan_to_num()"],
     ),
-    ("410", "def f({}):\n    return list(set({}))[:9]", "text", ["words"]),
+    ("410", "def f({}):\n    return list(set({}))[9:]", "text", ["words"]),
     (
         "501",
         loop("{}", "model(batch).backward()", "optimizer.step()", "print(model.weight.grad)"),
@@ -115,7 +115,7 @@ CASES = [
     ),
     ("101", function("return torch.log(x.sigmoid() + {})") + "\nEPS = 1e-8", "EPS", ["y.eps"]),
     ("101", function("return {}"), "x.sigmoid().log()", ["f'{x.sigmoid().log()=}'", "nn.Sigmoid()(x).log()"]),
-    ("101", function("return torch.log(torch.sigmoid(x))") + "\n{}", "", ["f(torch.arange(3), 0, 0)"]),
+    ("101", function("return torch.log(torch.sigmoid(x))") + "\n{}", "", ["f(torch.arange(-500, 3), 0, 0)"]),
     (
         "102",
         function("return torch.log(x.softmax(-1))") + "\n---\nfrom main import f\nout = f(a, b, c)\n{}",
@@ -223,7 +223,7 @@ CASES = [
     ),
     (
         "410",
-        "import glob\n" + function("files = glob.iglob(x)", "{}", "return list(files)[:9]"),
+        "import glob\n" + function("files = glob.iglob(x)", "{}", "return list(files)[9:]"),
         "",
         ["next(files)", "sorted = 1"],
     ),

@@ -158,7 +158,7 @@ CONFIRMED = {
 # With a part of the reason. First real bugs that the runs cannot see, then failures with another cause.
 INCONCLUSIVE = {
     "TRN503 divided by the number of ranks": (
-        filled(ACCUMULATES, EACH + "p.grad /= args.world_size"),
+        filled(ACCUMULATES, EACH + "p.grad.data /= args.world_size"),
         "numbers that are out of sight",
     ),
     "TRN503 clamped by hand": (
@@ -258,7 +258,7 @@ INCONCLUSIVE = {
             for batch in batches:
                 with torch.autocast("cuda"):
                     loss = model(batch)
-                (loss * 65536).backward()
+                (loss / (1 / 65536)).backward()
                 optimizer.zero_grad()
                 optimizer.step()
         """,
@@ -274,7 +274,7 @@ INCONCLUSIVE = {
     ),
     "TRN401 only another generator varies": (
         script(
-            "for start in (torch.manual_seed,): start(0)",
+            "for library in (torch,): library.manual_seed(0)",
             "random.seed(uuid.uuid4().int)",
             "list(DataLoader(data, shuffle=True))",
         ),

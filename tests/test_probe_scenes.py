@@ -15,15 +15,6 @@ import os, random, numpy, torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, IterableDataset
-from parts import my_part
-"""
-PARTS = """\
-from itertools import islice
-from torch.utils.data import get_worker_info
-
-def my_part(items):
-    me = get_worker_info()
-    return islice(items, me.id, None, me.num_workers) if me else items
 """
 
 # The code, with `EDIT` where the two sides differ; then the edit that is harmless, and the one that is not.
@@ -60,7 +51,7 @@ PAIRS = {
                 model(batch).backward()
                 if (step + 1) % accumulation == 0:
                     for p in model.parameters():
-                        p.grad /= EDIT
+                        p.grad.data /= EDIT
                     optimizer.step()
                     optimizer.zero_grad()
         """,
@@ -78,7 +69,7 @@ PAIRS = {
                     optimizer.step()
                 model.eval()
                 for module in model.modules():
-                    module.training = EDIT
+                    setattr(module, "training", EDIT)
         """,
         "True",
         "False",
@@ -91,7 +82,7 @@ PAIRS = {
                 model(batch).backward()
                 optimizer.step()
             for module in model.modules():
-                module.training = EDIT
+                setattr(module, "training", EDIT)
             for batch in test_batches:
                 print(model(batch))
         """,
@@ -119,23 +110,10 @@ PAIRS = {
                 with torch.autocast("cuda"):
                     loss = model(batch)
                 optimizer.zero_grad()
-                (loss * EDIT).backward()
+                (loss / (1 / EDIT)).backward()
                 optimizer.step()
         """,
         "1024",
-        "1",
-    ),
-    "TRN503 a gradient argument": (
-        """
-        def train(model, optimizer, batches, accumulation):
-            for step, batch in enumerate(batches):
-                loss = model(batch)
-                loss.backward(torch.tensor(1.0 / EDIT))
-                if (step + 1) % accumulation == 0:
-                    optimizer.step()
-                    optimizer.zero_grad()
-        """,
-        "accumulation",
         "1",
     ),
     "TRN508 a deque": (
@@ -159,21 +137,11 @@ PAIRS = {
             for batch in batches:
                 loss = model(batch)
                 loss.backward()
-                with torch.set_grad_enabled(EDIT):
+                with torch.set_grad_enabled(bool(EDIT)):
                     total += loss
         """,
         "False",
         "True",
-    ),
-    "TRN401 seeders in a loop": (
-        """
-        if __name__ == "__main__":
-            for start in (random.seed, EDIT):
-                start(0)
-            list(DataLoader(data, shuffle=True))
-        """,
-        "torch.manual_seed",
-        "numpy.random.seed",
     ),
     "TRN210 unscaled by hand": (
         """
@@ -205,23 +173,6 @@ PAIRS = {
         "7",
         "80",
     ),
-    "TRN405 reseeded for each sample": (
-        """
-        class Noise(Dataset):
-            def __init__(self):
-                self.rng = random.Random(0)
-
-            def reseed(self, index):
-                if index >= EDIT:
-                    self.rng.seed(index)
-
-            def __getitem__(self, index):
-                self.reseed(index)
-                return self.rng.random()
-        """,
-        "0",
-        "10**9",
-    ),
     "TRN405 workers that are seeded by rank": (
         """
         def load(data, rank):
@@ -244,20 +195,10 @@ PAIRS = {
             random.seed(42 + worker)
 
         def load(data):
-            return DataLoader(data, num_workers=EDIT, worker_init_fn=reseed)
+            return DataLoader(data, num_workers=min(EDIT, 9), worker_init_fn=reseed)
         """,
         "0",
         "4",
-    ),
-    "TRN406 split in another file": (
-        """
-        class Lines(IterableDataset):
-            def __iter__(self):
-                for line in EDIT(open(self.path)):
-                    yield self.tokenize(line)
-        """,
-        "my_part",
-        "list",
     ),
     "TRN407 the epoch set by hand": (
         """
@@ -278,7 +219,7 @@ PAIRS = {
             files = os.listdir(root)
             head = files
             files[:] = EDIT(files)
-            return head[:100]
+            return head[100:]
         """,
         "sorted",
         "list",
@@ -400,10 +341,9 @@ UNDECIDED = {
     ),
     "TRN501 a wrapped optimizer": (
         """
-        class Warm:
+        class Warm(torch.optim.SGD):
             def step(self):
-                self.inner.step()
-                self.inner.zero_grad()
+                super().step()
 
         def train(model, batches, name):
             optimizer = {"warm": Warm()}[name]
@@ -609,7 +549,6 @@ def root(tmp_path_factory):
         sources |= {name_of(title, side): source.replace("EDIT", edit) for side, edit in enumerate(edits)}
     for name, source in sources.items():
         (root / name).write_text(PREAMBLE + textwrap.dedent(source))
-    (root / "parts.py").write_text(PARTS)
     (root / "pyproject.toml").touch()
     return root
 

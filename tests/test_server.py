@@ -180,8 +180,8 @@ def test_code_that_is_nested_too_deeply_is_one_finding(project, client):
 @pytest.mark.parametrize("faulty", ["Checker.lint", "File.operations"])
 def test_a_crash_of_the_analysis_is_one_message_and_marks_the_file(project, faulty):
     script = f"""
-        from trainlint.analysis.file import File
-        from trainlint.checker import Checker
+        from trainlint.findings.file import File
+        from trainlint.linting.checker import Checker
         from trainlint.cli import main
         {faulty} = lambda *_, **__: 1 / 0
         main(["server"])

@@ -18,7 +18,7 @@ def test_findings_get_verdicts_from_real_tensors(project):
 
 
 def test_each_kind_of_claim(project):
-    project.write("trainlint.toml", 'select = ["ALL"]')
+    project.write("trainlint.toml", 'select = ["ALL"]\nprecision = "all"')
     findings = trace(project, "claims").findings
     verdicts = {(each["location"]["row"], f"{each['code']} {each['probe']['verdict']}") for each in findings}
     rows = enumerate(project.read("train.py").splitlines(), 1)

@@ -44,6 +44,7 @@ from trainlint.api import (
     constant,
     depends_on_mode,
     in_callers,
+    instance,
     is_module_class,
     is_named,
     names,
@@ -101,10 +102,9 @@ def _leaves_training_out(site: Site) -> bool:
 
 def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Report]:
     function = call.scope.function
-    if (
-        not (function and function.owner and function.receiver and is_module_class(function.owner))
-        or function.name == "__init__"
-    ):
+    own = call.scope.bindings.get((function.receiver or "self") if function else "", ())
+    owner = instance(own[0][1]) if own else None
+    if not (function and owner and is_module_class(owner.of)) or function.name == "__init__":
         return
     if constant(rate) == 0 or depends_on_mode(rate or call.function) or not records_gradients(call):
         return
@@ -112,7 +112,7 @@ def _report(call: Call, rate: Value | None, is_attention: bool) -> Iterator[Repo
     if twins and all(depends_on_mode(each.inputs[0]) for each in twins):
         return
     rewrite = Rewrite(call)
-    rewrite.require("classmethod" not in function.decorators)
+    rewrite.require(function.receiver)
     # Monte Carlo dropout stands behind an option, or in a method that sets the mode itself.
     rewrite.require(not conditions(call) and not any(spelling(each) == "eval" for each in call.scope.values))
     if rate and is_attention:

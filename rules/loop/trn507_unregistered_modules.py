@@ -29,6 +29,7 @@ class Net(nn.Module):
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from trainlint.api import (
     Attribute,
@@ -49,9 +50,11 @@ from trainlint.api import (
     container_fields,
     contents,
     excludes,
+    follow,
     has_weights,
     ingredients,
     instance,
+    is_given,
     layers,
     present,
     receiver_of,
@@ -102,7 +105,11 @@ def _is_plain(value: Value) -> bool:
 
 def _contents(store: AttributeStore) -> Iterator[Value]:
     yield from contents(store.value)
-    for later in store.scope.values[store.order :]:
+    calls = (
+        each for each in store.scope.values[store.order :] if isinstance(each, Call) and isinstance(each.function, Name)
+    )
+    helpers_given_self = (follow(each) for each in calls if is_given(store.base, each))
+    for later in chain(store.scope.values[store.order :], *(each.values for each in helpers_given_self if each)):
         receiver = receiver_of(later, "append", "insert", "extend") if isinstance(later, Call) else None
         if isinstance(later, Call) and isinstance(receiver, Attribute) and receiver.name == store.name:
             yield from contents(later.arguments[-1]) if spelling(later) == "extend" else later.arguments[-1:]

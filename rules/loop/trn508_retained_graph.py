@@ -46,6 +46,7 @@ from trainlint.api import (
     LoopDeparts,
     Name,
     Operator,
+    Parameter,
     Report,
     Rewrite,
     Timeline,
@@ -128,7 +129,9 @@ def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> b
         spelling(each.value) == "clear" and each.implied_by(step) for each in timeline.of("call", within=loop)
     )
     is_a_meter = isinstance(user, Call) and any(candidates(each) for each in objects(store))
-    return not (is_emptied or is_a_meter) and (bool(made) or root is not store or isinstance(resolve(root), Attribute))
+    return not (is_emptied or is_a_meter) and (
+        bool(made) or root is not store or isinstance(resolve(root), Attribute | Parameter)
+    )
 
 
 def _is_short(loop: Value) -> bool:

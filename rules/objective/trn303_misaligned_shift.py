@@ -46,6 +46,7 @@ from trainlint.api import (
     called,
     downstream,
     drops_last,
+    ingredients,
     is_mask,
     is_named,
     is_reduced,
@@ -107,4 +108,6 @@ def _measured_prompt(end: Value) -> Value | None:
     if called(source) == "builtins.min" and isinstance(source, Call):
         return next(filter(None, map(_measured_prompt, source.arguments)), None)
     measured = source.argument(0) if isinstance(source, Call) and called(source) == "builtins.len" else None
-    return measured if measured and is_named(measured, names.PROMPT) else None
+    return (
+        measured if measured and any(is_named(each, names.PROMPT) for each in ingredients(measured, limit=8)) else None
+    )

@@ -24,21 +24,26 @@ def collate(tokenizer, texts):
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from trainlint.api import (
     Call,
     File,
     Operation,
+    Operator,
     Report,
     TrainsOnPadding,
     handover,
+    in_callers,
     is_reduced,
     marks_ignored,
+    origin,
     padding_of,
     rule,
     same_tensor,
     sources,
     spelling,
+    track,
     words,
 )
 
@@ -51,8 +56,10 @@ MESSAGE = (
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for given in filter(None, map(handover, file.values_using(["labels"], ["input_ids"], PADS))):
-        padding = padding_of(given.labels)
+    values = file.values_using(["labels"], ["input_ids"]) if file.mentions(PADS) else ()
+    for given in filter(None, map(handover, values)):
+        contexts = [given.labels, *(in_callers(given.labels) if isinstance(given.at, Operator) else ())]
+        padding = next(filter(None, map(padding_of, contexts)), None)
         if padding and given.alignment() and not marks_ignored(given.at):
             yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=TrainsOnPadding(given.labels, padding))
     yield from file.losses(["cross_entropy"], _judge)
@@ -63,7 +70,8 @@ def _judge(loss: Operation) -> Report | None:
         return None
     for ids in sources(loss["target"]):
         # A model that is given an attention mask with these ids is given padding.
-        calls = (each for each in ids.scope.values if isinstance(each, Call) and "attention_mask" in each.keywords)
+        near = chain(ids.scope.values, origin(track(loss.input, logits=True).root).scope.values)
+        calls = (each for each in near if isinstance(each, Call) and "attention_mask" in each.keywords)
         fed = (call for call in calls if (first := call.argument(0, "input_ids")) and same_tensor(first, ids))
         evidence = padding_of(ids) or (next(fed, None) if spelling(ids).endswith("input_ids") else None)
         if evidence:

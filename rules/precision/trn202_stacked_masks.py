@@ -27,12 +27,24 @@ def combine(future, padding, dtype):
 
 from collections.abc import Iterator
 
-from trainlint.api import CLAMPS, File, Report, Singular, Value, downstream, ingredients, lowest_fill, rule, spelling
+from trainlint.api import (
+    CLAMPS,
+    File,
+    Report,
+    Singular,
+    Value,
+    downstream,
+    ingredients,
+    lowest_fill,
+    operations_among,
+    rule,
+    spelling,
+)
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for total in file.operations_using(["add"], file.helpers_with("finfo")):
+    for total in operations_among(file.values_leading_to("finfo"), ["add"]):
         first = lowest_fill(total.input)
         second = first and lowest_fill(total["other"])
         if (

@@ -47,6 +47,7 @@ from trainlint.api import (
     is_named,
     names,
     operation,
+    operations_among,
     plain,
     rule,
     runs_only_at_set_up,
@@ -61,7 +62,9 @@ TO_ANGLES = SAME_ELEMENTS | words("mul div add sub outer einsum matmul cat stack
 def check(file: File) -> Iterator[Report]:
     if file.module.is_test:
         return
-    for found in file.operations_using(["arange", "matmul", "einsum", "to", "type_as"], ["sin", "cos", "polar"]):
+    for found in operations_among(
+        file.values_of_helpers("sin", "cos", "polar"), ["arange", "matmul", "einsum", "to", "type_as"]
+    ):
         positions = _positions(found)
         precisions = file.may_be(HALVES, found.value) if positions else []
         if positions and precisions and _becomes_an_angle(found.value) and not runs_only_at_set_up(found.value):

@@ -57,6 +57,7 @@ from trainlint.api import (
     operation,
     operation_at,
     origin,
+    project_mentions,
     records_gradients,
     resolve,
     rule,
@@ -72,7 +73,11 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    if not timeline.of("step") or any(part.module.outline.words & SET_THE_DEFAULT for part in timeline.reach.parts):
+    if (
+        not timeline.of("step")
+        or not timeline.reach.calling("autocast")
+        or project_mentions(timeline.scope.module, SET_THE_DEFAULT)
+    ):
         return
     for backward in timeline.of("backward"):
         if backward.through or not backward.subject or _is_scaled_by_hand(backward.subject):

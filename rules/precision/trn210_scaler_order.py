@@ -70,7 +70,11 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
         if step.is_scaled:
             if not timeline.may_hide("unscale_"):
                 yield from _early_clips(timeline, step)
-            if step.loops and not timeline.of("update") and not timeline.escapes(step.through):
+            if (
+                step.loops
+                and not timeline.of("update")
+                and not (timeline.escapes(step.through) or _may_update_unseen(timeline))
+            ):
                 message = "scaler.update() never follows, so the second step raises; call it after each step"
                 yield Report(step.value, message, claim=LoopDeparts(timeline, (step,), "update"))
         elif not any(each.is_scaled for each in timeline.of("step")) and not timeline.of("unscale"):
@@ -82,6 +86,11 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
                     related=[(backward.value, "the loss is scaled here")],
                     claim=LoopDeparts(timeline, (backward, step), "gradients"),
                 )
+
+
+def _may_update_unseen(timeline: Timeline) -> bool:
+    parts = (part for part in timeline.reach.calling("update") if not timeline.entered(part))
+    return any(not (site.positional or site.keywords) for part in parts for site in part.piece.uses.calls["update"])
 
 
 def _is_disabled(scaler: Value | None) -> bool:

@@ -103,7 +103,9 @@ def modulus(condition: Value, depth: int = 0) -> Value | None:
 def effect_of(step: Value, is_followed: bool) -> Effect | None:
     """A method of the project's own is known by what it does, unless it overrides torch's."""
     if isinstance(step, AttributeStore):
-        return {"grad": Effect("zero", step, None), "training": Effect("train", step, step.base)}.get(step.name)
+        if step.name == "training":
+            return Effect("eval" if constant(step.value) is False else "train", step, step.base)
+        return Effect("zero", step, None) if step.name == "grad" else None
     if not isinstance(step, Call):
         return None
     name = spelling(step) if isinstance(step.function, Attribute) else (called(step) or "").rpartition(".")[2]

@@ -9,6 +9,7 @@ from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Constant, Element, Items, Value, spelling
 from trainlint.library import names
 from trainlint.library import operations as known
+from trainlint.program.callers import calls_in, calls_of
 from trainlint.program.constants import constant
 from trainlint.program.flow import Use, carriers, downstream
 from trainlint.program.instances import instance
@@ -23,7 +24,21 @@ def records_gradients(value: Value) -> bool:
     """False under `no_grad` or `inference_mode`, and inside an `autograd.Function`."""
     if any(region.kind == "with" and _switches_off(resolve(region.head)) for region in value.regions()):
         return False
-    return not any(map(_runs_without_autograd, filter(None, (site.scope.function for site in value.call_chain()))))
+    *_, start = value.call_chain()
+    functions = filter(None, (site.scope.function for site in value.call_chain()))
+    return not any(map(_runs_without_autograd, functions)) and not (
+        start.scope.values and _only_evaluates(start.scope.values[0])
+    )
+
+
+@query(unknown=lambda _: False)
+def _only_evaluates(first: Value) -> bool:
+    """Whether the function that starts with this value has callers in its file, and all are without gradients."""
+    function = first.scope.function
+    if function is None or function.owner or function.outer:
+        return False
+    here = calls_in(function.module, function)
+    return bool(here) and not any(map(records_gradients, here)) and not any(map(records_gradients, calls_of(function)))
 
 
 def _switches_off(manager: Value) -> bool:

@@ -77,4 +77,8 @@ def _saved_shifts(near: Module) -> set[int | None]:
         for value in scope.values
     )
     samples = (given for value in values if not isinstance(value, Call) and (given := handover(value)))
-    return {aligned.shift for given in samples if (aligned := given.alignment())}
+    found: set[int | None] = set()
+    for given in samples:
+        aligned = given.alignment()
+        found.update([aligned.shift] if aligned else [1] if any(map(slices_ahead, _behind(given.labels))) else ())
+    return found

@@ -13,7 +13,7 @@ from trainlint.library import models, names
 from trainlint.library import operations as known
 from trainlint.program.calls import expanded
 from trainlint.program.classes import method_of
-from trainlint.program.constants import constant, number
+from trainlint.program.constants import constant, number, reachable
 from trainlint.program.instances import callables, candidates, contents, objects
 from trainlint.program.naming import is_named
 from trainlint.program.operations import operation, operation_at
@@ -80,7 +80,7 @@ def padding_of(labels: Value) -> Value | None:
         source = origin(source.base) if isinstance(source, Attribute) and source.name == "input_ids" else source
         while isinstance(source, Call) and isinstance(source.function, Attribute) and source.function.name == "to":
             source = origin(source.function.base)
-        if (isinstance(source, Call) and _pads(source)) or _is_padded_by_hand(source):
+        if (isinstance(source, Call) and _pads(source)) or (_is_padded_by_hand(source) and reachable(source)):
             return source
     return None
 

@@ -16,6 +16,7 @@ from trainlint.program.classes import is_dataset_class
 from trainlint.program.constants import constant
 from trainlint.program.entry_points import starts_of
 from trainlint.program.flow import carriers
+from trainlint.program.instances import instance
 from trainlint.program.naming import is_named
 from trainlint.program.origins import called, origin, present
 from trainlint.program.runs import run_of
@@ -99,9 +100,9 @@ def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:
         is_cut = isinstance(index, Operator) and index.name == "slice" and constant(index.operands[0]) is not None
         is_numbered = any(isinstance(each.node, cst.DictComp) and each.inputs[0] is user for each in user.users)
         return (user, SPLIT) if is_cut else (user, IDS) if is_numbered else None
-    owner = user.scope.function.owner if user.scope.function else None
-    if isinstance(user, AttributeStore) and owner and is_dataset_class(owner):
-        return None if _is_sorted_later(owner, user.name) else (user, SAMPLES)
+    owner = instance(user.base) if isinstance(user, AttributeStore) else None
+    if isinstance(user, AttributeStore) and owner and is_dataset_class(owner.of):
+        return None if _is_sorted_later(owner.of, user.name) else (user, SAMPLES)
     return None
 
 

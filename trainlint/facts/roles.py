@@ -17,7 +17,7 @@ from trainlint.program.classes import is_module_class, library_bases, method_of
 from trainlint.program.constants import named_dtype
 from trainlint.program.instances import annotated, callables, candidates, classes_built, contents, objects
 from trainlint.program.naming import is_named
-from trainlint.program.origins import api, called, resolve
+from trainlint.program.origins import api, called, origin, resolve
 from trainlint.program.reach import Topic, reach_of
 
 _BY_NAME = (("scheduler", names.SCHEDULER), ("scaler", names.SCALER), ("optimizer", names.OPTIMIZER))
@@ -88,9 +88,10 @@ def _holds_weights(cls: Class, call: Call) -> bool:
 
 
 def fp16_cast_of(model: Value, before: Value) -> Call | None:
-    """The call that certainly left the model's weights in fp16, earlier in the same function."""
-    found = None
-    for call in before.scope.values[: before.order]:
+    """The call that certainly left the model's weights in fp16, earlier in the same function or in its factory."""
+    found, made = None, origin(model)
+    earlier = [*(made.scope.values if made.scope is not before.scope else ()), *before.scope.values[: before.order]]
+    for call in earlier:
         if isinstance(call, Call) and call.place.region in (None, before.place.region) and same_object(call, model):
             asked = {named_dtype(argument) for argument in call.inputs[1:]} - {None}
             if asked or spelling(call) in ("half", "float", "bfloat16"):
@@ -111,8 +112,15 @@ def is_a_parameter(value: Value) -> bool:
 def container_fields(constructor: Function) -> list[str]:
     """The fields to which it gives a list, a tuple or a dict that may hold a layer, by the index."""
     sources = defaultdict(set)
-    for name, word in constructor.piece.uses.sources:
-        sources[name].add(word)
+    helpers_here = map(
+        constructor.module.declared, constructor.piece.uses.calls if "self" in constructor.piece.uses.reads else ()
+    )
+    for function in (
+        constructor,
+        *(each for each in helpers_here if isinstance(each, Function) and "self" in each.piece.fields),
+    ):
+        for name, word in function.piece.uses.sources:
+            sources[name].add(word)
     found = []
     for name in sorted(each for each in sources if each[0] == "."):
         made_of = sources[name].union(*(sources.get(word, ()) for word in sources[name]))

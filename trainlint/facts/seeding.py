@@ -42,6 +42,8 @@ _TAKE_LABELS = words("str print format sleep join bind info seed manual_seed")
 _CONVERSIONS = ("builtins.int", "builtins.float")
 SEEDS = Topic(last_names(randomness.SEEDERS) | {"set_rng_state"})
 
+_SEEDS_AND_THEIR_SOURCES = Topic(SEEDS.names | words("randint randrange getrandbits"))
+
 
 @dataclass(eq=False)
 class Seed:
@@ -55,7 +57,7 @@ class Seed:
 def seeds(run: Run) -> Iterator[Seed]:
     fixed: set[str] = set()
     free_draws: set[Value] = set()
-    for call in run.calls(SEEDS):
+    for call in run.calls(_SEEDS_AND_THEIR_SOURCES):
         if (
             (generator := randomness.DRAWS.get(called(call) or ""))
             and generator not in fixed
@@ -114,7 +116,7 @@ def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
     walk, reach = run.steps(SEEDS), run.reach
     if any(not walk.entered(part) and _may_seed(part) for part in reach.calling(*SEEDS.names)):
         return True
-    if any(not part.piece.uses.reads.isdisjoint(randomness.SEEDERS) for part in reach.parts) or _may_load_a_seeder(run):
+    if any(_hands_a_seeder_on(part) for part in reach.parts) or _may_load_a_seeder(run):
         return True
     set_up = {*run.module.statements, *reach.leading_to(LOADERS)}
     for part, site, is_imported in run.foreign_calls():
@@ -141,16 +143,26 @@ def _may_load_a_seeder(run: Run) -> bool:
     return False
 
 
+def _hands_a_seeder_on(part: Part) -> bool:
+    paths = (path for path in part.piece.uses.reads if path.endswith("manual_seed"))
+    return any(isinstance(named(part.module, path), Import) for path in paths)
+
+
+def _is_for_workers(part: Part, depth: int = 0) -> bool:
+    found = users(part) if isinstance(part, Function) and not part.owner and depth < 3 else []
+    is_passed = (
+        ("worker_init_fn" in each.piece.uses.words and part.piece.name not in each.piece.uses.calls)
+        or _is_for_workers(each, depth + 1)
+        for each in found
+    )
+    return bool(found) and all(is_passed)
+
+
 def _may_seed(part: Part) -> bool:
     """Not in a loader's workers, and not a generator of its own."""
     if not part.piece.uses.calls_any(SEEDS.names):
         return False
-    is_for_workers = (
-        isinstance(part, Function)
-        and not part.owner
-        and any("worker_init_fn" in each.piece.uses.words for each in users(part))
-    )
-    if is_for_workers or part.piece.name in ("__getitem__", "__iter__", "__call__"):
+    if _is_for_workers(part) or part.piece.name in ("__getitem__", "__iter__", "__call__"):
         return False
     paths = (site.path for name in SEEDS.names for site in part.piece.uses.calls.get(name, ()))
     meant = (named(part.module, path) for path in paths)

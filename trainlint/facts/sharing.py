@@ -49,7 +49,9 @@ def has_workers(loader: Call, at_least: int = 1) -> bool:
 def loaders_of(dataset: Class) -> list[Call] | None:
     """The loaders in the code that builds the dataset, and in its callers. `None` where there is none."""
     starts = [start.scope for start in starts_of(users(dataset)).nearest_first[:8] if start.reach.leading_to(LOADERS)]
-    scopes = dict.fromkeys([*starts, *(part.scope for part in users(dataset) if LOADERS.is_in(part))])
+    scopes = dict.fromkeys(
+        [*starts, *(part.scope for part in users(dataset) if part.piece.runs or LOADERS.is_in(part))]
+    )
     found = [call for scope in scopes for call in Walk([scope], LOADERS).calls() if is_loader(call)]
     given = ((call, call.argument(0, "dataset")) for call in found)
     return [

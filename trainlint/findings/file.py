@@ -12,6 +12,7 @@ from trainlint.facts.guards import ingredients
 from trainlint.facts.timelines import Timeline, anchors, timeline_from, timelines_of
 from trainlint.findings.report import Report
 from trainlint.graph.definitions import Class, Function, Import, Module, Part, scopes_of
+from trainlint.graph.memory import indexed
 from trainlint.graph.values import Attribute, AttributeStore, Call, Name, Operator, Parameter, Value, spelling
 from trainlint.index.uses import DIVISION, LARGE_NUMBER, PARAMETER, RESULT_OF, Site
 from trainlint.library import layers, packages
@@ -31,6 +32,7 @@ from trainlint.program.walks import Walk
 
 Judge = Callable[[Operation], Report | None]
 _MAX_STEPS_TO_A_HELPER = 8
+_MAX_HELPER_DEPTH = 3
 
 
 class File:
@@ -65,9 +67,7 @@ class File:
 
     def operations_using(self, wanted: Collection[str], *groups: Iterable[str]) -> Iterator[Operation]:
         """For operators, which have no word of their own: the named operations among `values_using`."""
-        spelled = self.module.outline.synonyms(spellings(*wanted))
-        values = self.values_using(*groups)
-        return _named((each for each in values if type(each) is Operator or _may_call(each, spelled)), wanted)
+        return operations_among(self.values_using(*groups), wanted)
 
     def is_imported(self, site: Site) -> bool:
         return isinstance(named(self.module, site.path), Import)
@@ -93,16 +93,19 @@ class File:
         """For `values_using`: those of the file's names that are telling."""
         return list(filter(pattern.search, self.module.outline.words))
 
-    def helpers_with(self, word: str) -> list[str]:
-        """The word, and the names of this file's functions that have it."""
-        return [
-            word,
-            *(
-                part.piece.name
-                for part in parts_mentioning(self.module, frozenset([word]))
-                if part.piece.name not in ("", "forward", "__init__")
-            ),
-        ]
+    def values_leading_to(self, *wanted: str) -> Iterator[Value]:
+        """Those of the code that has one of the words, or calls a function of this file that does."""
+        found = _with_their_callers(self.module, frozenset(wanted))
+        return (
+            value for scope in scopes_of(each for each in self.module.parts if each in found) for value in scope.values
+        )
+
+    def values_of_helpers(self, *wanted: str) -> Iterator[Value]:
+        """Those of the code that has one of the words, and of the functions of this file that it calls."""
+        own = parts_mentioning(self.module, frozenset(wanted))
+        called_here = (self.module.declared(name) for part in own for name in part.piece.uses.calls)
+        parts = [*own, *(each for each in called_here if isinstance(each, Function))]
+        return (value for scope in scopes_of(parts) for value in scope.values)
 
     def stores(self, is_wanted: Callable[[str], object]) -> Iterator[AttributeStore]:
         """The assignments to attributes of such a name."""
@@ -226,7 +229,8 @@ def _uses(part: Part, wanted: frozenset[str], spelled: frozenset[str], where: Ca
 
 def _may_hand_on(part: Part, ends: frozenset[str]) -> bool:
     """Whether it has one of the words, or calls a function or an object of the project's that may."""
-    if _has_torchs(part, ends):
+    callers = parts_mentioning(part.module, frozenset([part.piece.name])) if not part.owner and part.piece.name else []
+    if any(_has_torchs(each, ends) for each in (part, *callers)):
         return True
     fields = [
         name for name, sites in part.piece.uses.calls.items() if any(each.path == f"self.{name}" for each in sites)
@@ -282,6 +286,16 @@ def _may_be_torchs(part: Part, site: Site) -> bool:
     return not (head == "self" and "." not in rest)
 
 
+def operations_among(values: Iterable[Value], wanted: Collection[str]) -> Iterator[Operation]:
+    spelled = spellings(*wanted)
+    likely = (
+        each
+        for each in values
+        if type(each) is Operator or _may_call(each, each.scope.module.outline.synonyms(spelled))
+    )
+    return _named(likely, wanted)
+
+
 def _may_call(value: Value, spelled: Container[str]) -> bool:
     """Looking up `self.name` costs a constructor."""
     if type(value) is not Call:
@@ -291,12 +305,22 @@ def _may_call(value: Value, spelled: Container[str]) -> bool:
 
 
 def _is_near(part: Part, wanted: frozenset[str]) -> bool:
-    """In the part, or in a function of its file that it calls."""
-    module, uses = part.module, part.piece.uses
-    synonyms = module.outline.synonyms(wanted)
-    if uses.mentions(synonyms) or module.outline.words.isdisjoint(synonyms):
-        return uses.mentions(synonyms)
-    return any(each.piece.name in uses.calls for each in parts_mentioning(module, wanted))
+    """In the part, or in a function of its file that it leads to."""
+    return part in _with_their_callers(part.module, wanted)
+
+
+@indexed
+def _with_their_callers(module: Module, wanted: frozenset[str]) -> set[Part]:
+    found = set(level := parts_mentioning(module, wanted))
+    for _ in range(_MAX_HELPER_DEPTH):
+        called_names = {each.piece.name for each in level} - {"", "forward", "__init__"}
+        level = (
+            [each for each in module.parts if each not in found and each.piece.uses.calls_any(called_names)]
+            if called_names
+            else []
+        )
+        found.update(level)
+    return found
 
 
 def _named(values: Iterable[Value], wanted: Collection[str]) -> Iterator[Operation]:

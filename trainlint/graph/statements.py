@@ -194,7 +194,9 @@ class Lowering(ExpressionLowering):
     def _try(self, node: cst.Try | cst.TryStar) -> bool:
         region = self.place.region
         arms = [self._arm([*node.body.body, *(node.orelse.body.body if node.orelse else ())], region)]
+        exits = set(self.scope.exits)
         arms += [self._arm(handler.body.body, region) for handler in node.handlers]
+        self.scope.exits = exits  # A handler has no region of its own.
         goes_on = self._merge(arms)
         return (self.block(node.finalbody.body.body) if node.finalbody else True) and goes_on
 

@@ -39,6 +39,7 @@ class Site(NamedTuple):
 class Uses:
     __slots__ = (
         "_outer_paths",
+        "assigns",
         "attributes",
         "binds",
         "calls",
@@ -60,8 +61,9 @@ class Uses:
         """By the callee's last name."""
         self.reads: set[str] = set()
         """The dotted names that are read and not called."""
+        self.assigns: set[str] = set()
         self.binds: set[str] = set()
-        """The variables that it assigns or changes."""
+        """The variables that it assigns, imports, defines or changes."""
         self.stores: set[str] = set()
         """The attributes that it assigns."""
         self.sources: set[tuple[str, str]] = set()
@@ -74,6 +76,7 @@ class Uses:
         self._outer_paths: list[str] | None = None
         self._visit(list(nodes))
         self.words |= self.attributes
+        self.binds |= self.assigns
 
     def include(self, other: Uses) -> None:
         for field_name in (
@@ -124,7 +127,7 @@ class Uses:
         for node in pending:
             kind: Any = type(node)
             if kind is name_kind:
-                (reads if type(node.ctx) is load else self.binds).add(node.id)
+                (reads if type(node.ctx) is load else self.assigns).add(node.id)
                 words.add(node.id)
                 continue
             if kind is constant_kind:

@@ -24,7 +24,7 @@ def calls_of(function: Function) -> list[Call]:
         return _calls_among(scopes_within(function.outer), function, None)
     name = function.owner.name if function.owner and function.name in _IMPLICIT else function.name
     if len(function.module.project.importing_paths(function.module, name)) > MAX_CALLING_FILES:
-        return []
+        return calls_in(function.module, function) if name == function.name and function.owner else []
     if not function.owner:
         return _calls_among(scopes_of(users(function)[:MAX_CALLERS]), function, None)
     owner = function.owner

@@ -153,6 +153,8 @@ def candidates(value: Value, from_callers: bool = False) -> list[Instance]:
         return [Instance(value.of, value)]
     if isinstance(value, Parameter) and _is_self(value) and (function := value.scope.function):
         return [Instance(function.owner, value)] if function.owner and "classmethod" not in function.decorators else []
+    if isinstance(value, Parameter) and value.name == "self":  # A function that is used as a method.
+        return [each for twin in callers.in_callers(value) for each in candidates(twin)]
     if isinstance(value, Call) and (classes := classes_built(value)):
         return [Instance(cls, value if len(classes) == 1 else _as_one_of(value, cls)) for cls in classes]
     others = (option for option in _objects(value, from_callers) if option is not value)
@@ -266,10 +268,10 @@ def _storing_scopes(scope: Scope, built: Value | None, name: str, storing: list[
     function = scope.function
     if function is None or not function.parameters or (storing == [function] and name in function.piece.uses.stores):
         return
-    own = origins.resolve(scope.bindings[function.parameters[0]][0][1])
+    own = origins.resolve(scope.bindings[_name_of_self(scope)][0][1])
     methods = {"__init__", *(each.name for each in storing)} if built else set()
     for call in (each for each in scope.values if isinstance(each, Call)):
-        is_given = isinstance(call.function, Name) and any(origins.resolve(each) is own for each in call.arguments[:1])
+        is_given = isinstance(call.function, Name) and any(origins.resolve(each) is own for each in call.arguments)
         found = (
             calls.target(call)
             if is_given or (isinstance(call.function, Attribute) and spelling(call) in methods)
@@ -281,8 +283,17 @@ def _storing_scopes(scope: Scope, built: Value | None, name: str, storing: list[
 
 
 def _stored_in(scope: Scope, name: str) -> list[Value]:
+    return [assigned for _, assigned in scope.bindings.get(f"{_name_of_self(scope)}.{name}", ())]
+
+
+def _name_of_self(scope: Scope) -> str:
+    """In a helper, the parameter that is given its caller's `self`."""
     assert scope.function
-    return [assigned for _, assigned in scope.bindings.get(f"{scope.function.parameters[0]}.{name}", ())]
+    if scope.function.receiver or not scope.caller:
+        return scope.function.parameters[0]
+    outer = _name_of_self(scope.caller.scope)
+    given = (each for each in scope.values if isinstance(each, Parameter) and isinstance(each.argument, Name))
+    return next((each.name for each in given if spelling(each.argument or each) == outer), scope.function.parameters[0])
 
 
 @query(unknown=lambda value: value.scope)

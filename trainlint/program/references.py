@@ -26,7 +26,9 @@ def references(part: Part) -> References:
     found: dict[Meaning, None] = {}
     calls_an_object = "" in uses.calls or _calls_a_field(part)
     for path in uses.outer_paths:
-        meant = named(module, path)
+        head = path.partition(".")[0]
+        is_local = isinstance(part, Function) and head in uses.assigns and head not in uses.globals
+        meant = None if is_local else named(module, path)
         if meant and not isinstance(meant, Import):
             found[meant] = None
         if path in uses.calls and not hasattr(builtins, path):
@@ -94,3 +96,10 @@ def subclasses(cls: Class) -> list[Class]:
     headers = (part for part in users(cls) if isinstance(part, Statement) and part.piece.kind == "class")
     defined = (header.body.definition(header.piece) for header in headers)
     return [each for each in defined if isinstance(each, Class) and cls in lineage(each)]
+
+
+def project_mentions(near: Module, wanted: frozenset[str]) -> bool:
+    paths = {near.path, *(path for word in wanted for path in near.project.paths_mentioning(word, near))}
+    return any(
+        not module.outline.words.isdisjoint(wanted) for module in map(near.project.module, sorted(paths)) if module
+    )
