@@ -233,7 +233,8 @@ def test_many_files_on_every_core(project):
 
 
 def test_a_terminal_gets_a_progress_bar_for_long_work():
-    script = "import time\nfrom trainlint.linting.progress import tracked\nfor _ in tracked(range(9), 9, 'Linting'): time.sleep(0.1)"
+    script = "import time\nfrom trainlint.linting.progress import tracked\n"
+    script += "for _ in tracked(range(9), 9, 'Linting'): time.sleep(0.1)"
     reader, terminal = pty.openpty()
     subprocess.run([sys.executable, "-c", script], stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
     assert b"Linting" in os.read(reader, 65536)

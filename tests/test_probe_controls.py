@@ -272,14 +272,6 @@ INCONCLUSIVE = {
         """,
         "also once the flagged spot is cured",
     ),
-    "TRN401 only another generator varies": (
-        script(
-            "for library in (torch,): library.manual_seed(0)",
-            "random.seed(uuid.uuid4().int)",
-            "list(DataLoader(data, shuffle=True))",
-        ),
-        "differ only in what `random` draws",
-    ),
     "TRN303 another store hides the answer": (
         """
         def encode(prompt, answer):

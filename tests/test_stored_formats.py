@@ -34,6 +34,7 @@ def test_without_the_excuses_the_findings_show(project):
     copy(project, without_excuses)
     stored = json.loads((STORED / "findings.json").read_text())
     before = Counter((name, code) for name, codes in stored.items() for code in codes)
+    before["lm/loops.py", "TRN503"] -= 1  # A false one: that loop clears its gradients on each turn.
     now = Counter((name, code) for name, _, code in project.places("--no-cache", "--precision", EVERY_PRECISION))
     assert now == before, f"lost {sorted(before - now)}, gained {sorted(now - before)}"
     assert len({code for _, code in now}) >= 20

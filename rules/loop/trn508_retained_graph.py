@@ -129,9 +129,8 @@ def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> b
         spelling(each.value) == "clear" and each.implied_by(step) for each in timeline.of("call", within=loop)
     )
     is_a_meter = isinstance(user, Call) and any(candidates(each) for each in objects(store))
-    return not (is_emptied or is_a_meter) and (
-        bool(made) or root is not store or isinstance(resolve(root), Attribute | Parameter)
-    )
+    is_given = any(isinstance(each, Attribute | Parameter) for each in alternatives(root))
+    return not (is_emptied or is_a_meter) and (bool(made) or root is not store or is_given)
 
 
 def _is_short(loop: Value) -> bool:

@@ -106,7 +106,9 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _may_discard_a_tensor(site: Site) -> bool:
-    return site.is_discarded and not site.path.endswith("_")
+    holder, _, method = site.path.rpartition(".")
+    is_a_field = holder.startswith("self") and method not in ONLY_TENSORS
+    return site.is_discarded and not method.endswith("_") and not is_a_field
 
 
 def _discarded_copies(file: File) -> Iterator[Report]:

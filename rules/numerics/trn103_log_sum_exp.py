@@ -58,7 +58,10 @@ def check(file: File) -> Iterator[Report]:
 def _judge(log: Operation) -> Report | None:
     offset, rest = log_operand(log)
     is_sum = len(rest) > 1 or any(
-        summed(term) or len(present(term)) > 1 or operation(term, "setitem") for _, term in rest
+        summed(term)
+        or any(summed(each) or operation(each, "add") for each in present(term))
+        or operation(term, "setitem")
+        for _, term in rest
     )
     exp = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
     if exp and is_sum and is_torch(log):

@@ -60,7 +60,11 @@ def check(file: File) -> Iterator[Report]:
     for given in filter(None, map(handover, values)):
         contexts = [given.labels, *(in_callers(given.labels) if isinstance(given.at, Operator) else ())]
         padding = next(filter(None, map(padding_of, contexts)), None)
-        if padding and given.alignment() and not marks_ignored(given.at):
+        if (
+            padding
+            and given.alignment()
+            and not any(marks_ignored(site) for each in contexts for site in each.call_chain())
+        ):
             yield Report(given.at, MESSAGE, [(padding, "the padding")], claim=TrainsOnPadding(given.labels, padding))
     yield from file.losses(["cross_entropy"], _judge)
 

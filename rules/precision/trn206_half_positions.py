@@ -27,7 +27,7 @@ def angles(length, inv_freq):
 ```
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from trainlint.api import (
     HALVES,
@@ -42,6 +42,8 @@ from trainlint.api import (
     downstream,
     dtype,
     dtype_operand,
+    identity,
+    in_callers,
     ingredients,
     interval,
     is_named,
@@ -51,6 +53,7 @@ from trainlint.api import (
     plain,
     rule,
     runs_only_at_set_up,
+    terms,
     words,
 )
 
@@ -66,7 +69,12 @@ def check(file: File) -> Iterator[Report]:
         file.values_of_helpers("sin", "cos", "polar"), ["arange", "matmul", "einsum", "to", "type_as"]
     ):
         positions = _positions(found)
-        precisions = file.may_be(HALVES, found.value) if positions else []
+        contexts = (
+            in_callers(found.value) if positions and not getattr(found.value.scope.function, "owner", True) else []
+        )
+        precisions = (
+            [each for value in contexts or [found.value] for each in file.may_be(HALVES, value)] if positions else []
+        )
         if positions and precisions and _becomes_an_angle(found.value) and not runs_only_at_set_up(found.value):
             yield Report(
                 found.value,
@@ -101,7 +109,30 @@ def _counts_positions(arange: Operation) -> bool:
     """Not the indices of channels, from which the frequencies are made."""
     end = arange.rest[min(1, len(arange.rest) - 1)] if arange.rest else arange["end"]
     is_channels = any(is_named(part, names.CHANNELS) for part in ingredients(end, limit=5))
-    return len(arange.rest) < 3 and not is_channels and interval(end).high > EXACT_IN_BF16
+    return (
+        len(arange.rest) < 3
+        and not (is_channels or _is_a_side_of_a_grid(arange, end))
+        and interval(end).high > EXACT_IN_BF16
+    )
+
+
+def _is_a_side_of_a_grid(arange: Operation, end: Value) -> bool:
+    """The rows and columns of an image's features are counted alike, and are seldom that many."""
+    others = (
+        each for each in operations_among(arange.value.scope.values, ["arange"]) if each.value is not arange.value
+    )
+    alike = (
+        each
+        for each in others
+        if len(each.rest) == len(arange.rest) > 0 and each.value.place.region == arange.value.place.region
+    )
+    return any(
+        identity(each["dtype"]) == identity(arange["dtype"]) and _size(each.rest[-1]) != _size(end) for each in alike
+    )
+
+
+def _size(end: Value) -> list[Hashable]:
+    return [identity(term) for _, term in terms(end)]
 
 
 def _becomes_an_angle(value: Value) -> bool:

@@ -47,8 +47,10 @@ from trainlint.api import (
     Seed,
     Topic,
     called,
+    classes_built,
     constant,
     first_training_step,
+    has_weights,
     last_names,
     layers,
     may_seed_unseen,
@@ -56,7 +58,6 @@ from trainlint.api import (
     seeds,
     shapes_the_run,
     shuffles,
-    trains,
 )
 
 SEEDERS_BY_GENERATOR = {"torch": "torch.manual_seed", "numpy": "numpy.random.seed", "random": "random.seed"}
@@ -80,11 +81,17 @@ def check(file: File) -> Iterator[Report]:
 def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]:
     missing: dict[str, Call] = {}
     left_out = [name for name, generator in DRAWS.items() if generator not in seeded]
-    weights = layers.WITH_WEIGHTS if "torch" not in seeded and trains(run) else frozenset()
+    weights = layers.WITH_WEIGHTS if "torch" not in seeded and first_training_step(run) else frozenset()
     for call in run.calls(Topic(last_names(left_out) | weights)):
         name = called(call) or ""
         generator = "torch" if name.removeprefix("torch.nn.") in weights else DRAWS.get(name)
-        if generator and generator not in seeded and "generator" not in call.keywords and shapes_the_run(call):
+        if (
+            generator
+            and generator not in seeded
+            and "generator" not in call.keywords
+            and shapes_the_run(call)
+            and not _transforms_a_sample(call)
+        ):
             missing.setdefault(generator, call)
     if missing and not may_seed_unseen(run):
         for generator, draw in missing.items():
@@ -95,6 +102,12 @@ def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]
                 related=[(every[0].call, "this seeds another generator")],
                 claim=RunsDiffer(run, None, draw),
             )
+
+
+def _transforms_a_sample(draw: Call) -> bool:
+    """A module without weights is an augmentation, which runs in the workers."""
+    passes = (site.scope for site in draw.call_chain() if site.scope.function and site.scope.function.name == "forward")
+    return any(each.caller and classes_built(each.caller) and not has_weights(each.caller) for each in passes)
 
 
 def _unused_option(run: Run) -> Iterator[Report]:

@@ -71,7 +71,10 @@ def _as_passed(argument: Value, precision: Precision) -> str | None:
     caller = argument.scope.caller
     is_foreign = caller is not None and caller.scope.module is not argument.scope.module
     steps = (operation_at(each) for each in chain_of(argument, known.SAME_ELEMENTS))
-    is_cast = any(step and step.name in known.CASTS and requested_dtype(step, precision) for step in steps)
+    is_cast = any(
+        step and (step.name in known.CONSTRUCTORS or (step.name in known.CASTS and requested_dtype(step, precision)))
+        for step in steps
+    )
     found = _dtype(argument, precision)
     return precision.activations if is_foreign and found == "float32" and not is_cast else found
 

@@ -107,7 +107,11 @@ def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:
 
 
 def _is_over(comprehension: Value, iterable: Value) -> bool:
-    return any(region.head is iterable for part in comprehension.inputs[:1] for region in part.regions())
+    return any(
+        region.head is iterable
+        for part in comprehension.inputs[:1]
+        for region in set(part.regions()) - set(comprehension.regions())
+    )
 
 
 def _is_a_listing(value: Value) -> bool:

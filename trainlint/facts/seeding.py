@@ -9,7 +9,7 @@ import libcst as cst
 
 from trainlint.facts.batches import LOADERS, is_loader, samplers_of
 from trainlint.facts.guards import ingredients
-from trainlint.facts.libraries import framework_of, last_names, library_class, receiver_of
+from trainlint.facts.libraries import built_by, last_names, library_class, receiver_of
 from trainlint.graph.definitions import Function, Import, Part
 from trainlint.graph.memory import query
 from trainlint.graph.values import (
@@ -30,6 +30,7 @@ from trainlint.program.calls import expanded, targets
 from trainlint.program.constants import UNKNOWN, constant, constants, feasible
 from trainlint.program.entry_points import is_entry_point
 from trainlint.program.imports import canonical, named
+from trainlint.program.instances import objects
 from trainlint.program.naming import destinations, is_named
 from trainlint.program.operations import operation
 from trainlint.program.origins import called, origin
@@ -127,9 +128,11 @@ def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
         if is_telling or (under_any_name and is_imported and site.is_discarded and part in set_up):
             return True
     unknown = (
-        receiver_of(call, "seed_everything", "set_seed") for call in walk.calls() if not (called(call) or targets(call))
+        receiver_of(call, "seed_everything", "set_seed", "manual_seed")
+        for call in walk.calls()
+        if not (called(call) or targets(call))
     )
-    return any(each and not framework_of(each) for each in unknown)
+    return any(each and not all(map(built_by, objects(each))) for each in unknown)
 
 
 def _may_load_a_seeder(run: Run) -> bool:

@@ -200,7 +200,7 @@ class File:
     def _calls(self, wanted: frozenset[str], where: Callable[[Part, Site], object]) -> Iterator[Call]:
         outline = self.module.outline
         # A layer that is given no name may go to a constructor, and be called as whichever field holds its parameter.
-        is_handed_on = any(word in LAYERS and not outline.has_alias(word) for word in wanted & outline.words)
+        is_handed_on = any(word in LAYERS and not outline.is_assigned(word) for word in wanted & outline.words)
         spelled = outline.synonyms(wanted | {PARAMETER} if is_handed_on else wanted)
         parts = (
             [part for part in self.module.parts if _uses(part, wanted, spelled, where)]

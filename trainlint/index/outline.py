@@ -110,8 +110,10 @@ class Outline:
         synonyms = self.synonyms(wanted)
         return wanted if len(synonyms) == len(wanted) else wanted | (synonyms & {name for name, _ in self.imports})
 
-    def has_alias(self, word: str) -> bool:
-        return word in self._aliases
+    def is_assigned(self, word: str) -> bool:
+        return any(
+            word in piece.uses.words and any(each == word for _, each in piece.uses.sources) for piece in self._flat
+        )
 
     def synonyms(self, wanted: frozenset[str]) -> frozenset[str]:
         """The words, with the names that the file gives to them: `import log as ln`, `self.act = nn.Sigmoid()`."""

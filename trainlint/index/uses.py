@@ -81,6 +81,7 @@ class Uses:
     def include(self, other: Uses) -> None:
         for field_name in (
             "words",
+            "assigns",
             "attributes",
             "reads",
             "binds",

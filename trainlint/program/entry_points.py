@@ -12,7 +12,7 @@ from trainlint.graph.scope import Scope
 from trainlint.graph.values import Receiver
 from trainlint.index.uses import DEFINITION, LOOP
 from trainlint.program.classes import lineage, method_of
-from trainlint.program.imports import Variable
+from trainlint.program.imports import Variable, named
 from trainlint.program.reach import Reach, reach_of
 from trainlint.program.references import subclasses, users
 
@@ -34,12 +34,18 @@ def is_entry_point(module: Module) -> bool:
             DEFINITION not in uses.words
             and (
                 uses.calls_any(_DRIVE_TRAINING)
-                or any(isinstance(module.declared(path), Function) for path in started)
+                or any(_is_its_own_function(module, path) for path in started if "." not in path)
                 or (LOOP in uses.words and module.running.calls_any(["DataLoader"]))
             )
         ):
             return True
     return False
+
+
+def _is_its_own_function(module: Module, name: str) -> bool:
+    """Or an imported one of the project's, in a file that defines nothing."""
+    found = module.declared(name) if any(piece.name for piece in module.pieces) else named(module, name)
+    return isinstance(found, Function)
 
 
 class Start(NamedTuple):

@@ -17,7 +17,8 @@ from trainlint.program.classes import is_module_class, lineage
 from trainlint.program.imports import imports_of
 from trainlint.program.references import references
 
-MAX_MODULES = 120
+MAX_MODULES = 80
+_MAX_DIRECT_IMPORTS = 12
 
 
 class Topic(NamedTuple):
@@ -179,7 +180,9 @@ def reach_around(scope: Scope) -> Reach:
 def run_on_import(script: Module) -> list[Statement]:
     """The calls and stores that the project's modules make as the script imports them, or what it imports does."""
     direct = imports_of(script)
-    modules = dict.fromkeys([*direct, *(each for module in direct[:MAX_MODULES] for each in imports_of(module))])
+    modules = dict.fromkeys(
+        [*direct, *(each for module in direct[:_MAX_DIRECT_IMPORTS] for each in imports_of(module))]
+    )
     statements = (each for module in modules if module is not script for each in module.statements)
     return [each for each in statements if each.piece.kind != "main" and _has_an_effect(each.piece.uses)]
 
