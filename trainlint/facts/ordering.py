@@ -88,7 +88,7 @@ def _is_list_over(value: Value, iterable: Value) -> bool:
 
 def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:
     if called(user) == "builtins.enumerate" and any(
-        isinstance(each.node, cst.DictComp) and _is_over(each, user) for each in user.scope.values[user.order :]
+        _makes_a_dict(each) and _is_over(each, user) for each in user.scope.values[user.order :]
     ):
         return user, IDS
     if isinstance(user, Call) and spelling(user) in _SPLITS and user.argument(0) is holder:
@@ -104,6 +104,11 @@ def _dependence(user: Value, holder: Value) -> tuple[Value, str] | None:
     if isinstance(user, AttributeStore) and owner and is_dataset_class(owner.of):
         return None if _is_sorted_later(owner.of, user.name) else (user, SAMPLES)
     return None
+
+
+def _makes_a_dict(value: Value) -> bool:
+    """Later versions of a changed dictionary share its node."""
+    return isinstance(value, Operator) and value.name == "comprehension" and isinstance(value.node, cst.DictComp)
 
 
 def _is_over(comprehension: Value, iterable: Value) -> bool:
