@@ -107,7 +107,16 @@ def test_an_option_that_can_choose_fp16_counts(project, default):
     assert project.places() == [EPSILON]
 
 
-@pytest.mark.parametrize(("flag", "expected"), [("--fp16", [EPSILON]), ("--verbose", [])])
+def test_an_option_has_its_default_until_a_launch_script_gives_it_another_value(project):
+    option = 'parser.add_argument("--mode", default="bf16-mixed")'
+    lay_out(project, option + LIGHTNING.format("precision=parser.parse_args().mode"))
+    assert project.places() == []
+    for given, expected in [("32", []), ("16-mixed", [EPSILON]), ("$MODE", [EPSILON])]:
+        project.write("run.sh", f"python train.py --mode {given}\n")
+        assert project.places() == expected, given
+
+
+@pytest.mark.parametrize(("flag", "expected"), [("--fp16", [EPSILON]), ("--bf16", []), ("--verbose", [])])
 def test_a_flag_for_half_precision_counts_without_code_that_casts(project, flag, expected):
     lay_out(project, f'parser.add_argument("{flag}", action="store_true")\nprint(parser.parse_args())' + LOOP)
     assert project.places() == expected
@@ -124,7 +133,7 @@ def test_a_flag_for_half_precision_counts_without_code_that_casts(project, flag,
 )
 def test_a_config_chooses_the_precision_and_an_edit_changes_the_cached_result(project, body, name, content):
     lay_out(project, body)
-    for precision, expected in [("32", []), ("16-mixed", [EPSILON]), ("32", [])]:
+    for precision, expected in [("32", []), ("16-mixed", [EPSILON]), ("bf16-mixed", [])]:
         project.write(name, content.format(precision))
         assert project.places() == expected, precision
         assert (project.root / ".trainlint_cache").is_dir()

@@ -143,7 +143,7 @@ def _scores_it(timeline: Timeline, model: Value, forward: Effect, training: Effe
         return True
     shared = {site.scope for site in training.value.call_chain()}
     functions = (site.scope.function for site in forward.value.call_chain() if site.scope not in shared)
-    data = (part for argument in (*forward.value.inputs[1:2], *own_loops) for part in ingredients(argument, limit=40))
+    data = (part for argument in (*forward.value.inputs[1:2], *own_loops) for part in ingredients(argument, limit=80))
     return any(names.EVALUATION.search(each.name) for each in functions if each) or any(
         is_named(part, names.EVALUATION) for part in data
     )

@@ -123,7 +123,8 @@ def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> b
     root = [store, *holders(store)][-1]
     made = [each for each in alternatives(root) if isinstance(each, Constant | Items | Call)]
     fresh = [each for each in made if is_hooked or any(region.head is loop for region in each.regions())]
-    if any(conditions(each) <= conditions(step.value) and each.scope.function is root.scope.function for each in fresh):
+    around = {site.scope.function for site in root.call_chain()}
+    if any(conditions(each) <= conditions(step.value) and each.scope.function in around for each in fresh):
         return False
     is_emptied = any(
         spelling(each.value) == "clear" and each.implied_by(step) for each in timeline.of("call", within=loop)

@@ -44,6 +44,7 @@ from trainlint.api import (
     Value,
     alignment,
     called,
+    constant,
     downstream,
     drops_last,
     ingredients,
@@ -108,6 +109,9 @@ def _measured_prompt(end: Value) -> Value | None:
     if called(source) == "builtins.min" and isinstance(source, Call):
         return next(filter(None, map(_measured_prompt, source.arguments)), None)
     measured = source.argument(0) if isinstance(source, Call) and called(source) == "builtins.len" else None
-    return (
-        measured if measured and any(is_named(each, names.PROMPT) for each in ingredients(measured, limit=8)) else None
-    )
+    return measured if measured and any(map(_is_a_prompt, ingredients(measured, limit=12))) else None
+
+
+def _is_a_prompt(value: Value) -> bool:
+    awaits_answer = isinstance(value, Call) and constant(value.keywords.get("add_generation_prompt")) is True
+    return awaits_answer or is_named(value, names.PROMPT)

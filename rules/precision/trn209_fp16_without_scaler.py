@@ -61,6 +61,7 @@ from trainlint.api import (
     records_gradients,
     resolve,
     rule,
+    targets,
     words,
 )
 
@@ -104,6 +105,8 @@ def _is_learned(step: Value, timeline: Timeline) -> bool:
     """Not the pass of a teacher or a frozen encoder, nor what only prepares its input."""
     if operation_at(step):
         return records_gradients(step) and getattr(operation_at(step), "name", "") in LOSSES
+    if origin(step) is not step and any(each.function.owner is None for each in targets(step)):
+        return False  # The steps inside the helper speak for it.
     return records_gradients(step) and not any(is_frozen(timeline, each.inputs[0]) for each in step.call_chain())
 
 

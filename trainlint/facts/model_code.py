@@ -40,7 +40,9 @@ def _is_model_function(function: Function, depth: int) -> bool | None:
 
 def _callers(function: Function) -> list[Part]:
     if function.owner is None:
-        return users(function)
+        # A constructor that does not call it keeps it for later.
+        name = [function.name]
+        return [each for each in users(function) if each.piece.name != "__init__" or each.piece.uses.calls_any(name)]
     methods = (method for cls in lineage(function.owner) for method in cls.methods())
     return [each for each in methods if function in own_methods(each)]
 

@@ -18,9 +18,10 @@ from trainlint.library.dtypes import HALVES
 from trainlint.library.frameworks import Framework
 from trainlint.library.precision import EVERY_PRECISION, Precision
 from trainlint.program.calls import expanded
-from trainlint.program.constants import constant, constants, named_dtype
+from trainlint.program.constants import constant, constants, feasible, named_dtype
 from trainlint.program.entry_points import starts_of
 from trainlint.program.instances import objects
+from trainlint.program.options import settled_values
 from trainlint.program.origins import api, called, resolve
 from trainlint.program.reach import Topic
 from trainlint.program.runs import Run, run_of
@@ -122,8 +123,8 @@ def _of_framework(call: Call, framework: Framework) -> Iterable[Precision]:
     if setting is None:
         is_open = framework.is_configured_outside or call.unpacked or "plugins" in call.keywords
         return Precision if is_open else []
-    meant = [frameworks.PRECISION_WORDS.get(str(each), EVERY_PRECISION) for each in constants(setting, None)]
-    return [each for some in meant for each in some]
+    given = (each for option in feasible(setting, None) for each in settled_values(option) or constants(option, None))
+    return [each for word in given for each in frameworks.PRECISION_WORDS.get(str(word), EVERY_PRECISION)]
 
 
 def _halves(dtype: Value, else_any: bool = False) -> list[str]:
@@ -136,16 +137,16 @@ def _halves(dtype: Value, else_any: bool = False) -> list[str]:
 
 def _suggested_by_options(run: Run) -> Iterable[Precision]:
     """The code shows no half precision, so an option for one goes to something that cannot be read."""
-    declared = {name for part in run.reach.parts for name in part.piece.uses.options}
-    if any(word in frameworks.PRECISION_OPTIONS for name in declared for word in (name, *name.split("_"))):
-        return Precision
-    read = (
-        name
-        for name in frameworks.PRECISION_OPTIONS
-        if any(part.piece.uses.mentions([name]) for part in run.reach.parts)
-    )
-    given = (each for name in sorted(read) for each in run.module.project.configured(name, run.module))
-    return Precision if any(each is True or each is NOT_A_LITERAL or "16" in str(each) for each in given) else []
+    parts = run.reach.parts
+    declared = {name for part in parts for name in part.piece.uses.options}
+    signs = [name for name in declared if not frameworks.PRECISION_OPTIONS.isdisjoint([name, *name.split("_")])]
+    for name in sorted(frameworks.PRECISION_OPTIONS):
+        if any(part.piece.uses.mentions([name]) for part in parts):
+            given = run.module.project.configured(name, run.module)
+            signs += [name for each in given if each is True or each is NOT_A_LITERAL]
+            signs += [str(each) for each in given if "16" in str(each)]
+    is_bfloat16 = all("bf16" in each or "bfloat16" in each for each in signs)
+    return [] if not signs else [Precision.BF16, Precision.AMP_BF16] if is_bfloat16 else Precision
 
 
 def half_settings(run: Run) -> Iterator[tuple[Value, str]]:

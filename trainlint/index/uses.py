@@ -70,8 +70,8 @@ class Uses:
         """A variable or `.attribute`, with a word for which it may be another name, as in `self.act = nn.Sigmoid()`."""
         self.imports: set[tuple[str, str]] = set()
         """A name or `*`, with the dotted name that it is imported from."""
-        self.options: dict[str, object] = {}
-        """The defaults of its `add_argument` calls."""
+        self.options: dict[str, tuple[object, ...]] = {}
+        """The default and the choices of each of its `add_argument` calls."""
         self.globals: set[str] = set()
         self._outer_paths: list[str] | None = None
         self._visit(list(nodes))
@@ -202,7 +202,11 @@ class Uses:
             given = {each.arg: _literal(each.value) for each in node.keywords}
             flag = next((each for each in map(_literal, node.args) if str(each).startswith("--")), first)
             unset = {"store_true": False, "store_false": True}.get(str(given.get("action")))
-            self.options[str(given.get("dest", flag)).lstrip("-").replace("-", "_")] = given.get("default", unset)
+            choices = (
+                item for each in node.keywords if each.arg == "choices" for item in getattr(each.value, "elts", ())
+            )
+            name = str(given.get("dest", flag)).lstrip("-").replace("-", "_")
+            self.options[name] = (given.get("default", unset), *map(_literal, choices))
 
     def _note(self, node: Any, kind: type) -> None:
         if kind is ast.Assign or kind is ast.AnnAssign:

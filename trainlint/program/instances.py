@@ -236,8 +236,9 @@ def attribute_values(value: Value, name: str) -> list[Value]:
 
 
 def _replaced_from_outside(built: Value, name: str) -> Iterator[Value]:
-    """`model.head = ...`, in the code that builds the object or calls its factory."""
-    for scope in (site.scope for site in built.call_chain()) if isinstance(built, Call) else ():
+    """`model.head = ...`, in the code that builds the object or calls its factory, or in a helper that is given it."""
+    scopes = [site.scope for site in built.call_chain()] if isinstance(built, Call) else []
+    for scope in (*scopes, *(each for outer in scopes for each in _helpers_replacing(outer, name))):
         for key in (
             each for each in scope.bindings if each.endswith(f".{name}") and each.partition(".")[0] in scope.bindings
         ):
@@ -245,6 +246,19 @@ def _replaced_from_outside(built: Value, name: str) -> Iterator[Value]:
             yield from (
                 (assigned for _, assigned in scope.bindings[key]) if key[:5] != "self." and built in holders else ()
             )
+
+
+def _helpers_replacing(scope: Scope, name: str) -> Iterator[Scope]:
+    if scope.function and scope.function.owner:
+        return
+    called = (scope.function.piece.uses if scope.function else scope.module.running).calls
+    helpers = {
+        each
+        for each in called
+        if isinstance(found := named(scope.module, each), Function) and name in found.piece.uses.stores
+    }
+    for call in (each for each in scope.values if type(each) is Call and spelling(each) in helpers) if helpers else ():
+        yield from filter(None, [calls.follow(call)])
 
 
 @indexed

@@ -24,10 +24,21 @@ from trainlint.program.reach import reach_around
 
 
 def option_values(read: Value) -> list[object] | None:
-    """Its default and the values that the project's configs and launch scripts give it. `None` for what is no option.
+    """Its default, its choices and what configs and launch scripts give it. `None` for what is no option.
 
     Whoever starts the run can pass any other value.
     """
+    given = _all_values(read)
+    return None if given is None else [each for each in given if each is not NOT_A_LITERAL]
+
+
+def settled_values(read: Value) -> list[object] | None:
+    """The same, where the project gives the option a value and writes each one out."""
+    given = _all_values(read)
+    return given if given and NOT_A_LITERAL not in given else None
+
+
+def _all_values(read: Value) -> list[object] | None:
     name, holder = _key_and_holder(read)
     if not name or holder is None:
         return None
@@ -35,8 +46,7 @@ def option_values(read: Value) -> list[object] | None:
     if not sources:
         return None
     defaults = [each for found in sources for each in found]
-    given = read.scope.module.project.configured(name, read.scope.module)
-    return [each for each in (*defaults, *given) if each is not NOT_A_LITERAL]
+    return [*defaults, *read.scope.module.project.configured(name, read.scope.module)]
 
 
 def _key_and_holder(read: Value) -> tuple[str, Value | None]:
@@ -55,7 +65,7 @@ def _defaults(holder: Value, name: str, depth: int = 0) -> list[list[object]]:
             spelling(getattr(holder, "whole", holder)) in packages.ARGUMENT_PARSERS
         ):
             parts = reach_around(holder.scope).parts
-            return [[part.piece.uses.options[name] for part in parts if name in part.piece.uses.options]]
+            return [[each for part in parts for each in part.piece.uses.options.get(name, ())]]
         case Element(index=int(index), whole=Call(function=Attribute(name=method, base=parser))) if (
             method in packages.DATACLASS_PARSERS
         ):
