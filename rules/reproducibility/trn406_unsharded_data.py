@@ -130,10 +130,10 @@ def _ranks(run: Run, wrapper: Call) -> Iterator[Report]:
 def _for_training(run: Run, built: list[Call]) -> list[Call]:
     """Those that a training loop is seen to read. Where none is, the first, unless another is split by rank."""
     loops = (head for each in timelines_of(run.module) for backward in each.of("backward") for head in backward.loops)
-    read = {loader.node for head in loops for loader in loaders_behind(head)}
+    read = {loader.spot for head in loops for loader in loaders_behind(head)}
     is_split = any(is_distributed(each) for loader in built for each in samplers_of(loader) or ())
     others = [] if is_split or not trains(run) else [each for each in built if not is_for_evaluation(each)]
-    found = [each for each in built if each.node in read] if read else others[:1]
+    found = [each for each in built if each.spot in read] if read else others[:1]
     return [] if any(is_distributed(each) for loader in found for each in samplers_of(loader) or ()) else found
 
 

@@ -159,8 +159,8 @@ class File:
         judged = set()
         calls = chain(twins, handed_on, (call for walk in walks for call in walk.calls() if len(call.inputs) > 2))
         for found in (each for call in calls for each in possible_operations(call) if each.name in wanted):
-            for report in self._in_context(found, judge) if found.value.node not in judged else ():
-                judged.add(found.value.node)
+            for report in self._in_context(found, judge) if found.value.spot not in judged else ():
+                judged.add(found.value.spot)
                 yield report
 
     def _in_context(self, found: Operation, judge: Judge) -> Iterator[Report]:
@@ -181,7 +181,7 @@ class File:
         """Judges each training loop that this file has a part in, as the project runs it."""
         timelines = timelines_of(self.module)
         found = [(timeline, report) for timeline in timelines for report in judge(timeline)]
-        for timeline, report in {report.at.node: (timeline, report) for timeline, report in reversed(found)}.values():
+        for timeline, report in {report.at.spot: (timeline, report) for timeline, report in reversed(found)}.values():
             sites = (site for at in (report.at, *(each for each, _ in report.related)) for site in at.call_chain())
             home = next((site for site in sites if anchors(site.scope.module)), None)
             if home and home.scope.module is self.module:
@@ -190,7 +190,7 @@ class File:
                     if home is report.at
                     else replace(report, at=home, related=[*report.related, (report.at, "it happens here")])
                 )
-                runs = {step for each in timelines for step in each if step.node is report.at.node}
+                runs = {step for each in timelines for step in each if step.spot == report.at.spot}
                 yield narrow if runs <= {each.at for _, each in found} else replace(narrow, fix=None)
 
     def may_be(self, dtypes: Container[str], value: Value) -> list[Precision]:
@@ -338,6 +338,6 @@ def _narrowest(report: Report, timeline: Timeline, judge: Callable[[Timeline], I
     for site in report.at.call_chain():
         if site.scope is not timeline.scope and site.scope.function:
             for narrow in judge(timeline_from(site.scope.function)):
-                if narrow.at.node is report.at.node:
+                if narrow.at.spot == report.at.spot:
                     return narrow
     return report

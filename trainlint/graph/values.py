@@ -5,7 +5,7 @@ A name that is read points at the value that reaches it, so following data is fo
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -44,6 +44,11 @@ class Value:
     @property
     def scope(self) -> Scope:
         return self.place.scope
+
+    @property
+    def spot(self) -> Hashable:
+        """Where it is written, whichever call it was reached by. Copied code shares its nodes, so they cannot tell."""
+        return self.scope.module, self.place.parsed.rows_above, self.node
 
     @property
     def inputs(self) -> Sequence[Value]:

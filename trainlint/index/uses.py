@@ -20,7 +20,9 @@ RESULT_OF = "result of "
 NOT_A_LITERAL: Any = ...
 _LARGE, _TINY = 60_000, 1e-7
 _LONGEST_WORD = 40
-_WRAP_THEIR_ARGUMENTS = words("Sequential partial tensor Buffer Parameter float full finfo list tuple dict")
+_WRAP_THEIR_ARGUMENTS = words(
+    "weight_norm spectral_norm Sequential partial tensor Buffer Parameter float full finfo list tuple dict"
+)
 _ADD_AN_ITEM = words("append insert extend")
 _LOOPS = (ast.For, ast.While, ast.AsyncFor)
 _CONTAINERS = (ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.DictComp, ast.GeneratorExp)

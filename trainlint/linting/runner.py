@@ -74,6 +74,7 @@ def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Resul
     if workers < 2:
         series = Series(workspace)
         yield from ((job, series.lint(*job)) for job in jobs)
+        gc.freeze()  # Or the interpreter's exit would take the analysis apart, which costs a quarter of the run.
         return
     jobs[0][1].codes(jobs[0][0])  # Forked workers then inherit the rules.
     gc.freeze()

@@ -104,7 +104,7 @@ def with_less_context(value: Value) -> Iterator[Value]:
 
 def _entered(call: Value, function: Function | None) -> Iterator[Scope | None]:
     for each in calls.targets(call) if isinstance(call, Call) and function else ():
-        if function and each.function.node is function.node:
+        if function and each.function.module is function.module and each.function.node is function.node:
             yield calls.follow_into(call, each)
 
 

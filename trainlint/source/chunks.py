@@ -49,24 +49,24 @@ class Chunk:
     def __init__(self, text: str, first_row: int, nested: bool = False) -> None:
         self._nested = nested
         self._text = ("if 1:\n" if nested else "") + text + "\n"
-        self._rows_above = first_row - 1 - nested
+        self.rows_above = first_row - 1 - nested
 
     @property
     def first_row(self) -> int:
-        return self._rows_above + 1 + self._nested
+        return self.rows_above + 1 + self._nested
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         try:
             tree = _parse(_INDENTING_FORM_FEED.sub("", self._text) if "\f" in self._text else self._text)
         except RecursionError as error:
-            raise Unreadable(TOO_DEEP, 1 + self._nested + self._rows_above) from error
+            raise Unreadable(TOO_DEEP, 1 + self._nested + self.rows_above) from error
         except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
-            row = getattr(error, "raw_line", 1 + self._nested) + self._rows_above
+            row = getattr(error, "raw_line", 1 + self._nested) + self.rows_above
             raise Unreadable("LibCST cannot parse this statement", row) from error
         body: Sequence[cst.BaseStatement] = tree.module.body
         if self._nested:
             body = cst.ensure_type(cst.ensure_type(body[0], cst.If).body, cst.IndentedBlock).body
-        return Parsed(tree, self._rows_above, self._text), body
+        return Parsed(tree, self.rows_above, self._text), body
 
 
 @dataclass(eq=False)
@@ -74,13 +74,13 @@ class Parsed:
     """Where the nodes of a chunk lie in the file."""
 
     _tree: _Tree
-    _rows_above: int
+    rows_above: int
     text: str
 
     def extent(self, node: cst.CSTNode) -> tuple[Position, Position]:
         """Without the node's own parentheses."""
         found = self._tree.ranges[node]
-        start, end = (Position(at.line + self._rows_above, at.column + 1) for at in (found.start, found.end))
+        start, end = (Position(at.line + self.rows_above, at.column + 1) for at in (found.start, found.end))
         return start, end
 
     def is_faithful(self, node: cst.CSTNode) -> bool:
