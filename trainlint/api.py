@@ -53,7 +53,7 @@ from trainlint.facts.guards import (
     is_selected,
     is_tested,
 )
-from trainlint.facts.identities import are_distinct, holders, is_given, is_new_in, same_object
+from trainlint.facts.identities import are_distinct, holders, is_new_in, same_object
 from trainlint.facts.intervals import ANY, interval
 from trainlint.facts.label_sources import were_shifted
 from trainlint.facts.labels import (
@@ -266,7 +266,7 @@ from trainlint.program.naming import destinations, is_named
 from trainlint.program.operations import Operation, chain_of, operation, operation_at, spellings, strip
 from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
 from trainlint.program.reach import Topic, reach_of
-from trainlint.program.references import helpers, project_mentions, subclasses
+from trainlint.program.references import helpers, project_mentions, references, subclasses
 from trainlint.program.runs import Run, runs_once
 from trainlint.program.variables import reads_of
 from trainlint.program.walks import Walk
@@ -490,7 +490,6 @@ __all__ = [
     "is_for_evaluation",
     "is_foreign",
     "is_frozen",
-    "is_given",
     "is_imported",
     "is_literal",
     "is_mask",
@@ -575,6 +574,7 @@ __all__ = [
     "reads_of",
     "receiver_of",
     "records_gradients",
+    "references",
     "requested_dtype",
     "resolve",
     "returned",

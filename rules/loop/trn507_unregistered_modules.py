@@ -43,6 +43,7 @@ from trainlint.api import (
     Operator,
     Parameter,
     Report,
+    Scope,
     Unregistered,
     Value,
     annotation,
@@ -54,10 +55,10 @@ from trainlint.api import (
     has_weights,
     ingredients,
     instance,
-    is_given,
     layers,
     present,
     receiver_of,
+    references,
     resolve,
     rule,
     spelling,
@@ -74,12 +75,11 @@ def check(file: File) -> Iterator[Report]:
         cls = constructor.owner
         for name in container_fields(constructor) if cls else ():
             assert cls
-            stores = [
-                each for each in constructor.scope.values if isinstance(each, AttributeStore) and each.name == name
-            ]
+            steps = list(_steps_of(constructor.scope))
+            stores = [each for each in steps if isinstance(each, AttributeStore) and each.name == name]
             own = [each for each in stores if instance(each.base) and not _is_added_to(each)]
             for store in (each for each in own if _is_plain(each.value) and _is_the_last(each, own)):
-                layer = next(filter(_is_new_layer, _contents(store)), None)
+                layer = next(filter(_is_new_layer, _contents(store, steps[steps.index(store) :])), None)
                 if layer and not _is_registered(store, cls):
                     yield Report(
                         store,
@@ -90,8 +90,19 @@ def check(file: File) -> Iterator[Report]:
                     )
 
 
-def _is_the_last(store: Value, stores: Sequence[Value]) -> bool:
-    return all(other.order <= store.order or excludes(other, store) for other in stores)
+def _steps_of(scope: Scope) -> Iterator[Value]:
+    """With those of the functions that are given the object."""
+    for step in scope.values:
+        yield step
+        is_helper = (
+            isinstance(step, Call) and isinstance(step.function, Name) and "self" in map(spelling, step.arguments)
+        )
+        if is_helper and (inner := follow(step)):
+            yield from _steps_of(inner)
+
+
+def _is_the_last(store: AttributeStore, stores: Sequence[AttributeStore]) -> bool:
+    return all(excludes(other, store) for other in stores[stores.index(store) + 1 :])
 
 
 def _is_added_to(store: AttributeStore) -> bool:
@@ -103,13 +114,9 @@ def _is_plain(value: Value) -> bool:
     return bool(options) and all(isinstance(each, Items) or any(contents(each)) for each in options)
 
 
-def _contents(store: AttributeStore) -> Iterator[Value]:
+def _contents(store: AttributeStore, afterwards: Sequence[Value]) -> Iterator[Value]:
     yield from contents(store.value)
-    calls = (
-        each for each in store.scope.values[store.order :] if isinstance(each, Call) and isinstance(each.function, Name)
-    )
-    helpers_given_self = (follow(each) for each in calls if is_given(store.base, each))
-    for later in chain(store.scope.values[store.order :], *(each.values for each in helpers_given_self if each)):
+    for later in afterwards:
         receiver = receiver_of(later, "append", "insert", "extend") if isinstance(later, Call) else None
         if isinstance(later, Call) and isinstance(receiver, Attribute) and receiver.name == store.name:
             yield from contents(later.arguments[-1]) if spelling(later) == "extend" else later.arguments[-1:]
@@ -138,7 +145,9 @@ def _is_new_layer(value: Value) -> bool:
 
 def _is_registered(store: AttributeStore, owner: Class) -> bool:
     """By hand, or by a container of torch's that is given the same layers."""
-    for part in (part for cls in (owner, *subclasses(owner)) for part in cls.parts):
+    parts = [part for cls in (owner, *subclasses(owner)) for part in cls.parts]
+    functions = (each for part in parts for each in references(part).parts if each.owner is None)
+    for part in chain(parts, (each for each in functions if each.piece.uses.mentions([store.name]))):
         uses = part.piece.uses
         if uses.calls_any(REGISTER_BY_HAND) or part.piece.name in ("parameters", "named_parameters"):
             return True

@@ -24,11 +24,6 @@ class Variable(NamedTuple):
 Meaning = Function | Class | Variable | Import
 
 
-def meaning(module: Module, name: str) -> Meaning | None:
-    """What the name holds once the module has run."""
-    return _own(module, name) or from_star_imports(module, name)
-
-
 def _own(module: Module, name: str) -> Meaning | None:
     return Variable(module, name) if module.assigning(name) else module.declared(name)
 

@@ -30,6 +30,7 @@ from trainlint.library import packages
 from trainlint.program import callers, calls, origins
 from trainlint.program.classes import class_member, lineage, method_of
 from trainlint.program.imports import named
+from trainlint.program.references import helpers
 
 MAX_CANDIDATES = 40
 
@@ -248,17 +249,17 @@ def _replaced_from_outside(built: Value, name: str) -> Iterator[Value]:
             )
 
 
-def _helpers_replacing(scope: Scope, name: str) -> Iterator[Scope]:
-    if scope.function and scope.function.owner:
+def _helpers_replacing(scope: Scope, name: str, depth: int = 3) -> Iterator[Scope]:
+    if not depth or (scope.function and scope.function.owner):
         return
     called = (scope.function.piece.uses if scope.function else scope.module.running).calls
-    helpers = {
-        each
-        for each in called
-        if isinstance(found := named(scope.module, each), Function) and name in found.piece.uses.stores
+    functions = {each: found for each in called if isinstance(found := named(scope.module, each), Function)}
+    wanted = {
+        each for each, found in functions.items() if any(name in one.piece.uses.stores for one in helpers(found, 2))
     }
-    for call in (each for each in scope.values if type(each) is Call and spelling(each) in helpers) if helpers else ():
-        yield from filter(None, [calls.follow(call)])
+    for call in (each for each in scope.values if type(each) is Call and spelling(each) in wanted) if wanted else ():
+        if inner := calls.follow(call):
+            yield from (inner, *_helpers_replacing(inner, name, depth - 1))
 
 
 @indexed
