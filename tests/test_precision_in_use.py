@@ -107,6 +107,15 @@ def test_an_option_that_can_choose_fp16_counts(project, default):
     assert project.places() == [EPSILON]
 
 
+def test_a_model_from_timms_registry_has_the_precision_of_the_script_that_imports_it(project):
+    model = MODEL + "\nfrom timm.models import register_model\n@register_model\ndef net():\n    return Net()\n"
+    script = 'import torch, timm\nimport model as _\ntorch.manual_seed(0)\nmodel = timm.create_model("net")'
+    project.write("model.py", model)
+    for cast, expected in [("", []), (".half()", [EPSILON])]:
+        project.write("train.py", script + cast + LOOP)
+        assert project.places() == expected
+
+
 def test_an_option_has_its_default_until_a_launch_script_gives_it_another_value(project):
     option = 'parser.add_argument("--mode", default="bf16-mixed")'
     lay_out(project, option + LIGHTNING.format("precision=parser.parse_args().mode"))

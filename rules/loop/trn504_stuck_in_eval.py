@@ -89,7 +89,7 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
         if not (loop and model) or timeline.renews(model, loop) or switch.leaves(loop) or _is_on_one_turn(switch):
             continue
         forward = training_pass(timeline, model, backward)
-        if not forward or any(each and switch.excludes(each) for each in (backward, step)):
+        if not forward or loop not in forward.loops or any(each and switch.excludes(each) for each in (backward, step)):
             continue
         others = timeline.between(switch, forward, loop)
         evaluates = any(each in others for each in evaluations(timeline, model))

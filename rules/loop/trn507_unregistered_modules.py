@@ -79,7 +79,8 @@ def check(file: File) -> Iterator[Report]:
             stores = [each for each in steps if isinstance(each, AttributeStore) and each.name == name]
             own = [each for each in stores if instance(each.base) and not _is_added_to(each)]
             for store in (each for each in own if _is_plain(each.value) and _is_the_last(each, own)):
-                layer = next(filter(_is_new_layer, _contents(store, steps[steps.index(store) :])), None)
+                items = _contents(store, steps[steps.index(store) :])
+                layer = next(filter(_is_new_layer, (one for each in items for one in (each, *_inside(each)))), None)
                 if layer and not _is_registered(store, cls):
                     yield Report(
                         store,
@@ -122,6 +123,11 @@ def _contents(store: AttributeStore, afterwards: Sequence[Value]) -> Iterator[Va
             yield from contents(later.arguments[-1]) if spelling(later) == "extend" else later.arguments[-1:]
         elif isinstance(later, Operator) and later.in_place and spelling(later.operands[0]) == store.name:
             yield from later.operands[2:] or contents(later.operands[1])
+
+
+def _inside(item: Value) -> list[Value]:
+    """The items of an inner list."""
+    return list(contents(item)) if _is_plain(item) else []
 
 
 def _is_new_layer(value: Value) -> bool:

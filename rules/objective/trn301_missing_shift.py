@@ -38,6 +38,7 @@ from trainlint.api import (
     TIME_FIRST_LAYERS,
     TOKEN_LOSSES,
     TRANSPOSES,
+    Alignment,
     File,
     Fix,
     Misaligned,
@@ -120,7 +121,7 @@ def _judge(found: Operation) -> Report | None:
 def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iterator[Report]:
     shifts = [(context, alignment(context)) for context in contexts]
     for context, aligned in shifts:
-        if aligned.inputs and aligned.shift == 0 and feeds_a_causal_model(aligned):
+        if aligned.inputs and aligned.shift == 0 and feeds_a_causal_model(aligned) and not _gains_a_prefix(aligned):
             yield Report(
                 loss.value,
                 f"the labels are the input tokens, unshifted, so the model learns to copy its input; {CURE}",
@@ -129,6 +130,12 @@ def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iter
                 claim=Misaligned(context, aligned),
             )
             return
+
+
+def _gains_a_prefix(aligned: Alignment) -> bool:
+    """Inputs that lack their last token fit whole labels only if the model puts something in front of them."""
+    inputs = aligned.inputs.steps if aligned.inputs else []
+    return any(map(drops_last, inputs)) and not any(map(drops_last, aligned.labels.steps))
 
 
 def _of_a_head(call: Value) -> list[Report]:

@@ -1,7 +1,8 @@
 """A run is seeded, but it draws from a generator that is left out, or ignores its `--seed` option.
 
 torch, NumPy and `random` each have a global generator, and seeding one does nothing for the others.
-Draws in a DataLoader's workers are not reported, as torch seeds all three there.
+Draws in a DataLoader's workers are not reported, as torch seeds all three there. Nor is a script that only
+evaluates.
 
 Where the ranks of a run should draw different samples from that generator, add the rank to its seed.
 
@@ -58,6 +59,7 @@ from trainlint.api import (
     seeds,
     shapes_the_run,
     shuffles,
+    trains,
 )
 
 SEEDERS_BY_GENERATOR = {"torch": "torch.manual_seed", "numpy": "numpy.random.seed", "random": "random.seed"}
@@ -74,8 +76,12 @@ def check(file: File) -> Iterator[Report]:
         return  # TRN401 reports that.
     if not every:
         yield from _unused_option(run)
-    elif not any(seed.entropy for seed in every):
+    elif not (any(seed.entropy for seed in every) or _only_evaluates(run)):
         yield from _left_out(run, every, seeded)
+
+
+def _only_evaluates(run: Run) -> bool:
+    return bool(run.reach.calling("eval", "no_grad", "inference_mode")) and not trains(run)
 
 
 def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]:
@@ -105,7 +111,9 @@ def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]
 
 
 def _transforms_a_sample(draw: Call) -> bool:
-    """A module without weights is an augmentation, which runs in the workers."""
+    """A transform, or a module without weights, is an augmentation, which runs in the workers."""
+    if any((called(site) or "").startswith("torchvision.transforms.") for site in draw.call_chain()):
+        return True
     passes = (site.scope for site in draw.call_chain() if site.scope.function and site.scope.function.name == "forward")
     return any(each.caller and classes_built(each.caller) and not has_weights(each.caller) for each in passes)
 

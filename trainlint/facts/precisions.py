@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from trainlint.facts.autocast import autocast_dtype, autocast_of
 from trainlint.facts.libraries import last_names, library_class
@@ -49,8 +50,17 @@ def _of_callers(code: Function | Module) -> tuple[Precision, ...]:
     parts: Sequence[Part] = code.statements if isinstance(code, Module) else [code]
     starts = starts_of(parts)
     runs = [run for run in map(run_of, starts.scripts) if run and not run.reach.parts.keys().isdisjoint(parts)]
-    chosen = {each for run in runs for each in _of_script(run.module)}
+    scripts = [run.module for run in runs] or _scripts_registering(code if isinstance(code, Module) else code.module)
+    chosen = {each for script in scripts for each in _of_script(script)}
     return tuple(each for each in Precision if each in chosen) if chosen and starts.is_complete else EVERY_PRECISION
+
+
+def _scripts_registering(module: Module) -> list[Module]:
+    """Those that import the file for the models that it enters in timm's registry, and build one by its name."""
+    if "register_model" not in module.outline.words:
+        return []
+    importers = module.project.importers(module, Path(module.path).stem)
+    return [each for each in importers if "create_model" in each.outline.words and run_of(each)]
 
 
 @remembered

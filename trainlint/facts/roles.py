@@ -129,6 +129,7 @@ def container_fields(constructor: Function) -> list[str]:
         has_layers = (
             builders
             or any(word[0].isupper() and not word.isupper() for word in made_of)
+            or "deepcopy" in made_of
             or (
                 "append" in constructor.piece.uses.calls
                 and "isinstance" in constructor.piece.uses.calls

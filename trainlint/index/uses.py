@@ -21,7 +21,7 @@ NOT_A_LITERAL: Any = ...
 _LARGE, _TINY = 60_000, 1e-7
 _LONGEST_WORD = 40
 _WRAP_THEIR_ARGUMENTS = words(
-    "weight_norm spectral_norm Sequential partial tensor Buffer Parameter float full finfo list tuple dict"
+    "deepcopy weight_norm spectral_norm Sequential partial tensor Buffer Parameter float full finfo list tuple dict"
 )
 _ADD_AN_ITEM = words("append insert extend")
 _LOOPS = (ast.For, ast.While, ast.AsyncFor)
@@ -300,6 +300,8 @@ def _heads(node: Any) -> list[str]:
         return _heads(node.operand if kind is ast.UnaryOp else node.value)
     if kind is ast.IfExp:
         return _heads(node.body) + _heads(node.orelse)
+    if kind is ast.BinOp and (type(node.left) in _CONTAINERS or type(node.right) in _CONTAINERS):
+        return _heads(node.left) + _heads(node.right)
     if kind is ast.BinOp:
         powers = _power_traits(node.right) if type(node.op) is ast.Pow else []
         return [word for word in (*powers, *_heads(node.left)) if word in (LARGE_NUMBER, CONTAINER)]
