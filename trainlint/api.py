@@ -132,7 +132,7 @@ from trainlint.facts.tokens import (
     sources,
     track,
 )
-from trainlint.facts.training import first_training_step, loaded_models, trains, weight_casts
+from trainlint.facts.training import first_training_step, loaded_models, only_evaluates, trains, weight_casts
 from trainlint.findings import claims
 from trainlint.findings.claims import (
     Claim,
@@ -551,6 +551,7 @@ __all__ = [
     "number",
     "number_text",
     "objects",
+    "only_evaluates",
     "operation",
     "operation_at",
     "operations_among",

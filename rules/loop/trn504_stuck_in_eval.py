@@ -99,7 +99,8 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
         ends_the_run = any(called(each.value) in EXITS and each.implied_by(switch) for each in others)
         if is_meant or ends_the_run or not (evaluates or is_trained(timeline, model)) or mode_matters(model) is False:
             continue
-        if not any(each.kind == "train" for each in others) and not may_switch_unseen(timeline, model, others):
+        is_switched_back = any(each.kind == "train" for each in (*others, *timeline.between(forward, backward)))
+        if not is_switched_back and not may_switch_unseen(timeline, model, others):
             yield Report(
                 switch.value,
                 f"nothing calls train() after this, so training goes on {HARM}; call train() again",

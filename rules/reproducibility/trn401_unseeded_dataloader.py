@@ -5,7 +5,7 @@ every process. Runs then differ by more than the change that you wanted to measu
 
 The rule follows a script from its entry point through the project's own functions. A seed anywhere
 in the run counts, as do a `generator=` and the transformers Trainer, which seeds by itself. Library
-code without an entry point is not reported.
+code without an entry point is not reported, nor is a script that only evaluates.
 
 With several processes and no `DistributedSampler`, add the rank to the seed, or every rank draws the same
 batches. Split the data before that, with a generator that is seeded alike on every rank. There is no fix for
@@ -56,6 +56,7 @@ from trainlint.api import (
     is_for_evaluation,
     is_imported,
     may_seed_unseen,
+    only_evaluates,
     rule,
     runs_once,
     seeds,
@@ -69,7 +70,7 @@ def check(file: File) -> Iterator[Report]:
     if not run or any("torch" in seed.generators for seed in seeds(run)):
         return
     loaders = [each for each in shuffles(run) if not is_for_evaluation(each)]
-    if loaders and not (may_seed_unseen(run, under_any_name=True) or _restores_the_state(run)):
+    if loaders and not (only_evaluates(run) or may_seed_unseen(run, under_any_name=True) or _restores_the_state(run)):
         has_ranks = any_file_from([run.module], lambda survey: survey.words & SIGNS_OF_SEVERAL_PROCESSES)
         yield Report(
             loaders[0],

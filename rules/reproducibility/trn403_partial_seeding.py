@@ -55,11 +55,11 @@ from trainlint.api import (
     last_names,
     layers,
     may_seed_unseen,
+    only_evaluates,
     rule,
     seeds,
     shapes_the_run,
     shuffles,
-    trains,
 )
 
 SEEDERS_BY_GENERATOR = {"torch": "torch.manual_seed", "numpy": "numpy.random.seed", "random": "random.seed"}
@@ -76,12 +76,8 @@ def check(file: File) -> Iterator[Report]:
         return  # TRN401 reports that.
     if not every:
         yield from _unused_option(run)
-    elif not (any(seed.entropy for seed in every) or _only_evaluates(run)):
+    elif not (any(seed.entropy for seed in every) or only_evaluates(run)):
         yield from _left_out(run, every, seeded)
-
-
-def _only_evaluates(run: Run) -> bool:
-    return bool(run.reach.calling("eval", "no_grad", "inference_mode")) and not trains(run)
 
 
 def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]:

@@ -99,6 +99,8 @@ def interval(value: Value) -> Interval:
 
 def _result(found: Operation) -> Interval:
     name = found.name
+    if name in ("sum", "mean") and operation(found.input, "kl_div"):
+        return NON_NEGATIVE  # Its terms can be negative, but a divergence cannot.
     if found.row.range:
         return Interval(*found.row.range)
     if name in ("arange", "linspace") and (ends := [number(each) for each in found.rest[:2]]) and None not in ends:

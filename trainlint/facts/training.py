@@ -55,6 +55,10 @@ class LoadedModel:
         return next(filter(None, (expanded(call).argument(None, *keywords) for call in calls)), None)
 
 
+def only_evaluates(run: Run) -> bool:
+    return bool(run.reach.calling("eval", "no_grad", "inference_mode")) and not trains(run)
+
+
 def loaded_models(run: Run) -> Iterator[LoadedModel]:
     for call in run.calls(_LOADS):
         name = called(call) or ""

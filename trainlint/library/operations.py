@@ -168,10 +168,8 @@ _ROWS = {
     "binary_cross_entropy_with_logits": Row(
         "input target weight size_average reduce reduction", autocast="lifts", traits="loss function keeps_input"
     ),
-    "kl_div l1_loss smooth_l1_loss": Row(
-        "input target size_average reduce reduction", autocast="lifts", traits="loss function"
-    ),
-    "mse_loss": Row(
+    "kl_div": Row("input target size_average reduce reduction", autocast="lifts", traits="loss function"),
+    "mse_loss l1_loss smooth_l1_loss": Row(
         "input target size_average reduce reduction", autocast="lifts", range=NON_NEGATIVE, traits="loss function"
     ),
     "scatter_add": Row("input *", autocast="widens"),

@@ -20,7 +20,7 @@ KNOWN_PACKAGES = FLAT_PACKAGES.keys() - {"timm"} | words("torch torchvision torc
 """Known from these tables. Their source is never read."""
 
 INERT_PACKAGES = KNOWN_PACKAGES | words(
-    "tqdm wandb mlflow matplotlib seaborn pandas sklearn PIL cv2 yaml datasets tokenizers evaluate rich loguru "
+    "apex tqdm wandb mlflow matplotlib seaborn pandas sklearn PIL cv2 yaml datasets tokenizers evaluate rich loguru "
     "tensorboardX torchmetrics torchinfo torchsummary huggingface_hub safetensors omegaconf click typer fire "
     "hydra absl dotenv timm IPython horovod skimage librosa soundfile h5py imageio nltk swanlab termcolor thop "
     "fvcore albumentations gym gymnasium tensorboard"

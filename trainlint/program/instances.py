@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from trainlint.graph.definitions import Class, Function
+from trainlint.graph.definitions import Class, Function, Module
 from trainlint.graph.memory import indexed, query
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import (
@@ -252,14 +252,23 @@ def _replaced_from_outside(built: Value, name: str) -> Iterator[Value]:
 def _helpers_replacing(scope: Scope, name: str, depth: int = 3) -> Iterator[Scope]:
     if not depth or (scope.function and scope.function.owner):
         return
-    called = (scope.function.piece.uses if scope.function else scope.module.running).calls
-    functions = {each: found for each in called if isinstance(found := named(scope.module, each), Function)}
-    wanted = {
-        each for each, found in functions.items() if any(name in one.piece.uses.stores for one in helpers(found, 2))
-    }
+    wanted = _called_to_store(scope.function or scope.module).get(name)
     for call in (each for each in scope.values if type(each) is Call and spelling(each) in wanted) if wanted else ():
         if inner := calls.follow(call):
             yield from (inner, *_helpers_replacing(inner, name, depth - 1))
+
+
+@indexed
+def _called_to_store(code: Function | Module) -> dict[str, set[str]]:
+    """For each attribute, the functions that the code calls and that assign it, by themselves or through a helper."""
+    module, uses = (code, code.running) if isinstance(code, Module) else (code.module, code.piece.uses)
+    found: dict[str, set[str]] = {}
+    for spelled in uses.calls:
+        function = named(module, spelled)
+        for part in helpers(function, 2) if isinstance(function, Function) else ():
+            for name in part.piece.uses.stores if part.owner is None else ():
+                found.setdefault(name, set()).add(spelled)
+    return found
 
 
 @indexed
