@@ -22,10 +22,9 @@ def freeze(model):
 ```
 """
 
-import re
 from collections.abc import Iterator
 from difflib import get_close_matches
-from itertools import chain
+from itertools import chain, product
 
 from trainlint.api import (
     AttributeStore,
@@ -49,13 +48,16 @@ from trainlint.api import (
 
 CUDNN_FLAGS = words("enabled benchmark benchmark_limit deterministic allow_tf32 fp32_precision")
 TRAINS = words("grad backward manual_backward fit Trainer training_step")
-NOT_REQUIRES_GRAD = re.compile(r"(?!requires_grad$)requir(?:e|es|ed)_?grad(?:s|ient|_)?")
+NOT_REQUIRES_GRAD = {
+    "".join(parts)
+    for parts in product(("require", "requires", "required"), ("_", ""), ("grad", "grads", "gradient", "grad_"))
+} - {"requires_grad"}
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     flags = (each for each in file.values_using(["cudnn"]) if isinstance(each, AttributeStore))
-    for store in chain(file.stores(NOT_REQUIRES_GRAD.fullmatch), flags):
+    for store in chain(file.stores(lambda name: name in NOT_REQUIRES_GRAD), flags):
         if meant := _meant(store):
             may_be_a_module = meant == "requires_grad" and not is_a_parameter(store.base)
             yield Report(
@@ -71,7 +73,7 @@ def _meant(store: AttributeStore) -> str | None:
     if api(store.base) == "torch.backends.cudnn" and store.name not in CUDNN_FLAGS:
         return next(iter(get_close_matches(store.name, sorted(CUDNN_FLAGS), n=1)), None)
     is_own_state = instance(store.base) or is_named(store.base, names.SETTINGS)
-    return "requires_grad" if NOT_REQUIRES_GRAD.fullmatch(store.name) and not is_own_state else None
+    return "requires_grad" if store.name in NOT_REQUIRES_GRAD and not is_own_state else None
 
 
 def _fix(store: AttributeStore, meant: str) -> Fix | None:
