@@ -88,6 +88,8 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
         model, loop = switch.subject, next((head for head in switch.loops if head in backward.loops), None)
         if not (loop and model) or timeline.renews(model, loop) or switch.leaves(loop) or _is_on_one_turn(switch):
             continue
+        if any(each.kind == "train" for each in timeline.between(switch, backward, loop)):
+            continue
         forward = training_pass(timeline, model, backward)
         if not forward or loop not in forward.loops or any(each and switch.excludes(each) for each in (backward, step)):
             continue

@@ -64,7 +64,7 @@ def check(file: File) -> Iterator[Report]:
     asked = determinism(run)
     if not (asked.partial or asked.strict) or not first_training_step(run):
         return
-    kernel = next((kernel for kernel in unrepeatable_kernels(run, asked) if kernel.is_attention), None)
+    kernel = next(unrepeatable_kernels(run, asked, only_attention=True), None)
     if kernel:
         name = "flash attention" if kernel.name == "flash" else "SDPA"
         yield Report(

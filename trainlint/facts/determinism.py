@@ -30,6 +30,7 @@ _KERNELS = Topic(
     | words("scatter_add_ index_add_"),
     words("need_weights"),
 )
+_ATTENTION = Topic(last_names([*randomness.ATTENTION_CALLS, *randomness.FLASH_CALLS]), words("need_weights"))
 _REFUSED = Topic(last_names(randomness.STRICT_MODE_REFUSES))
 _FUSED_BACKENDS = words("flash mem_efficient")
 
@@ -117,9 +118,11 @@ def _read_call(call: Call, found: Determinism) -> None:
         found.flash |= constant(call.argument(0)) == "FLASH_ATTENTION_DETERMINISTIC"
 
 
-def unrepeatable_kernels(run: Run, asked: Determinism) -> Iterator[Kernel]:
+def unrepeatable_kernels(run: Run, asked: Determinism, only_attention: bool = False) -> Iterator[Kernel]:
     """Those that the run's settings leave nondeterministic."""
-    for kernel in _kernels(run):
+    for kernel in _kernels(run, _ATTENTION if only_attention else _KERNELS):
+        if only_attention and not kernel.is_attention:
+            continue
         if kernel.name == "flash":
             repeats = asked.flash and kernel.model is not None
         else:
@@ -153,7 +156,7 @@ def _refused_by_strict_mode(run: Run) -> list[str]:
     return [name for call in run.calls(_REFUSED) if (name := randomness.STRICT_MODE_REFUSES.get(called(call) or ""))]
 
 
-def _kernels(run: Run) -> Iterator[Kernel]:
+def _kernels(run: Run, topic: Topic) -> Iterator[Kernel]:
     for model in loaded_models(run):
         chosen = model.setting("attn_implementation", "_attn_implementation")
         implementation = constant(chosen) if chosen else UNKNOWN if expanded(model.call).unpacked else None
@@ -161,7 +164,7 @@ def _kernels(run: Run) -> Iterator[Kernel]:
             yield Kernel(model.call, "sdpa", model)
         elif str(implementation).startswith("flash_attention"):
             yield Kernel(model.call, "flash", model)
-    for call in run.calls(_KERNELS):
+    for call in run.calls(topic):
         name = called(call) or ""
         if name in randomness.ATTENTION_CALLS or _is_fused_multihead_attention(call):
             yield Kernel(call, "sdpa")

@@ -139,7 +139,7 @@ def container_fields(constructor: Function) -> list[str]:
         is_plain = CONTAINER in made_of or any(
             not each.piece.uses.calls_any(layers.CONTAINERS) and _collects(each) for each in builders
         )
-        if has_layers and is_plain and (layers.CONTAINERS - {"Sequential"}).isdisjoint(sources[name]):
+        if has_layers and is_plain and (CONTAINER in sources[name] or layers.CONTAINERS.isdisjoint(sources[name])):
             found.append(name[1:])
     return found if found and constructor.owner and is_module_class(constructor.owner) else []
 

@@ -31,6 +31,7 @@ from trainlint.source.words import words
 _HARMLESS_METHODS = words("parameters named_parameters scale append format accumulate autocast no_grad")
 _OPTIMIZER_METHODS = words("state_dict load_state_dict add_param_group")
 _TRAINING = Topic(BACKWARDS | words("DistributedSampler unscale_ clip_grad_norm_"))
+_CLEARING = Topic(words("zero_grad grad"))
 _NAMED_EFFECTS = BACKWARDS | CLIPS | words("zero_grad unscale_")
 _BACKWARD_IN_TEXT = ".backward("
 MAX_TIMELINES = 8
@@ -46,6 +47,13 @@ class Timeline(Walk):
     def _through(self, call: Call) -> Iterator[Value]:
         self._has_trained |= spelling(call) in BACKWARDS
         return super()._through(call)
+
+    def _wants(self, call: Call, function: Function) -> bool:
+        """An optimizer's own arithmetic is its business."""
+        bases = library_bases(function.owner) if function.owner and function.name == "step" else ()
+        if any(each.startswith("torch.optim.") and "lr_scheduler" not in each for each in bases):
+            return function in self.reach.leading_to(_CLEARING)
+        return super()._wants(call, function)
 
     def wants_objects(self, call: Call) -> bool:
         """Forward passes lie beside the backward pass, in a loop, or after training. Most code is set-up."""

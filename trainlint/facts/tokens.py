@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
 from trainlint.facts.batches import sample_field
+from trainlint.facts.libraries import built_by
 from trainlint.graph.values import (
     Attribute,
     Call,
@@ -22,6 +23,7 @@ from trainlint.graph.values import (
 from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.program.constants import constant, number
+from trainlint.program.instances import objects
 from trainlint.program.naming import is_named
 from trainlint.program.operations import Operation, operation, operation_at, strip
 from trainlint.program.origins import api, called, identity, origin, present, resolve
@@ -207,6 +209,8 @@ def fed_into(output: Value) -> Iterator[tuple[Value, list[Call]]]:
 def _layer_arguments(call: Call) -> list[Value]:
     is_function = api(call.function) is not None and not (called(call) or "").startswith("torch.nn.functional.")
     if is_function or is_named(call, names.REWRITES_TOKENS) or "labels" in call.keywords:
+        return []
+    if any(built_by(each).endswith(("2d", "3d")) for each in objects(call.function)):  # It works on images.
         return []
     if "decoder_input_ids" in call.keywords:
         return [call.keywords["decoder_input_ids"]]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import libcst as cst
 from libcst.helpers import get_full_name_for_node
 
+from trainlint.graph.memory import remembered
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Call, Defined, Place, Value
 from trainlint.index.outline import Piece, outline, uses_of_statement
@@ -39,7 +40,6 @@ class Function:
         self.module = module
         self.owner = owner
         self.outer = outer
-        self._partial_scopes: dict[str, Scope] = {}
 
     @classmethod
     def nested(cls, node: cst.FunctionDef | cst.Lambda, place: Place) -> Function:
@@ -49,7 +49,8 @@ class Function:
         piece = Piece("def", "", (place.parsed, [node]), uses, name)  # type: ignore[list-item]
         return cls(piece, place.scope.module, None, place.scope)
 
-    @cached_property
+    @property
+    @remembered
     def _syntax(self) -> tuple[Parsed, cst.FunctionDef | cst.Lambda]:
         parsed, (node,) = self.piece.statements()
         assert isinstance(node, cst.FunctionDef | cst.Lambda)
@@ -70,7 +71,8 @@ class Function:
         decorators = self.node.decorators if isinstance(self.node, cst.FunctionDef) else ()
         return [(get_full_name_for_node(item.decorator) or "").rpartition(".")[2] for item in decorators]
 
-    @cached_property
+    @property
+    @remembered
     def decorator_calls(self) -> list[Call]:
         if not self.decorators:
             return []
@@ -85,7 +87,8 @@ class Function:
         takes_one = self.owner and self.parameters and "staticmethod" not in self.decorators
         return self.parameters[0] if takes_one else None
 
-    @cached_property
+    @property
+    @remembered
     def scope(self) -> Scope:
         """The body with unknown arguments."""
         return self.scope_with({})
@@ -99,23 +102,24 @@ class Function:
 
     def scope_storing(self, attribute: str) -> Scope:
         """Of a long function, only the statements that assign the attribute and the short ones that they depend on."""
-        if self.piece.members and attribute not in self._partial_scopes:
-            self._partial_scopes[attribute] = self._lower_partly(attribute)
-        return self._partial_scopes.get(attribute) or self.scope
+        return self._lower_partly(attribute) if self.piece.members else self.scope
 
+    @remembered
     def _lower_partly(self, attribute: str) -> Scope:
         needed: set[str] = set()
         kept = set()
         members = {piece: uses_of_statement(piece.text) for piece in self.piece.members}
         for piece, uses in reversed(members.items()):
-            if attribute in uses.stores or (piece.text.count("\n") < SHORT_STATEMENT_ROWS and needed & uses.binds):
+            if attribute in uses.stores or (
+                piece.text.count("\n") < SHORT_STATEMENT_ROWS and not needed.isdisjoint(uses.binds)
+            ):
                 kept.add(piece)
                 needed |= {path.partition(".")[0] for path in uses.paths} - {"self", ""}
         scope = Scope(self.module, self, self.outer)
         scope.is_partial = True
         lowering = _lowering(scope)
         lowering.start(*self._syntax)
-        body = [piece if piece in kept else sorted(needed & uses.binds) for piece, uses in members.items()]
+        body = [piece if piece in kept else sorted(needed.intersection(uses.binds)) for piece, uses in members.items()]
         lowering.function(self.node, {}, body)
         return scope
 
@@ -187,12 +191,10 @@ class Namespace:
 
     @cached_property
     def running(self) -> Uses:
-        uses = Uses()
-        for statement in self.statements:
-            uses.include(statement.piece.uses)
-        return uses
+        return Uses.of_all([statement.piece.uses for statement in self.statements])
 
-    @cached_property
+    @property
+    @remembered
     def scope(self) -> Scope:
         """The code that runs in the body. Its definitions and plain imports are found through `member`."""
         scope = Scope(self.module, outer=self.outer)

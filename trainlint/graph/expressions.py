@@ -42,7 +42,7 @@ class ExpressionLowering:
     @contextmanager
     def inside(self, region: Region | None, variables: Variables | None = None) -> Iterator[None]:
         saved = self.place, self.variables
-        self.place, self.variables = self.place._replace(region=region), variables or self.variables
+        self.place, self.variables = self.place.within(region), variables or self.variables
         yield
         self.place, self.variables = saved
 
@@ -219,7 +219,7 @@ class ExpressionLowering:
             clause: cst.CompFor | None = first
             while clause:
                 whole = self.lower(clause.iter)
-                self.place = self.place._replace(region=Region("loop", whole, self.place.region))
+                self.place = self.place.within(Region("loop", whole, self.place.region))
                 self.assign(clause.target, self.add(Element(clause.target, self.place, whole, None)))
                 for condition in clause.ifs:
                     self.lower(condition.test)

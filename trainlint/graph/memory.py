@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from trainlint.graph.values import Value
 
 MAX_QUERY_DEPTH = 120
+_UNASKED: Any = object()
 
 P = ParamSpec("P")
 
@@ -23,17 +24,17 @@ def query(unknown: Callable[[Value], Any]) -> Callable[[Query[P, R]], Query[P, R
         @wraps(compute)
         def ask(value: Value, /, *arguments: P.args, **keywords: P.kwargs) -> R:
             project = value.place.scope.module.project
-            key = (compute, value, *arguments)
-            if key not in project.answers:
-                if project.query_depth >= MAX_QUERY_DEPTH:
-                    return unknown(value)  # type: ignore[no-any-return]
-                project.answers[key] = unknown(value)
-                project.query_depth += 1
-                try:
-                    project.answers[key] = compute(value, *arguments, **keywords)
-                finally:
-                    project.query_depth -= 1
-            return project.answers[key]  # type: ignore[no-any-return]
+            answers, key = project.answers, (compute, value, arguments)
+            if (found := answers.get(key, _UNASKED)) is _UNASKED:
+                found = unknown(value)
+                if project.query_depth < MAX_QUERY_DEPTH:
+                    answers[key] = found
+                    project.query_depth += 1
+                    try:
+                        found = answers[key] = compute(value, *arguments, **keywords)
+                    finally:
+                        project.query_depth -= 1
+            return found  # type: ignore[no-any-return]
 
         return ask
 

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from trainlint.graph.definitions import Module, is_test_file
+from trainlint.graph.scope import Scope
 from trainlint.library.packages import KNOWN_PACKAGES
 from trainlint.source.document import file_of
 from trainlint.source.errors import Unreadable
+from trainlint.source.search import WHOLE
 from trainlint.source.workspace import Reads, Workspace, config_key, nearness_key, read_bytes, root_key, search_key
 
 MAX_IMPORTERS = 12
@@ -27,6 +29,8 @@ class Project:
         self._is_excluded = is_excluded
         self.answers: dict[Hashable, Any] = {}
         """About values. A cycle or a limit can make one depend on what was asked before, so they last for one file."""
+        self.scopes: list[Scope] = []
+        """Those that were made for this file."""
         self.query_depth = 0
         self.size = 0
         """The characters of the modules that it holds."""
@@ -35,7 +39,10 @@ class Project:
         self._modules: dict[str, Module | None] = {}
 
     def start_file(self) -> None:
-        self.answers, self._read = {}, set()
+        """The values of the file before must no longer be used."""
+        for scope in self.scopes:
+            scope.release()
+        self.answers, self.scopes, self._read = {}, [], set()
 
     @property
     def reads(self) -> Reads:
@@ -95,7 +102,7 @@ class Project:
         elif name.partition(".")[0] in KNOWN_PACKAGES:
             return None
         else:
-            folders = [*self._import_folders(folder), *self._added_to_the_path(importer)]
+            folders = [*self._import_folders(folder, name.partition(".")[0]), *self._added_to_the_path(importer)]
         # What a notebook writes takes the place of any file of that name.
         host = self.module(importer.document.saved_in) or importer
         written = {each.import_path: each.path for each in host.document.written}
@@ -107,14 +114,18 @@ class Project:
                         return module
         return None
 
-    def _import_folders(self, folder: str) -> list[str]:
+    def _import_folders(self, folder: str, package: str) -> list[str]:
         """Scripts often put a parent on `sys.path`, so every folder up to the root counts."""
         root = self.root(folder)
         folders = [folder]
         while folders[-1] != root:
             folders.append(os.path.dirname(folders[-1]))
         is_package = self._note(os.path.join(root, "__init__.py"))
-        return [*folders, os.path.dirname(root) if is_package else os.path.join(root, "src")]
+        if not is_package:
+            return [*folders, os.path.join(root, "src")]
+        above, name = os.path.split(root)
+        is_installed = os.path.basename(above) == "site-packages"  # Then its neighbours are other projects.
+        return folders if is_installed and package != name else [*folders, above]
 
     def _added_to_the_path(self, importer: Module) -> list[str]:
         """The folders that it may name in `sys.path.append`, from its own or from the root."""
@@ -149,21 +160,23 @@ class Project:
         self._read.add(search_key(root, word, importing))
         return self.workspace.files_mentioning(root, word, importing)
 
-    def importing_paths(self, module: Module, name: str) -> list[str]:
+    def importing_paths(self, module: Module, name: str, is_method: bool = False) -> list[str]:
         """The other files that may import the module and use that name, nearest first, less tests and excluded ones."""
-        return self.from_index((module, "importers", name), self._importing_paths, module, name)
+        return self.from_index((module, "importers", name, is_method), self._importing_paths, module, name, is_method)
 
-    def _importing_paths(self, module: Module, name: str) -> list[str]:
+    def _importing_paths(self, module: Module, name: str, is_method: bool) -> list[str]:
         root, path = self.root_of(module), Path(module.document.import_path)
         packages = [folder.name for folder in path.parents if folder.is_relative_to(root) and str(folder) != root]
+        # Any import from the package may give an object, but only one of the whole package can give another name.
+        packages = packages if is_method else [WHOLE + each for each in packages]
         stems = [path.stem] if path.stem != "__init__" else [path.parent.name]
         paths = self.paths_mentioning(name, module, list(dict.fromkeys([*stems, *packages, *filter(None, [name])])))
         paths = [each for each in paths if each != module.path and not (is_test_file(each) or self._is_excluded(each))]
         return sorted(paths, key=lambda each: -len(os.path.commonpath([each, module.path])))
 
-    def importers(self, module: Module, name: str) -> list[Module]:
+    def importers(self, module: Module, name: str, is_method: bool = False) -> list[Module]:
         """The nearest of those, with the modules that notebooks write."""
-        paths = self.importing_paths(module, name)[:MAX_IMPORTERS]
+        paths = self.importing_paths(module, name, is_method)[:MAX_IMPORTERS]
         saved = filter(None, map(self.module, dict.fromkeys([module.document.saved_in, *paths])))
         inside = (self.module(document.path) for each in saved for document in (each.document, *each.document.written))
         return [each for each in inside if each and each is not module]

@@ -40,6 +40,11 @@ class Scope:
         """Every assignment to a variable or to `variable.attribute`, with its order."""
         self.variables = Variables()
         """As they stand at the end."""
+        module.project.scopes.append(self)
+
+    def release(self) -> None:
+        """Its values point back at it. Without that cycle they are freed at once, and not by the garbage collector."""
+        vars(self).clear()
 
     def add(self, value: V) -> V:
         value.order = len(self.values)

@@ -54,7 +54,7 @@ class Lowering(ExpressionLowering):
         header = self.place
         goes_on = all([self._piece(piece) for piece in body]) if body else self.block(node.body.body)  # noqa: C419
         if goes_on and self.scope.returns:
-            self.scope.returns.append(self.add(Constant(node.name, header._replace(region=self.place.region), None)))
+            self.scope.returns.append(self.add(Constant(node.name, header.within(self.place.region), None)))
 
     def _piece(self, piece: Piece | list[str]) -> bool:
         if isinstance(piece, list):
@@ -62,7 +62,7 @@ class Lowering(ExpressionLowering):
                 self.bind(name, self.add(Opaque(self.place.statement, self.place, [])))
             return True
         parsed, statements = piece.statements()
-        self.place = self.place._replace(parsed=parsed)
+        self.place = Place(self.scope, parsed, self.place.statement, self.place.region)
         return self.block(statements)
 
     def block(self, statements: Iterable[cst.CSTNode]) -> bool:
@@ -152,7 +152,7 @@ class Lowering(ExpressionLowering):
         alive = [arm for arm in arms if arm]
         if len(alive) == 1 and self.scope.function:
             # After an early exit, the rest of the block runs under the other arm's condition.
-            self.place = self.place._replace(region=alive[0][1])
+            self.place = self.place.within(alive[0][1])
         return self._merge(arms)
 
     def _merge(self, arms: Sequence[Arm | None]) -> bool:
@@ -173,7 +173,7 @@ class Lowering(ExpressionLowering):
         whole = self.lower(node.iter) if isinstance(node, cst.For) else None
         with self.inside(self.place.region, body):
             head = whole or self.lower(cst.ensure_type(node, cst.While).test)
-            self.place = self.place._replace(region=Region("loop", head, self.place.region))
+            self.place = self.place.within(Region("loop", head, self.place.region))
             if isinstance(node, cst.For):
                 self.assign(node.target, self.add(Element(node.target, self.place, head, None)))
             self.block(node.body.body)
@@ -188,7 +188,7 @@ class Lowering(ExpressionLowering):
                 manager = self.lower(item.item)
                 if item.asname:
                     self.assign(item.asname.name, self.add(Opaque(item.asname.name, self.place, [manager])))
-                self.place = self.place._replace(region=Region("with", manager, self.place.region))
+                self.place = self.place.within(Region("with", manager, self.place.region))
             return self.block(node.body.body)
 
     def _try(self, node: cst.Try | cst.TryStar) -> bool:

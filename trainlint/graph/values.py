@@ -33,8 +33,11 @@ class Place(NamedTuple):
     statement: cst.CSTNode
     region: Region | None
 
+    def within(self, region: Region | None) -> Place:
+        return Place(self.scope, self.parsed, self.statement, region)
 
-@dataclass(eq=False, repr=False)
+
+@dataclass(eq=False, repr=False, slots=True)
 class Value:
     node: cst.CSTNode
     place: Place
@@ -75,12 +78,12 @@ class Value:
                 region = region.outer
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Constant(Value):
     value: object
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Name(Value):
     """A variable that is read. Without a target it belongs to an outer scope."""
 
@@ -92,7 +95,7 @@ class Name(Value):
         return (self.target,) if self.target else ()
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Parameter(Value):
     name: str
     default: Value | None
@@ -100,7 +103,7 @@ class Parameter(Value):
     """What it is bound to, in a scope made for one call."""
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Imported(Value):
     """A module or a member of one. A relative import keeps its leading dots."""
 
@@ -108,19 +111,19 @@ class Imported(Value):
     importer: Module
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Receiver(Value):
     """The `self` of an inherited method, where it is known to be of a subclass."""
 
     of: Class
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Defined(Value):
     definition: Function | Class
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Attribute(Value):
     base: Value
     name: str
@@ -132,7 +135,7 @@ class Attribute(Value):
         return (self.target or self.base,)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class AttributeStore(Value):
     base: Value
     name: str
@@ -143,7 +146,7 @@ class AttributeStore(Value):
         return (self.value,)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Call(Value):
     function: Value
     arguments: list[Value]
@@ -162,7 +165,7 @@ class Call(Value):
         return next((self.keywords[name] for name in names if name in self.keywords), None)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Operator(Value):
     """Python syntax that computes: `a + b`, `a[i]`, `a[i] = b`, `a:b:c`, `not a`."""
 
@@ -175,7 +178,7 @@ class Operator(Value):
         return self.operands
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Items(Value):
     """A tuple or list display; with keys, a dict."""
 
@@ -187,7 +190,7 @@ class Items(Value):
         return self.items
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Element(Value):
     """One target of an unpacking or, without an index, the variable of a loop."""
 
@@ -199,7 +202,7 @@ class Element(Value):
         return (self.whole,)
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Choice(Value):
     """One of several values, each with the region that selects it."""
 
@@ -210,7 +213,7 @@ class Choice(Value):
         return [option for option, _ in self.options]
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, slots=True)
 class Opaque(Value):
     """Something that is not modelled, computed from its parts."""
 

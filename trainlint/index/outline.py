@@ -14,6 +14,7 @@ from typing import Literal
 import libcst as cst
 from cachetools import LRUCache, cached
 
+from trainlint.index.reading import uses_of
 from trainlint.index.uses import Uses
 from trainlint.source import syntax
 from trainlint.source.chunks import Chunk, Parsed, parse_file, text_of
@@ -58,7 +59,7 @@ class Piece:
         return (self.name,) if self.name else self.uses.binds
 
 
-_NOT_INDEXED = Uses()
+_NOT_INDEXED = uses_of([])
 
 
 class Outline:
@@ -83,7 +84,7 @@ class Outline:
     @cached_property
     def imports(self) -> list[tuple[str, str]]:
         """Each name with its source, wherever in the file it is imported."""
-        return [pair for piece in self._flat for pair in sorted(piece.uses.imports)]
+        return [pair for piece in self._flat for pair in piece.uses.imports]
 
     @cached_property
     def rebound_globals(self) -> set[str]:
@@ -127,7 +128,7 @@ class Outline:
         return self._synonyms[wanted]
 
 
-@cached(LRUCache(8_000_000, getsizeof=lambda found: found.size), lock=Lock())
+@cached(LRUCache(4_000_000, getsizeof=lambda found: found.size), lock=Lock())
 def outline(text: str) -> Outline:
     tree = parse_file(text)
     if isinstance(tree, ast.Module):
@@ -142,7 +143,7 @@ def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
     if tree and tree.body:
         piece = _piece(tree.body, text, (parsed, [node]))
     else:  # It counts as calling each of its words.
-        uses = Uses(ast.Call(ast.Name(word), [], []) for word in re.findall(r"\w+", text))
+        uses = uses_of(ast.Call(ast.Name(word), [], []) for word in re.findall(r"\w+", text))
         kind: Kind = "def" if isinstance(node, cst.FunctionDef) else "code"
         piece = Piece(kind, text, (parsed, [node]), uses, node.name.value if isinstance(node, cst.FunctionDef) else "")
     if piece.kind == "class" and isinstance(node, cst.ClassDef) and isinstance(node.body, cst.IndentedBlock):
@@ -173,7 +174,7 @@ def _does_nothing(node: ast.stmt) -> bool:
 def _piece(group: Sequence[ast.stmt], text: str, source: Chunk | tuple[Parsed, Sequence[cst.BaseStatement]]) -> Piece:
     node = group[0]
     if isinstance(node, _FUNCTIONS):
-        given, uses = node.args, Uses([*node.decorator_list, node.args, *node.body])
+        given, uses = node.args, uses_of([*node.decorator_list, node.args, *node.body])
         every = (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg)
         parameters = tuple(each.arg for each in every if each)
         return Piece("def", text, source, uses, node.name, [], (), parameters, _decorators(node))
@@ -184,16 +185,16 @@ def _piece(group: Sequence[ast.stmt], text: str, source: Chunk | tuple[Parsed, S
             "class",
             text,
             source,
-            Uses([*node.decorator_list, *node.bases]),
+            uses_of([*node.decorator_list, *node.bases]),
             node.name,
             [],
             bases,
             fields,
             _decorators(node),
         )
-    is_main = isinstance(node, ast.If) and Uses([node.test]).words >= {"__name__", "__main__"}
+    is_main = isinstance(node, ast.If) and uses_of([node.test]).words >= {"__name__", "__main__"}
     return Piece(
-        "import" if all(map(_only_imports, group)) else "main" if is_main else "code", text, source, Uses(group)
+        "import" if all(map(_only_imports, group)) else "main" if is_main else "code", text, source, uses_of(group)
     )
 
 
@@ -233,7 +234,7 @@ def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
 @lru_cache(maxsize=2048)
 def uses_of_statement(text: str) -> Uses:
     """For a member of a long function. Few are ever asked about, so the index keeps only the function's."""
-    return Uses(syntax.parse("if 1:\n" + text).body)
+    return uses_of(syntax.parse("if 1:\n" + text).body)
 
 
 def _sharing_lines(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,7 +27,7 @@ from trainlint.source.spans import Position, Span
 from trainlint.source.workspace import Reads, Workspace
 
 RECURSION_LIMIT = 8000
-MAX_SHARED_CHARACTERS = 6_000_000
+MAX_SHARED_CHARACTERS = 16_000_000
 _TOP = Position(1, 1)
 
 
@@ -87,7 +88,10 @@ class Series:
 
     def lint(self, path: str, settings: Settings) -> Result:
         """Without the claims, which hold the analysis."""
-        if not self._project or self._project.size > MAX_SHARED_CHARACTERS or self._excludes != settings.exclusion:
+        if self._project and self._project.size > MAX_SHARED_CHARACTERS:
+            self._project = None
+            gc.collect()
+        if not self._project or self._excludes != settings.exclusion:
             self._project, self._excludes = Project(self._workspace, settings.excludes), settings.exclusion
         return replace(lint(path, self._workspace, settings, self._project), claims={}, precisions={})
 

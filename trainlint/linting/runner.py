@@ -26,6 +26,8 @@ Job = tuple[str, Settings]
 FILES_PER_WORKER = 16
 BYTES_PER_WORKER = 200_000
 MAX_BATCH_SIZE = 8
+OBJECTS_BETWEEN_COLLECTIONS = 1_500_000
+"""Few become garbage in a cycle, and looking at the live ones often would take a fifth of the run."""
 MAX_WINDOWS_WORKERS = 61
 """A process pool refuses more there."""
 
@@ -66,8 +68,7 @@ def lint_files(
 def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Result]]:
     if not jobs:
         return
-    # Parsing allocates millions of objects. Most die with their file, and the rest stay for many files.
-    gc.set_threshold(200_000, 4, 2)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 2, 2)
     from trainlint.linting.linter import Series
 
     workers = _workers_for(jobs)
@@ -106,6 +107,7 @@ def _in_workers(jobs: list[Job], workers: int, batch_size: int) -> Iterator[Resu
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS, 2, 2)
 
 
 def _lint_in_worker(job: Job) -> Result:

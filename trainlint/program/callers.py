@@ -23,8 +23,9 @@ def calls_of(function: Function) -> list[Call]:
     if function.outer:
         return _calls_among(scopes_within(function.outer), function, None)
     name = function.owner.name if function.owner and function.name in _IMPLICIT else function.name
-    if len(function.module.project.importing_paths(function.module, name)) > MAX_CALLING_FILES:
-        return calls_in(function.module, function) if name == function.name and function.owner else []
+    is_method = name == function.name and function.owner is not None
+    if len(function.module.project.importing_paths(function.module, name, is_method)) > MAX_CALLING_FILES:
+        return calls_in(function.module, function) if is_method else []
     if not function.owner:
         return _calls_among(scopes_of(users(function)[:MAX_CALLERS]), function, None)
     owner = function.owner

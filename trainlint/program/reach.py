@@ -37,7 +37,7 @@ class Topic(NamedTuple):
             return uses.mentions(synonyms)
         if self.suffixes and any(name.endswith(self.suffixes) for name in uses.calls):
             return True
-        return uses.calls_any(synonyms) or not uses.stores.isdisjoint(self.names) or uses.mentions(self.words)
+        return uses.calls_any(synonyms) or not self.names.isdisjoint(uses.stores) or uses.mentions(self.words)
 
 
 class Reach:

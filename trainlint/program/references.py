@@ -79,7 +79,7 @@ def users(meant: Function | Class | Variable) -> list[Part]:
     """The code in the project that names a function, a class or a variable of a module."""
     owner = meant.owner if isinstance(meant, Function) else None
     found: list[Part] = []
-    for module in (meant.module, *meant.module.project.importers(meant.module, meant.name)):
+    for module in (meant.module, *meant.module.project.importers(meant.module, meant.name, bool(owner))):
         for part in parts_mentioning(module, frozenset([meant.name])):
             if part is not meant and (owner or _names(part, meant)):
                 found.append(part)

@@ -17,6 +17,8 @@ MAX_CONFIG_FILES = 2000
 """Beyond these limits they are data. The files nearest to the root are kept."""
 MAX_PACKAGE_IMPORTERS = 40
 """Beyond this, importing the package says nothing about one of its files."""
+WHOLE = "import "
+"""Before a word of an import, where the import gives that module or all of its names."""
 _IMPORTED = re.compile(rb"import\b[ \t]*(?:\((?:[^)#]|#[^\n]*)*\)|(?:[^\n\r\\]|\\\r?\n?)*)")
 _FROM_A_PARENT = re.compile(rb"from[ \t]*(\.+)[ \t]*$")
 _IDENTIFIER = re.compile(rb"[\w\x80-\xff]+")
@@ -92,11 +94,13 @@ class Search:
 
 
 def _import_words(path: str, text: bytes) -> set[bytes]:
-    statements = []
+    statements, whole = [], []
     for match in _IMPORTED.finditer(text):
         start = match.start()
         before = text[max(0, start - _LONGEST_LINE) : start].rpartition(b"\n")[2]
-        statements += [before, match[0]]
         if dots := _FROM_A_PARENT.search(before):
-            statements.append(os.fsencode(os.path.basename(os.path.normpath(path + "/.." * len(dots[1])))))
-    return set(_IDENTIFIER.findall(b" ".join(statements)))
+            before += os.fsencode(os.path.basename(os.path.normpath(path + "/.." * len(dots[1]))))
+        statements += [before, match[0]]
+        whole += [before, match[0]] if b"*" in match[0] else [match[0]]
+    marked = {WHOLE.encode() + word for word in set(_IDENTIFIER.findall(b" ".join(whole)))}
+    return marked.union(_IDENTIFIER.findall(b" ".join(statements)))
