@@ -69,6 +69,7 @@ from trainlint.facts.layer_modes import mode_matters
 from trainlint.facts.layout import layout_steps, shaped_alike
 from trainlint.facts.libraries import built_by, framework_of, last_names, library_class, receiver_of
 from trainlint.facts.logarithms import LOGS, Logarithm, logarithm_of
+from trainlint.facts.loops import timelines_of
 from trainlint.facts.losses import activation_of, is_raw_output, is_reduced, loss_terms
 from trainlint.facts.masks import (
     FILL_OPERANDS,
@@ -120,7 +121,7 @@ from trainlint.facts.sharing import (
     may_be_read_by_workers,
 )
 from trainlint.facts.singularities import epsilons, singular_operand
-from trainlint.facts.timelines import Timeline, timelines_of
+from trainlint.facts.timelines import Timeline
 from trainlint.facts.tokens import (
     Alignment,
     Track,

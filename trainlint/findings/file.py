@@ -9,7 +9,8 @@ from itertools import chain
 
 from trainlint.facts.dtypes import dtype
 from trainlint.facts.guards import ingredients
-from trainlint.facts.timelines import Timeline, anchors, timeline_from, timelines_of
+from trainlint.facts.loops import anchors, timeline_from, timelines_of
+from trainlint.facts.timelines import Timeline
 from trainlint.findings.report import Report
 from trainlint.graph.definitions import Class, Function, Import, Module, Part, scopes_of
 from trainlint.graph.memory import indexed
