@@ -63,8 +63,8 @@ def _judge(log: Operation) -> Report | None:
         or operation(term, "setitem")
         for _, term in rest
     )
-    exp = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
-    if exp and is_sum and is_torch(log):
+    exp = next((each for sign, term in rest if sign > 0 and is_sum for each in exponentials_in(term)), None)
+    if exp and is_torch(log):
         total = operation(rest[0][1], "sum", "mean") if len(rest) == 1 and not offset else None
         is_exact = total is not None and origin(total.input) is exp.value
         mean = " - math.log(x.shape[-1])" if total and total.name == "mean" else ""

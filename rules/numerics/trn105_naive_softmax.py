@@ -63,10 +63,10 @@ def _judge(division: Operation) -> Report | None:
     if isinstance(division["other"], Attribute):
         return None
     offset, rest = constant_and_rest(division["other"])
-    above = next(exponentials_in(division.input), None)
     below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
     if below is None or is_selected(below.input):
         return None
+    above = next(exponentials_in(division.input), None)
     if offset == 1 and len(rest) == 1 and unbounded_exp(rest[0][1]):
         if above or is_differentiated(division.value):
             return _report(division, below, "sigmoid")

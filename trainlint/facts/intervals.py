@@ -121,6 +121,8 @@ def _result(found: Operation) -> Interval:
             return x.magnitude().times(x.magnitude())
         case "sub" if _is_maximum(found["other"]):
             return -NON_NEGATIVE
+        case "add" | "sub" | "div" | "where" | "masked_fill" | "setitem" if x == ANY:
+            return ANY  # Whatever the other operand, which may be costly to follow.
         case "add" | "sub":
             other = interval(found["other"])
             return x.plus(other if name == "add" else -other)

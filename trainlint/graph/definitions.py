@@ -171,6 +171,13 @@ class Namespace:
             )
         return self._definitions[piece]
 
+    def release(self) -> None:
+        """Like `Scope.release`, for the old text of an edited file."""
+        for definition in self._definitions.values():
+            if isinstance(definition, Class):
+                definition.release()
+        vars(self).clear()
+
     def definitions(self) -> Iterator[Function | Class]:
         return (self.definition(piece) for piece in self.pieces if piece.name)
 

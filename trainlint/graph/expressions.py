@@ -107,17 +107,20 @@ class ExpressionLowering:
             return self._operator(node, "getitem", self.lower(node.value), self._index(node))
         if type(node) is cst.BinaryOperation or type(node) is cst.BooleanOperation:
             return self._operator(node, operator_name(node.operator), self.lower(node.left), self.lower(node.right))
+        if type(node) is cst.Comparison and len(node.comparisons) == 1:
+            operands = self.lower(node.left), self.lower(node.comparisons[0].comparator)
+            return self._operator(node, operator_name(node.comparisons[0].operator), *operands)
+        if type(node) is cst.UnaryOperation:
+            return self._operator(node, operator_name(node.operator), self.lower(node.expression))
+        if type(node) is cst.Tuple or type(node) is cst.List or type(node) is cst.Set:
+            if all(type(item) is cst.Element for item in node.elements):
+                return self.add(Items(node, self.place, [self.lower(item.value) for item in node.elements]))
         return self._rarer(node)
 
     def _rarer(self, node: cst.BaseExpression) -> Value:
         match node:
-            case cst.UnaryOperation():
-                return self._operator(node, operator_name(node.operator), self.lower(node.expression))
-            case cst.Comparison(comparisons=[only]):
-                operands = self.lower(node.left), self.lower(only.comparator)
-                return self._operator(node, operator_name(only.operator), *operands)
-            case cst.Tuple() | cst.List() | cst.Set() if all(type(item) is cst.Element for item in node.elements):
-                return self.add(Items(node, self.place, [self.lower(item.value) for item in node.elements]))
+            case cst.FormattedString() | cst.ConcatenatedString():
+                pass
             case cst.Dict():
                 return self._dict(node)
             case cst.IfExp():
@@ -180,12 +183,12 @@ class ExpressionLowering:
 
     def _index(self, node: cst.Subscript) -> Value:
         parts = [self._slice(element.slice) for element in node.slice]
-        if len(parts) == 1 and not isinstance(node.slice[0].comma, cst.Comma):
+        if len(parts) == 1 and type(node.slice[0].comma) is not cst.Comma:
             return parts[0]
         return self.add(Items(node, self.place, parts))
 
     def _slice(self, node: cst.BaseSlice) -> Value:
-        if isinstance(node, cst.Slice):
+        if type(node) is cst.Slice:
             bounds = (
                 self.lower(bound) if bound else self.add(Constant(node, self.place, None))
                 for bound in (node.lower, node.upper, node.step)

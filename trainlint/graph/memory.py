@@ -62,7 +62,7 @@ def indexed(compute: Callable[Concatenate[D, P], R]) -> Callable[Concatenate[D, 
 
     @wraps(compute)
     def ask(subject: D, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        project = subject.module.project  # type: ignore[attr-defined]
-        return project.from_index((compute, subject, *arguments), compute, subject, *arguments)  # type: ignore[no-any-return]
+        module = subject.module  # type: ignore[attr-defined]
+        return module.project.from_index(module, (compute, subject, arguments), compute, subject, *arguments)  # type: ignore[no-any-return]
 
     return ask

@@ -37,6 +37,7 @@ class Project:
         self._indexed: dict[Hashable, tuple[Any, tuple[str, ...]]] = {}
         self._read: set[str] = set()
         self._modules: dict[str, Module | None] = {}
+        self._digests: Reads = {}
 
     def start_file(self) -> None:
         """The values of the file before must no longer be used."""
@@ -44,15 +45,27 @@ class Project:
             scope.release()
         self.answers, self.scopes, self._read = {}, [], set()
 
-    @property
-    def reads(self) -> Reads:
-        """Since the file was started."""
-        return {key: self.workspace.digest(key) for key in sorted(self._read)}
+    def move_to(self, workspace: Workspace) -> None:
+        """To a later view of the files. What it knew stays, unless it rests on something that has changed."""
+        self.start_file()
+        changed = {key for key, digest in self._digests.items() if workspace.digest(key) != digest}
+        self._indexed = {key: found for key, found in self._indexed.items() if changed.isdisjoint(found[1])}
+        self._digests = {key: digest for key, digest in self._digests.items() if key not in changed}
+        for path in [each for each in self._modules if file_of(each) in changed]:
+            if module := self._modules.pop(path):
+                self.size -= len(module.document.text)
+                module.release()
+        self.workspace = workspace
 
-    def from_index(self, key: Hashable, compute: Callable[..., R], *arguments: Any) -> R:
+    def finish_file(self) -> Reads:
+        """What was read since the file was started."""
+        self._digests |= {key: self.workspace.digest(key) for key in self._read - self._digests.keys()}
+        return {key: self._digests[key] for key in sorted(self._read)}
+
+    def from_index(self, about: Module, key: Hashable, compute: Callable[..., R], *arguments: Any) -> R:
         """Keeps an answer for later files, which then count as having read all that it did."""
         if (found := self._indexed.get(key)) is None:
-            outer, self._read = self._read, set()
+            outer, self._read = self._read, {about.document.saved_in}
             try:
                 found = self._indexed[key] = compute(*arguments), tuple(self._read)
             finally:
@@ -91,7 +104,7 @@ class Project:
 
     def imported(self, dotted: str, importer: Module) -> Module | None:
         """The project's module of that name."""
-        return self.from_index((dotted, importer), self._find, dotted, importer)
+        return self.from_index(importer, (dotted, importer), self._find, dotted, importer)
 
     def _find(self, dotted: str, importer: Module) -> Module | None:
         name = dotted.lstrip(".")
@@ -162,7 +175,9 @@ class Project:
 
     def importing_paths(self, module: Module, name: str, is_method: bool = False) -> list[str]:
         """The other files that may import the module and use that name, nearest first, less tests and excluded ones."""
-        return self.from_index((module, "importers", name, is_method), self._importing_paths, module, name, is_method)
+        return self.from_index(
+            module, (module, "importers", name, is_method), self._importing_paths, module, name, is_method
+        )
 
     def _importing_paths(self, module: Module, name: str, is_method: bool) -> list[str]:
         root, path = self.root_of(module), Path(module.document.import_path)

@@ -71,7 +71,7 @@ def lint(path: str, workspace: Workspace, settings: Settings, project: Project |
         refusals = [_unreadable(path, workspace, refusal)]
     except Exception:
         result.add_fault(path, "in the analysis")
-    result.reads = project.reads
+    result.reads = project.finish_file()
     result.is_complete &= not refusals
     result.findings += refusals if UNREADABLE in codes else []
     result.findings = sorted(dict.fromkeys(result.findings), key=lambda finding: finding.order)
@@ -81,19 +81,20 @@ def lint(path: str, workspace: Workspace, settings: Settings, project: Project |
 class Series:
     """Lints files in turn. They share what the index says of their project, until it grows too large."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+    def __init__(self) -> None:
         self._project: Project | None = None
         self._excludes: object = None
 
-    def lint(self, path: str, settings: Settings) -> Result:
+    def lint(self, path: str, workspace: Workspace, settings: Settings) -> Result:
         """Without the claims, which hold the analysis."""
         if self._project and self._project.size > MAX_SHARED_CHARACTERS:
             self._project = None
             gc.collect()
         if not self._project or self._excludes != settings.exclusion:
-            self._project, self._excludes = Project(self._workspace, settings.excludes), settings.exclusion
-        return replace(lint(path, self._workspace, settings, self._project), claims={}, precisions={})
+            self._project, self._excludes = Project(workspace, settings.excludes), settings.exclusion
+        elif self._project.workspace is not workspace:
+            self._project.move_to(workspace)
+        return replace(lint(path, workspace, settings, self._project), claims={}, precisions={})
 
 
 def _apply(entry: registry.Entry, file: File, settings: Settings, result: Result) -> Iterable[Finding]:

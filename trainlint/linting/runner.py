@@ -73,8 +73,8 @@ def _results(jobs: list[Job], workspace: Workspace) -> Iterator[tuple[Job, Resul
 
     workers = _workers_for(jobs)
     if workers < 2:
-        series = Series(workspace)
-        yield from ((job, series.lint(*job)) for job in jobs)
+        series = Series()
+        yield from ((job, series.lint(job[0], workspace, job[1])) for job in jobs)
         gc.freeze()  # Or the interpreter's exit would take the analysis apart, which costs a quarter of the run.
         return
     jobs[0][1].codes(jobs[0][0])  # Forked workers then inherit the rules.
@@ -111,14 +111,15 @@ def _start_worker() -> None:
 
 
 def _lint_in_worker(job: Job) -> Result:
-    return _series_of_this_worker().lint(*job)
+    series, workspace = _of_this_worker()
+    return series.lint(job[0], workspace, job[1])
 
 
 @lru_cache
-def _series_of_this_worker() -> Series:
+def _of_this_worker() -> tuple[Series, Workspace]:
     from trainlint.linting.linter import Series
 
-    return Series(Workspace())
+    return Series(), Workspace()
 
 
 def _crashed(path: str) -> Result:

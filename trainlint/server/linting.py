@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from trainlint.findings.finding import UNREADABLE, Finding
 from trainlint.linting.checker import Checker
 from trainlint.linting.config import Configuration
-from trainlint.linting.linter import Result
+from trainlint.linting.linter import Result, Series
 from trainlint.linting.selection import is_excluded
 from trainlint.server.buffers import Buffer, Buffers
 from trainlint.server.carry import carried
@@ -32,6 +32,7 @@ class Linting:
         self._buffers = buffers
         self._reports: dict[str, Report] = {}
         self._last_parsed: dict[str, Document] = {}
+        self._series = Series()
         self.forget_disk()
 
     def forget_disk(self) -> None:
@@ -79,7 +80,8 @@ class Linting:
         if not buffer.parses and (kept := [each for each in old.findings if each.code != UNREADABLE]):
             report.findings += carried(kept, old.document, document)
         if should_lint:
-            result = checker.lint(path, workspace)
-            report.findings += [finding for finding in result.findings if not finding.is_hidden]
+            result = self._series.lint(path, workspace, settings)
+            new = checker.beyond_baseline(path, result.findings, workspace)
+            report.findings += [finding for finding in new if not finding.is_hidden]
             report.problems, report.reads = result.errors, result.reads
         return report
