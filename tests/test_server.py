@@ -177,7 +177,7 @@ def test_code_that_is_nested_too_deeply_is_one_finding(project, client):
     assert places(client.pushed(uri)) == [("TRN001", 0)]
 
 
-@pytest.mark.parametrize("faulty", ["Checker.lint", "File.operations"])
+@pytest.mark.parametrize("faulty", ["Checker.beyond_baseline", "File.operations"])
 def test_a_crash_of_the_analysis_is_one_message_and_marks_the_file(project, faulty):
     script = f"""
         from trainlint.findings.file import File

@@ -40,14 +40,17 @@ class Project:
         self._digests: Reads = {}
 
     def start_file(self) -> None:
-        """The values of the file before must no longer be used."""
+        self.forget_values()
+        self._read = set()
+
+    def forget_values(self) -> None:
+        """None of them may be used afterwards."""
         for scope in self.scopes:
             scope.release()
-        self.answers, self.scopes, self._read = {}, [], set()
+        self.answers, self.scopes = {}, []
 
     def move_to(self, workspace: Workspace) -> None:
         """To a later view of the files. What it knew stays, unless it rests on something that has changed."""
-        self.start_file()
         changed = {key for key, digest in self._digests.items() if workspace.digest(key) != digest}
         self._indexed = {key: found for key, found in self._indexed.items() if changed.isdisjoint(found[1])}
         self._digests = {key: digest for key, digest in self._digests.items() if key not in changed}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from threading import Lock
@@ -128,11 +128,20 @@ class Outline:
         return self._synonyms[wanted]
 
 
-@cached(LRUCache(4_000_000, getsizeof=lambda found: found.size), lock=Lock())
+_RECENT: LRUCache[Hashable, Outline] = LRUCache(4_000_000, getsizeof=lambda found: found.size)
+_LOCK = Lock()
+
+
+def remember(text: str, found: Outline) -> None:
+    with _LOCK:
+        _RECENT[text] = found
+
+
+@cached(_RECENT, key=str, lock=_LOCK)
 def outline(text: str) -> Outline:
     tree = parse_file(text)
     if isinstance(tree, ast.Module):
-        return Outline(list(_cut(tree.body, text.split("\n"), nested=False)), len(text))
+        return Outline(list(cut(tree.body, text.split("\n"), nested=False)), len(text))
     return Outline([piece_of(statement, tree[0]) for statement in tree[1]], len(text))
 
 
@@ -151,7 +160,7 @@ def piece_of(node: cst.BaseStatement, parsed: Parsed) -> Piece:
     return piece
 
 
-def _cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[Piece]:
+def cut(body: Sequence[ast.stmt], lines: list[str], nested: bool) -> Iterator[Piece]:
     for group in _sharing_lines(body):
         node, first = group[0], _first_row(group[0], lines)
         if len(group) > 1 or not _does_nothing(node):
@@ -218,7 +227,7 @@ def _opened(
         return _piece([node], text, chunk)
     header = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
     if isinstance(node, ast.ClassDef):
-        return replace(_piece([node], text, header), members=list(_cut(node.body, lines, nested=True)))
+        return replace(_piece([node], text, header), members=list(cut(node.body, lines, nested=True)))
     return replace(_piece([node], text, header), members=list(_cut_code(node.body, lines)))
 
 

@@ -94,7 +94,9 @@ class Series:
             self._project, self._excludes = Project(workspace, settings.excludes), settings.exclusion
         elif self._project.workspace is not workspace:
             self._project.move_to(workspace)
-        return replace(lint(path, workspace, settings, self._project), claims={}, precisions={})
+        result = replace(lint(path, workspace, settings, self._project), claims={}, precisions={})
+        self._project.forget_values()
+        return result
 
 
 def _apply(entry: registry.Entry, file: File, settings: Settings, result: Result) -> Iterable[Finding]:

@@ -12,7 +12,7 @@ from lsprotocol import types
 from pygls.uris import to_fs_path, uri_scheme
 from pygls.workspace import TextDocument, Workspace
 
-from trainlint.index.outline import outline
+from trainlint.index.edited import outline_after_edit
 from trainlint.source.document import Cell, Document
 from trainlint.source.errors import Unreadable
 
@@ -27,6 +27,8 @@ class Buffer:
     is_saved: bool
     edited_cells: Collection[int | None] = ()
     """Those that the last edit changed."""
+    last_parsed: str = ""
+    """The latest of its texts that is known to parse."""
 
     @property
     def parses(self) -> bool:
@@ -38,9 +40,10 @@ class Buffer:
     @cached_property
     def _has_outline(self) -> bool:
         try:
-            outline(self.document.text)
+            outline_after_edit(self.last_parsed, self.document.text)
         except Unreadable:
             return False
+        self.last_parsed = self.document.text
         return True
 
 
@@ -61,7 +64,9 @@ class Buffers:
                 self.by_path.pop(path, None)
                 before = {cell.source for cell in known.document.cells} if known else set()
                 edited = [cell.number for cell in cells if cell.source not in before]
-                self.by_path[path] = Buffer(texts, Document(path, cells), known is None, edited)
+                self.by_path[path] = Buffer(
+                    texts, Document(path, cells), known is None, edited, known.last_parsed if known else ""
+                )
 
     def mark_saved(self, uri: str) -> None:
         if buffer := self.by_path.get(_path(uri) or ""):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from threading import Lock
@@ -54,6 +55,11 @@ class Chunk:
     @property
     def first_row(self) -> int:
         return self.rows_above + 1 + self._nested
+
+    def moved(self, rows: int) -> Chunk:
+        chunk = copy(self)
+        chunk.rows_above += rows
+        return chunk
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         try:
