@@ -100,6 +100,34 @@ def test_the_code_chooses_the_precision(project, body, expected):
     assert project.places("--precision", "all") == [EPSILON]
 
 
+def with_result(expression):
+    return MODEL.replace("x / (x.abs() + 1e-8)", expression)
+
+
+@pytest.mark.parametrize("exponent", ["x.tanh() * 20", "torch.cosine_similarity(x, x.flip(0)) / self.temperature"])
+def test_a_bounded_exponent_overflows_only_in_fp16(project, exponent):
+    model = with_result(f"({exponent}).exp().sum().log()")
+    lay_out(project, LOOP, model)
+    assert project.places() == []
+    lay_out(project, "model.half()" + LOOP, model)
+    assert project.places() == [("model.py", 11, "TRN103")]
+
+
+@pytest.mark.parametrize(("body", "is_said"), [(LOOP, True), ("model.half()" + LOOP, False)])
+def test_a_mask_that_cannot_overflow_yet_is_reported_and_says_so(project, body, is_said):
+    lay_out(project, body, with_result("x.masked_fill(x < 0, -1e9).softmax(-1)"))
+    [finding] = project.findings()
+    assert finding["code"] == "TRN201"
+    assert finding["message"].endswith("(so far, the project runs this only in fp32)") is is_said
+
+
+def test_a_script_that_does_not_train_and_leaves_its_precision_open_adds_none(project):
+    lay_out(project)
+    body = "import accelerate\naccelerate.Accelerator().prepare(model)(torch.ones(4))"
+    project.write("sample.py", SCRIPT.format(textwrap.indent(body, "    ")))
+    assert project.places() == []
+
+
 @pytest.mark.parametrize("default", ["32", "16-mixed"])
 def test_an_option_that_can_choose_fp16_counts(project, default):
     option = f'parser.add_argument("--mode", default="{default}", choices=["32", "16-mixed"])'

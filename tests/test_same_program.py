@@ -75,7 +75,6 @@ LOST_IN_A_HELPER = {
     ("mask-overflow", "spellings"): "the helper fills its caller's tensor, or returns the constant",
     ("unregistered-modules", "spellings"): "a helper makes the list",
     ("half-positions", "spellings"): "the helper lies in another file than the sines",
-    ("across-files", "TRN402 a session takes its seed from the clock"): "a function in another file sets the field",
 }
 
 

@@ -110,6 +110,7 @@ from trainlint.facts.seeding import (
     may_seed_unseen,
     seeds,
     shapes_the_run,
+    shuffled_by,
     shuffles,
 )
 from trainlint.facts.sharing import (
@@ -247,7 +248,7 @@ from trainlint.library.packages import (
 )
 from trainlint.library.precision import Precision
 from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEEDERS
-from trainlint.program.callers import in_callers, with_less_context
+from trainlint.program.callers import in_callers, with_less_context, with_more_context
 from trainlint.program.calls import expanded, follow, is_own_method, returned, target, targets
 from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage, method_of
 from trainlint.program.constants import (
@@ -594,6 +595,7 @@ __all__ = [
     "shapes_the_run",
     "shifts_its_labels",
     "shifts_labels",
+    "shuffled_by",
     "shuffles",
     "singular_operand",
     "slices_ahead",
@@ -626,6 +628,7 @@ __all__ = [
     "weight_casts",
     "were_shifted",
     "with_less_context",
+    "with_more_context",
     "words",
     "wrapped",
     "written_operation",

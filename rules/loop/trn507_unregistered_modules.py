@@ -48,6 +48,7 @@ from trainlint.api import (
     Value,
     annotation,
     called,
+    constant,
     container_fields,
     contents,
     excludes,
@@ -81,7 +82,7 @@ def check(file: File) -> Iterator[Report]:
             for store in (each for each in own if _is_plain(each.value) and _is_the_last(each, own)):
                 items = _contents(store, steps[steps.index(store) :])
                 layer = next(filter(_is_new_layer, (one for each in items for one in (each, *_inside(each)))), None)
-                if layer and not _is_registered(store, cls):
+                if layer and not _is_registered(store, cls) and not _is_frozen(store, steps):
                     yield Report(
                         store,
                         "layers in a plain container are never trained, saved or moved to the device; use "
@@ -123,6 +124,13 @@ def _contents(store: AttributeStore, afterwards: Sequence[Value]) -> Iterator[Va
             yield from contents(later.arguments[-1]) if spelling(later) == "extend" else later.arguments[-1:]
         elif isinstance(later, Operator) and later.in_place and spelling(later.operands[0]) == store.name:
             yield from later.operands[2:] or contents(later.operands[1])
+
+
+def _is_frozen(store: AttributeStore, steps: Sequence[Value]) -> bool:
+    """A fixed filter or a teacher is kept out of the state dict on purpose."""
+    calls = (each for each in steps if isinstance(each, Call) and constant(each.argument(0)) is False)
+    frozen = filter(None, (receiver_of(each, "requires_grad_") for each in calls))
+    return any(spelling(each) == store.name for each in frozen)
 
 
 def _inside(item: Value) -> list[Value]:

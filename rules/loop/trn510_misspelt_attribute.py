@@ -3,7 +3,8 @@
 `p.require_grad = False` adds a new attribute and leaves the parameter training. A mistyped flag of
 `torch.backends.cudnn` does nothing either.
 
-On a module, `requires_grad = False` does nothing either. Call `module.requires_grad_(False)`.
+On a module, `requires_grad = False` does nothing either. Call `module.requires_grad_(False)`. A slip on a
+tensor that needs no gradient anyway is not reported.
 
 ## Bad
 
@@ -31,17 +32,22 @@ from trainlint.api import (
     File,
     Fix,
     Misbehaves,
+    Parameter,
     Report,
     Rewrite,
     any_file_near,
     api,
     constant,
     has_unseen_callers,
+    in_callers,
     instance,
     is_a_parameter,
     is_literal,
     is_named,
+    may_require_grad,
     names,
+    operation,
+    origin,
     rule,
     words,
 )
@@ -73,7 +79,11 @@ def _meant(store: AttributeStore) -> str | None:
     if api(store.base) == "torch.backends.cudnn" and store.name not in CUDNN_FLAGS:
         return next(iter(get_close_matches(store.name, sorted(CUDNN_FLAGS), n=1)), None)
     is_own_state = instance(store.base) or is_named(store.base, names.SETTINGS)
-    return "requires_grad" if store.name in NOT_REQUIRES_GRAD and not is_own_state else None
+    holders = in_callers(store.base) if isinstance(origin(store.base), Parameter) else []
+    is_so_already = constant(store.value) is False and all(
+        operation(each) and not may_require_grad(each) for each in holders or [store.base]
+    )
+    return "requires_grad" if store.name in NOT_REQUIRES_GRAD and not (is_own_state or is_so_already) else None
 
 
 def _fix(store: AttributeStore, meant: str) -> Fix | None:

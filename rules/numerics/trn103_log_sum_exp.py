@@ -25,6 +25,7 @@ def partition(scores):
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from trainlint.api import (
     File,
@@ -52,10 +53,10 @@ FORMULAS = [
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    return file.formulas(["log"], _judge, fed_by=["exp"])
+    return file.formulas(["log"], partial(_judge, file), fed_by=["exp"])
 
 
-def _judge(log: Operation) -> Report | None:
+def _judge(file: File, log: Operation) -> Report | None:
     offset, rest = log_operand(log)
     is_sum = len(rest) > 1 or any(
         summed(term)
@@ -77,5 +78,6 @@ def _judge(log: Operation) -> Report | None:
             claim=Unstable(log.value, exp.input, f"x.logsumexp(-1, True){mean}")
             if is_exact
             else LosesPrecision(log.value, exp.input),
+            precisions=file.may_overflow(exp),
         )
     return None

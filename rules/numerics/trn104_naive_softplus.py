@@ -25,6 +25,7 @@ def triplet_loss(margin):
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from trainlint.api import (
     LOGS,
@@ -50,10 +51,10 @@ FORMULAS = [Formula(old, "torch.nn.functional.softplus(x)") for old in ("log(1 +
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    return file.formulas(LOGS, _judge, fed_by=["exp"])
+    return file.formulas(LOGS, partial(_judge, file), fed_by=["exp"])
 
 
-def _judge(log: Operation) -> Report | None:
+def _judge(file: File, log: Operation) -> Report | None:
     offset, rest = log_operand(log)
     exp = unbounded_exp(rest[0][1]) if offset == 1 and len(rest) == 1 and rest[0][0] > 0 else None
     if (
@@ -71,5 +72,6 @@ def _judge(log: Operation) -> Report | None:
             related=[(exp.value, "the exponential")],
             fix=None if is_double else substitute(log.value, FORMULAS),
             claim=Unstable(log.value, exp.input, "torch.nn.functional.softplus(x)"),
+            precisions=file.may_overflow(exp),
         )
     return None

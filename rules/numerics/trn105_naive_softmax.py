@@ -28,6 +28,7 @@ def weights(scores):
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from trainlint.api import (
     Attribute,
@@ -36,10 +37,14 @@ from trainlint.api import (
     LosesPrecision,
     Operation,
     Report,
+    Value,
     constant_and_rest,
     exponentials_in,
+    ingredients,
     is_differentiated,
     is_selected,
+    may_require_grad,
+    operation,
     rule,
     substitute,
     summed,
@@ -56,26 +61,34 @@ FORMULAS = [
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    return file.formulas(["div"], _judge, fed_by=["exp"])
+    return file.formulas(["div"], partial(_judge, file), fed_by=["exp"])
 
 
-def _judge(division: Operation) -> Report | None:
+def _judge(file: File, division: Operation) -> Report | None:
     if isinstance(division["other"], Attribute):
         return None
     offset, rest = constant_and_rest(division["other"])
     below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
-    if below is None or is_selected(below.input):
+    if below is None or is_selected(below.input) or _is_noise(below.input):
         return None
     above = next(exponentials_in(division.input), None)
     if offset == 1 and len(rest) == 1 and unbounded_exp(rest[0][1]):
         if above or is_differentiated(division.value):
-            return _report(division, below, "sigmoid")
-    elif above and (len(rest) > 1 or summed(rest[0][1])):
-        return _report(division, above, "softmax")
+            return _report(file, division, below, "sigmoid")
+    elif (
+        above and (len(rest) > 1 or summed(rest[0][1])) and constant_and_rest(summed(rest[0][1]) or below.value)[0] < 1
+    ):
+        return _report(file, division, above, "softmax")
     return None
 
 
-def _report(division: Operation, exp: Operation, function: str) -> Report:
+def _is_noise(exponent: Value) -> bool:
+    """A log-normal draw stays far below the overflow."""
+    is_drawn = any(operation(part, "randn", "randn_like") for part in ingredients(exponent, limit=12))
+    return is_drawn and not may_require_grad(exponent)
+
+
+def _report(file: File, division: Operation, exp: Operation, function: str) -> Report:
     return Report(
         division.value,
         f"exp(x) is inf above x = 11.1 in fp16 and above 88.7 in fp32, and 0 far below 0, where this {function} "
@@ -83,4 +96,5 @@ def _report(division: Operation, exp: Operation, function: str) -> Report:
         related=[(exp.value, "nothing shifts this exponent")],
         fix=substitute(division.value, FORMULAS),
         claim=LosesPrecision(division.value, exp.input),
+        precisions=file.may_overflow(exp),
     )

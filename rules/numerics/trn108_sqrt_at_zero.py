@@ -31,6 +31,7 @@ from itertools import chain
 from trainlint.api import (
     CLAMPS,
     HALF_POWER,
+    Choice,
     File,
     Report,
     Singular,
@@ -44,6 +45,7 @@ from trainlint.api import (
     names,
     operation,
     plain,
+    present,
     root_operand,
     rule,
     singular_operand,
@@ -66,9 +68,13 @@ def check(file: File) -> Iterator[Report]:
             )
 
 
-def _vanishes(operand: Value) -> bool:
+def _vanishes(operand: Value, depth: int = 0) -> bool:
     """By its making: a variance, a sum of squares, `1 - cos**2`, or a clamp at 0."""
     source = plain(operand)
+    share = operation(source, "div")
+    if depth < 3 and (share or isinstance(source, Choice)):
+        if any(_vanishes(each, depth + 1) for each in ([share.input] if share else present(source))):
+            return True
     offset, rest = constant_and_rest(source)
     if offset == 1 and len(rest) == 1 and rest[0][0] < 0 and (base := squared(rest[0][1])):
         return interval(base).magnitude().high >= 1

@@ -153,7 +153,9 @@ def _of_a_head(call: Value) -> list[Report]:
         return []
     given = [each["target"] for each in twins if reachable(each.value) and present(track(each["target"]).root)]
     users, verdicts = users_of(head), {were_shifted(each) for each in given}
-    if (twins and not given) or True in verdicts or (not users and may_be_fed_shifted(head)):
+    # With no user in sight, only transformers' name for them says that they come unshifted.
+    is_unknown = not users and (aligned.labels.root.name != "labels" or may_be_fed_shifted(head))
+    if (twins and not given) or True in verdicts or is_unknown:
         return []
     if False not in verdicts and (
         not any(fed_into(aligned.logits.root)) or any(shifts_labels(user, head.module) for user in users)

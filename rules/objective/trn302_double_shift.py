@@ -27,7 +27,7 @@ def loss(tokens):
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 from trainlint.api import (
     LATE_SLICE,
@@ -38,6 +38,7 @@ from trainlint.api import (
     Misaligned,
     Miscounts,
     Operation,
+    Parameter,
     Report,
     Topic,
     Value,
@@ -46,6 +47,7 @@ from trainlint.api import (
     called,
     frameworks,
     handover,
+    ingredients,
     is_causal_loss_function,
     is_named,
     names,
@@ -55,10 +57,13 @@ from trainlint.api import (
     slices_ahead,
     targets,
     track,
+    with_less_context,
+    with_more_context,
     words,
 )
 
 HARM = "so each position is trained towards the token after the next"
+MAX_VIEWS = 12
 
 
 @rule("error")
@@ -66,21 +71,40 @@ def check(file: File) -> Iterator[Report]:
     yield from file.losses(TOKEN_LOSSES, _own_loss)
     calls = (
         value
-        for value in file.values_using(["labels", "loss_function"], [LATE_SLICE, "loss_function"])
+        for value in chain(
+            file.values_using(["labels", "loss_function"], [LATE_SLICE, "loss_function"]), file.calls_passing("labels")
+        )
         if isinstance(value, Call)
     )
     for call in chain(calls, file.run.calls(Topic(frozenset(), words("labels"))) if file.run else ()):
         if is_causal_loss_function(call):
             yield from _loss_function(call) if call.scope.module is file.module else ()
-        elif (given := handover(call)) and (aligned := given.alignment()) and aligned.shift == 1:
-            if called(call) is None and not targets(call) and (model := shifts_its_labels(call.function)):
-                yield _shifted_again(call, model, aligned)
+        elif handover(call) and called(call) is None:
+            own = next(with_less_context(call), call)
+            if own.scope.module is file.module or not _first_report(own):  # Or its own file reports it.
+                yield from filter(None, [_first_report(call)])
     for trainer in file.calls("Trainer", "SFTTrainer"):
         given_model = trainer.argument(0, "model") if called(trainer) in frameworks.TRAINERS else None
         for batch in batches_for(trainer) if given_model else ():
             aligned = batch.alignment()
             if given_model and aligned and aligned.shift == 1 and (model := shifts_its_labels(given_model)):
                 yield _shifted_again(batch.at if batch.at.scope.module is file.module else trainer, model, aligned)
+
+
+def _first_report(call: Value) -> Report | None:
+    """As it stands and, where the labels are handed in, as the callers make it."""
+    assert isinstance(call, Call)
+    labels = ingredients(call.keywords["labels"], limit=8)
+    views = islice(with_more_context(call), MAX_VIEWS if any(isinstance(each, Parameter) for each in labels) else 1)
+    return next(filter(None, (_to_a_model(call, view) for view in views)), None)
+
+
+def _to_a_model(call: Call, view: Value) -> Report | None:
+    aligned = (given := handover(view)) and given.alignment()
+    if not (aligned and aligned.shift == 1 and isinstance(view, Call)) or targets(view):
+        return None
+    model = next(filter(None, (shifts_its_labels(each.inputs[0]) for each in (view, *with_less_context(view)))), None)
+    return _shifted_again(call, model, aligned) if model else None
 
 
 def _shifted_again(at: Value, model: str, aligned: Alignment) -> Report:

@@ -51,6 +51,7 @@ from trainlint.api import (
     is_mask,
     is_reduced,
     is_returned,
+    number,
     operation,
     outermost,
     plain,
@@ -73,6 +74,7 @@ def check(file: File) -> Iterator[Report]:
             if (
                 mask
                 and is_mask(mask)
+                and number(mask) is None
                 and is_summed
                 and not operation(plain(mask), "any", "all")
                 and "ignore_index" not in loss.operands

@@ -101,6 +101,7 @@ def check(file: File) -> Iterator[Report]:
             fix=limit_fix(fill, path),
             claim=Overflows(fill, path_to_softmax(fill, path)),
             guarded=not failing,
+            precisions=[each for each, path in paths.items() if path is not None] or None,
         )
 
 

@@ -44,6 +44,7 @@ from trainlint.api import (
     File,
     Report,
     Run,
+    Seed,
     Topic,
     Walk,
     called,
@@ -66,12 +67,14 @@ from trainlint.api import (
     loaders_behind,
     loaders_of,
     may_be_read_by_workers,
+    method_of,
     names,
     operation_at,
     randomness,
     rule,
     samplers_of,
     seeds,
+    shuffled_by,
     timelines_of,
     trains,
     words,
@@ -117,7 +120,7 @@ def _ranks(run: Run, wrapper: Call) -> Iterator[Report]:
         if any(called(each) not in randomness.WHOLE_SAMPLERS for each in samplers) or _may_be_split(loader):
             continue
         is_in_order = not all(map(is_random_sampler, samplers)) if samplers else not draws_its_order(loader)
-        if is_in_order or is_seeded_alike:
+        if (is_in_order or is_seeded_alike) and not _is_shuffled_by_chance(loader, every):
             message = (
                 "without a DistributedSampler every rank reads the same batches, so more ranks add nothing; give the "
                 "loader one in the place of shuffle=, and call its set_epoch"
@@ -142,6 +145,19 @@ def _picks_its_share(run: Run) -> bool:
     losses = (backward.subject for each in timelines_of(run.module) for backward in each.of("backward"))
     picks = (operation_at(part) for loss in losses if loss for part in ingredients(loss))
     return any(each and each.name == "getitem" and depends_on_the_rank(each["index"]) for each in picks)
+
+
+def _is_shuffled_by_chance(loader: Call, every: list[Seed]) -> bool:
+    """Whether NumPy or `random`, which no seed may cover, gives the dataset another order on each rank."""
+    dataset = loader.argument(0, "dataset")
+    if dataset is None or {"numpy", "random"} <= {generator for seed in every for generator in seed.generators}:
+        return False
+    constructors = filter(None, (method_of(each.of, "__init__") for each in candidates(dataset)))
+    calls = [each for each in ingredients(dataset, limit=12) if isinstance(each, Call)]
+    calls += [each for method in constructors for each in method.scope.values if isinstance(each, Call)]
+    return any(
+        generator and not any(generator in seed.generators for seed in every) for generator in map(shuffled_by, calls)
+    )
 
 
 def _may_be_split(loader: Call) -> bool:

@@ -41,12 +41,15 @@ from trainlint.api import (
     conditions,
     constant,
     excludes,
+    only_evaluates,
     rule,
 )
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
+    if file.run and only_evaluates(file.run):
+        return
     for walk in file.walks(SWITCHES if file.run else Topic(frozenset(["benchmark"]))):
         switches = [
             each for each in walk if isinstance(each, AttributeStore) and api(each.base) == "torch.backends.cudnn"

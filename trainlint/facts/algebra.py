@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from trainlint.facts.dtypes import kind
-from trainlint.facts.intervals import interval
+from trainlint.facts.intervals import interval, is_unit_vector
 from trainlint.graph.values import Call, Value, spelling
 from trainlint.library import operations as known
 from trainlint.library import packages
@@ -14,7 +15,7 @@ from trainlint.program.imports import packages_used
 from trainlint.program.operations import Operation, operation, operation_at, strip
 from trainlint.program.origins import identity, origin, present, resolve
 
-EXP_OVERFLOWS_HALF = 11.0
+EXP_OVERFLOWS_HALF, EXP_OVERFLOWS_SINGLE = 11.0, 88.0
 _KEEP_VALUES = known.SAME_ELEMENTS - {"detach"}
 
 
@@ -102,6 +103,14 @@ def unbounded_exp(value: Value) -> Operation | None:
         operation(part, *known.COMPARISONS) or (operation(part, "sub") and interval(part).high <= 0) for part in parts
     )
     return None if is_tamed else found
+
+
+def overflows_only_in_fp16(exp: Operation) -> bool:
+    """Its exponent is bounded, or is a cosine over a temperature. bf16 has the range of fp32."""
+    scaled = operation(plain(exp.input), "div")
+    is_a_cosine = scaled and (interval(scaled.input).within(-1, 1) or any(map(is_unit_vector, factors(scaled.input))))
+    high = interval(exp.input).high
+    return high <= EXP_OVERFLOWS_SINGLE or bool(is_a_cosine and high == math.inf)
 
 
 def exponentials_in(value: Value, depth: int = 0) -> Iterator[Operation]:

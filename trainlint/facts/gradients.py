@@ -64,9 +64,8 @@ def may_require_grad(value: Value) -> bool:
         return False
     if found := operation_at(value):
         sources = [found.input] if found.name in known.SAME_ELEMENTS else [*found.operands.values(), *found.rest]
-        return found.name == "parameter" or (
-            found.name not in known.WITHOUT_GRADIENT and any(map(may_require_grad, sources))
-        )
+        is_leaf = found.name == "parameter" or constant(found.get("requires_grad")) is True
+        return is_leaf or (found.name not in known.WITHOUT_GRADIENT and any(map(may_require_grad, sources)))
     if isinstance(value, Attribute):
         return value.name not in ("data", "grad") and not (instance(value.base) or is_named(value.base, names.SETTINGS))
     return may_require_grad(value.whole) if isinstance(value, Element) else True

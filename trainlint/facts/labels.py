@@ -8,16 +8,27 @@ from dataclasses import dataclass
 from trainlint.facts.libraries import built_by
 from trainlint.facts.tokens import Alignment, Track, alignment, input_ids_of, track
 from trainlint.graph.definitions import Class, Function
-from trainlint.graph.values import Attribute, Call, Constant, Defined, Items, Operator, Parameter, Value, spelling
+from trainlint.graph.values import (
+    Attribute,
+    Call,
+    Constant,
+    Defined,
+    Items,
+    Operator,
+    Parameter,
+    Value,
+    is_discarded,
+    spelling,
+)
 from trainlint.library import models, names
 from trainlint.library import operations as known
-from trainlint.program.calls import expanded
+from trainlint.program.calls import expanded, follow
 from trainlint.program.classes import method_of
 from trainlint.program.constants import constant, number, reachable
 from trainlint.program.instances import callables, candidates, contents, objects
 from trainlint.program.naming import is_named
 from trainlint.program.operations import operation, operation_at
-from trainlint.program.origins import annotation, called, identity, origin, present
+from trainlint.program.origins import annotation, identity, origin, present
 
 
 @dataclass
@@ -117,12 +128,14 @@ def _pads(call: Call) -> bool:
 
 
 def marks_ignored(value: Value) -> bool:
-    """Whether any statement of the function writes a negative label or a label's pad id."""
+    """Whether the function, or a helper that it calls for its effect, writes a negative label or a label's pad id."""
 
     def ignores(each: Value) -> bool:
         return (number(each) or 0) <= -100 or is_named(each, names.IGNORED_LABEL)
 
-    return any(ignores(each) for each in value.scope.values if isinstance(each, Operator | Attribute) or spelling(each))
+    statements = (each for each in value.scope.values if isinstance(each, Call) and is_discarded(each))
+    values = (each for scope in (value.scope, *filter(None, map(follow, statements))) for each in scope.values)
+    return any(ignores(each) for each in values if isinstance(each, Operator | Attribute) or spelling(each))
 
 
 def prefix_masks(labels: Track) -> Iterator[tuple[Value, Value]]:
@@ -154,10 +167,15 @@ def shifts_its_labels(model: Value) -> str | None:
     """The name of its class, where the model is seen to shift the `labels` that it is given."""
     found = set()
     for built in objects(model):
-        name = (called(built) or "").partition("transformers.")[2].partition(".")[0]
+        name = built_by(built).partition("transformers.")[2].partition(".")[0]
         own = [each.of.name for each in candidates(built) if _has_a_shifting_loss(each.of)]
-        found.add(own[0] if own else name if models.CAUSAL_CLASS.search(name) and shifts_inside(name) else None)
+        found.add(own[0] if own else name if _is_causal_with_a_shift(name) else None)
     return found.pop() if len(found) == 1 else None
+
+
+def _is_causal_with_a_shift(name: str) -> bool:
+    """Of transformers' models, only a causal one can be meant to predict its own input, moved by one."""
+    return name == "PreTrainedModel" or bool(models.CAUSAL_CLASS.search(name) and shifts_inside(name))
 
 
 def _has_a_shifting_loss(cls: Class) -> bool:

@@ -128,8 +128,8 @@ def is_mask(value: Value) -> bool:
         *known.BOOLEAN_RESULTS,
     ):
         return True
-    is_constant = bool(numbers(value))
-    return any(is_named(step, names.MASK) for step in steps) or (is_constant and interval(value).within(*UNIT))
+    is_binary = bool(numbers(value)) and set(numbers(value)) <= {0, 1}
+    return any(is_named(step, names.MASK) for step in steps) or (is_binary and interval(value).within(*UNIT))
 
 
 def carries_fill(use: Use) -> bool:

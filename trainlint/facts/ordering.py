@@ -132,7 +132,8 @@ def _is_sorted_later(dataset: Class, field_name: str) -> bool:
 def reaches_training(place: Value, what: str) -> bool:
     """A label map or a split outlives the code that makes it, so it counts unless only other scripts reach it.
 
-    The mere order of the samples matters only to a run that trains on them and could otherwise be repeated.
+    The mere order of the samples matters only to a run that trains on them and could otherwise be repeated, which
+    a library's dataset must expect.
     """
     function, module = part_of(place.scope), place.scope.module
     parts: Sequence[Part] = [function] if function else module.statements
@@ -141,5 +142,5 @@ def reaches_training(place: Value, what: str) -> bool:
     ]
     training = [run for run in runs if trains(run)]
     if what == SAMPLES:
-        return any(not seed.entropy for run in training for seed in seeds(run))
+        return not runs or any(not seed.entropy for run in training for seed in seeds(run))
     return bool(training) or not runs or (what == SPLIT and isinstance(place, Call))

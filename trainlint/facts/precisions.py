@@ -84,7 +84,8 @@ def _of_script(script: Module) -> set[Precision]:
     assert run
     chosen = {each for call in run.calls(_CHOICES) for each in _chosen_by(call, run)}
     if not trains(run):
-        return chosen if any(each.autocast for each in chosen) and not any(loaded_models(run)) else set()
+        is_deliberate = any(each.autocast for each in chosen) and chosen != set(Precision)
+        return chosen if is_deliberate and not any(loaded_models(run)) else set()
     if not run.reach.is_complete:
         return set(Precision)
     walk = run.steps(_CHOICES)

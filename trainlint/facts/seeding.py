@@ -35,7 +35,7 @@ from trainlint.program.naming import destinations, is_named
 from trainlint.program.operations import operation
 from trainlint.program.origins import called, origin
 from trainlint.program.reach import Topic
-from trainlint.program.references import users
+from trainlint.program.references import references, users
 from trainlint.program.runs import Run
 from trainlint.source.words import words
 
@@ -120,6 +120,7 @@ def may_seed_unseen(run: Run, under_any_name: bool = False) -> bool:
     if any(_hands_a_seeder_on(part) for part in reach.parts) or _may_load_a_seeder(run):
         return True
     set_up = {*run.module.statements, *reach.leading_to(LOADERS)}
+    set_up |= {each for part in set_up for each in references(part).parts if each.module is part.module}
     for part, site, is_imported in run.foreign_calls():
         name = site.path.rpartition(".")[2]
         is_telling = name not in SEEDS.names and any(
@@ -200,6 +201,13 @@ def _tests_for_no_sampler(flag: Value) -> bool:
         return all(_may_be_true(each) or _tests_for_no_sampler(each) for each in both.operands.values())
     test = operation(flag, "is")
     return test is not None and constant(test["other"]) is None and None in constants(test.input, None)
+
+
+def shuffled_by(call: Call) -> str | None:
+    """The global generator with which the call puts samples in a new order. A pandas frame uses NumPy's."""
+    if spelling(call) in ("shuffle", "permutation", "sample") and called(call):
+        return randomness.DRAWS.get(called(call) or "")
+    return "numpy" if spelling(call) == "sample" and set(call.keywords) == {"frac"} else None
 
 
 def is_random_sampler(sampler: Value) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from trainlint.facts.algebra import is_torch, plain, root_operand, summed
 from trainlint.facts.guards import ingredients, is_selected
 from trainlint.facts.intervals import interval
-from trainlint.graph.values import Call, Value, spelling
+from trainlint.graph.values import Call, Element, Value, spelling
 from trainlint.library import operations as known
 from trainlint.program.constants import number
 from trainlint.program.flow import Use, downstream
@@ -57,10 +57,17 @@ def epsilons(found: Operation, below: float) -> Iterator[Epsilon]:
         if 0 < (number(constant) or 0) < below and is_torch(found) and number(guarded) is None:
             later = downstream(found.value, lambda use: use.operation.name in known.LAYOUT | known.COPIES)
             consumer = next(filter(_needs_a_guard, later), None)
-            # Most divisors that get an epsilon are far from 0 anyway. A norm is not.
-            is_likely = consumer and (consumer.operation.name != "div" or operation(plain(guarded), "norm", "abs"))
+            # Most divisors that get an epsilon are far from 0 anyway. A norm, or the maximum of a row, is not.
+            is_likely = consumer and (consumer.operation.name != "div" or _is_a_size(guarded))
             if consumer and is_likely and can_be_zero(guarded):
                 yield Epsilon(found, constant, guarded, consumer)
+
+
+def _is_a_size(value: Value) -> bool:
+    source = plain(value)
+    return bool(
+        operation(source.whole, "max") if isinstance(source, Element) else operation(source, "norm", "abs", "amax")
+    )
 
 
 def _needs_a_guard(use: Use) -> bool:

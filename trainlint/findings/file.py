@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Iterator,
 from dataclasses import replace
 from itertools import chain
 
+from trainlint.facts.algebra import overflows_only_in_fp16
 from trainlint.facts.dtypes import dtype
 from trainlint.facts.guards import ingredients
 from trainlint.facts.loops import anchors, timeline_from, timelines_of
@@ -181,7 +182,7 @@ class File:
     def loops(self, judge: Callable[[Timeline], Iterable[Report]]) -> Iterator[Report]:
         """Judges each training loop that this file has a part in, as the project runs it."""
         timelines = timelines_of(self.module)
-        found = [(timeline, report) for timeline in timelines for report in judge(timeline)]
+        found = [(timeline, report) for timeline in timelines for report in judge(timeline) if reachable(report.at)]
         for timeline, report in {report.at.spot: (timeline, report) for timeline, report in reversed(found)}.values():
             sites = (site for at in (report.at, *(each for each, _ in report.related)) for site in at.call_chain())
             home = next((site for site in sites if anchors(site.scope.module)), None)
@@ -197,6 +198,10 @@ class File:
     def may_be(self, dtypes: Container[str], value: Value) -> list[Precision]:
         """The precisions in which the value is computed, and in one of those dtypes."""
         return [each for each in self.precisions if dtype(value, each) in dtypes and reachable(value, each)]
+
+    def may_overflow(self, exp: Operation) -> list[Precision] | None:
+        """The precisions in which the exponential can, or `None` for all."""
+        return self.may_be(["float16"], exp.value) if overflows_only_in_fp16(exp) else None
 
     def _calls(self, wanted: frozenset[str], where: Callable[[Part, Site], object]) -> Iterator[Call]:
         outline = self.module.outline

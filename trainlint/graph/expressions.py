@@ -21,10 +21,12 @@ from trainlint.graph.values import (
     Name,
     Opaque,
     Operator,
+    Overwritten,
     Place,
     Region,
     Value,
 )
+from trainlint.index.outline import Piece
 from trainlint.library.operators import CONTAINER_MUTATORS, OPERATOR_NAMES
 
 _KEYWORD_CONSTANTS = {"True": True, "False": False, "None": None}
@@ -78,7 +80,7 @@ class ExpressionLowering:
             else:
                 self.assign(target.value, self.add(Element(target.value, self.place, whole, index - from_end)))
 
-    def _mutate(self, changed: cst.BaseExpression, result: Value) -> None:
+    def _mutate(self, changed: cst.CSTNode, result: Value) -> None:
         """Later reads of an object that changed in place see the change."""
         if isinstance(changed, cst.Attribute) and changed.attr.value == "data":
             changed = changed.value
@@ -161,7 +163,15 @@ class ExpressionLowering:
         self.add(call)
         if type(node.func) is cst.Attribute:
             self._note_side_effect(node.func, call)
+        elif type(node.func) is cst.Name and node.func.value in self.scope.module.outline.overwriting:
+            self._note_overwritten(self.scope.module.outline.overwriting[node.func.value], call)
         return call
+
+    def _note_overwritten(self, callee: Piece, call: Call) -> None:
+        for position, parameter in enumerate(callee.fields):
+            given = call.argument(position, parameter)
+            if parameter in callee.uses.overwrites and parameter not in callee.uses.assigns and isinstance(given, Name):
+                self._mutate(given.node, self.add(Overwritten(call.node, self.place, given, call, parameter)))
 
     def _note_side_effect(self, method: cst.Attribute, call: Call) -> None:
         name, receiver = method.attr.value, method.value
@@ -239,7 +249,7 @@ def _in_place(method: str) -> bool:
     return method.endswith("_") and not method.endswith("__")
 
 
-def _variable(node: cst.BaseExpression) -> str | None:
+def _variable(node: cst.CSTNode) -> str | None:
     """The key under which `x` or `x.attribute` is tracked."""
     if type(node) is cst.Name:
         return node.value

@@ -203,6 +203,19 @@ class Element(Value):
 
 
 @dataclass(eq=False, repr=False, slots=True)
+class Overwritten(Value):
+    """An argument as it is after the call, where the function assigns items of that parameter."""
+
+    before: Value
+    call: Call
+    parameter: str
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        return (self.before,)
+
+
+@dataclass(eq=False, repr=False, slots=True)
 class Choice(Value):
     """One of several values, each with the region that selects it."""
 

@@ -92,6 +92,11 @@ class Outline:
         return set().union(*(piece.uses.globals for piece in self._flat))
 
     @cached_property
+    def overwriting(self) -> dict[str, Piece]:
+        """By name, the functions that assign items of a parameter."""
+        return {each.name: each for each in self.pieces if not set(each.fields).isdisjoint(each.uses.overwrites)}
+
+    @cached_property
     def _aliases(self) -> dict[str, set[str]]:
         """For each word, the attributes and the module's variables that may be other names for it."""
         found = defaultdict(set)

@@ -50,7 +50,8 @@ def uses_of(nodes: Iterable[ast.AST]) -> Uses:
         read.calls,
         tuple(read.reads),
         tuple(read.assigns),
-        tuple(read.binds | read.assigns),
+        tuple(read.binds | read.assigns | read.overwrites),
+        tuple(read.overwrites),
         tuple(read.stores),
         tuple(read.sources),
         tuple(sorted(read.imports)),
@@ -69,6 +70,7 @@ class _Reading:
         self.reads: set[str] = set()
         self.assigns: set[str] = set()
         self.binds: set[str] = set()
+        self.overwrites: set[str] = set()
         self.stores: set[str] = set()
         self.sources: set[tuple[str, str]] = set()
         self.imports: set[tuple[str, str]] = set()
@@ -184,7 +186,7 @@ class _Reading:
                 self.words.add(LARGE_NUMBER if size < -_LARGE else NEGATIVE_NUMBER)
         elif kind is ast.Subscript:
             if type(node.ctx) is ast.Store and type(node.value) is ast.Name:
-                self.binds.add(node.value.id)
+                self.overwrites.add(node.value.id)
         elif kind is ast.Slice:
             self.words.update([LATE_SLICE] if node.lower else ())
         elif kind in _LOOPS:

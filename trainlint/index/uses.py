@@ -41,6 +41,8 @@ class Uses:
     assigns: tuple[str, ...]
     binds: tuple[str, ...]
     """The variables that it assigns, imports, defines or changes."""
+    overwrites: tuple[str, ...]
+    """The variables of which it assigns an item."""
     stores: tuple[str, ...]
     """The attributes that it assigns."""
     sources: tuple[tuple[str, str], ...]

@@ -109,6 +109,8 @@ def _apply(entry: registry.Entry, file: File, settings: Settings, result: Result
             in_use = partial(_precisions_for, report, file, is_inferred)
             if report.precisions is not None and set(report.precisions).isdisjoint(in_use()):
                 finding = replace(finding, dormant=True)
+            elif report.precisions and not settings.precisions and entry.rule.in_every_precision:
+                finding = _with_a_word_on_precision(finding, report)
             if finding.span not in found or (found[finding.span].is_hidden and not finding.is_hidden):
                 found[finding.span] = finding
                 if report.claim:
@@ -119,6 +121,14 @@ def _apply(entry: registry.Entry, file: File, settings: Settings, result: Result
     except Exception:
         result.add_fault(file.module.document.saved_in, f"in {entry.code}")
     return found.values()
+
+
+def _with_a_word_on_precision(finding: Finding, report: Report) -> Finding:
+    in_use = precisions_in_use(report.at)
+    if set(report.precisions or ()).isdisjoint(in_use):
+        listed = " and ".join(each.value for each in in_use)
+        return replace(finding, message=f"{finding.message} (so far, the project runs this only in {listed})")
+    return finding
 
 
 def _precisions_for(report: Report, file: File, is_inferred: bool) -> Sequence[Precision]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from trainlint.graph.definitions import Class, Function, Module, Part, scopes_of, scopes_within
 from trainlint.graph.memory import query, remembered
@@ -96,11 +96,23 @@ def with_less_context(value: Value) -> Iterator[Value]:
     for depth, outer in enumerate(sites):
         function = outer.scope.function
         twin = twin_in(function.scope, outer) if function else outer
-        for inner in reversed(sites[:depth]):
-            scope = next(filter(None, _entered(twin, inner.scope.function)), None) if twin else None
-            twin = twin_in(scope, inner) if scope else None
-        if twin:
-            yield twin
+        yield from filter(None, [_below(twin, sites[:depth])])
+
+
+def with_more_context(value: Value, levels: int = 3) -> Iterator[Value]:
+    """The value, then as each caller makes it, as each of their callers does, and so on."""
+    yield value
+    *inner, outer = value.call_chain()
+    for twin in filter(None, (_below(each, inner) for each in (in_callers(outer) if levels else ()))):
+        yield from with_more_context(twin, levels - 1)
+
+
+def _below(twin: Value | None, sites: Sequence[Value]) -> Value | None:
+    """The twin of the first of a chain of sites, from that of the call which leads to the last."""
+    for inner in reversed(sites):
+        scope = next(filter(None, _entered(twin, inner.scope.function)), None) if twin else None
+        twin = twin_in(scope, inner) if scope else None
+    return twin
 
 
 def _entered(call: Value, function: Function | None) -> Iterator[Scope | None]:

@@ -6,11 +6,22 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from trainlint.graph.memory import query
-from trainlint.graph.values import Attribute, Call, Choice, Element, Items, Name, Operator, Parameter, Value
+from trainlint.graph.values import (
+    Attribute,
+    Call,
+    Choice,
+    Element,
+    Items,
+    Name,
+    Operator,
+    Overwritten,
+    Parameter,
+    Value,
+)
 from trainlint.program.callers import as_called, calls_in, in_callers
 from trainlint.program.calls import follow
 from trainlint.program.operations import Operation, operation_at
-from trainlint.program.origins import origin
+from trainlint.program.origins import origin, resolve
 
 MAX_STEPS = 200
 
@@ -70,6 +81,11 @@ def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
                 steps.append((current.scope.caller, source))
             elif leave_function and source is value:
                 steps += [(twin.scope.caller, twin) for twin in _after_returning(value) if twin.scope.caller]
+        if call := current.scope.caller:
+            after = (each for each in call.scope.values[call.order :][: len(call.inputs)] if type(each) is Overwritten)
+            steps += [(each, source) for each in after if resolve(each) is current]
+        elif leave_function and source is value and _is_left_in_a_parameter(current):
+            steps += [(twin, twin) for twin in in_callers(value)]
         for step, carried in steps:
             if step not in found:
                 found[step] = carried
@@ -77,6 +93,14 @@ def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
     return {
         holder: source for holder, source in found.items() if not isinstance(origin(holder), Items) or holder is value
     }
+
+
+def _is_left_in_a_parameter(value: Value) -> bool:
+    function = value.scope.function
+    overwritten = function.piece.uses.overwrites if function and isinstance(value, Operator) else ()
+    return any(
+        value.scope.variables.get(name) is value for name in overwritten if function and name in function.parameters
+    )
 
 
 def _after_returning(value: Value) -> list[Value]:
@@ -91,6 +115,8 @@ def _renamings(value: Value, source: Value) -> Iterator[Value]:
     for user in value.users:
         match user:
             case Name() | Choice() | Items():
+                yield user
+            case Overwritten() if resolve(user) is resolve(value):
                 yield user
             case Attribute() if user.target is value or user.name == "data":
                 yield user

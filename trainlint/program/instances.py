@@ -278,11 +278,15 @@ def _methods_storing(cls: Class, name: str) -> list[Function]:
 
 
 def _may_store(function: Function, name: str) -> bool:
-    """Itself, or in a function of its file that it calls."""
+    """Itself, or in a function that it hands `self` to."""
     uses = function.piece.uses
     if name in uses.stores or "self" not in uses.reads:
         return name in uses.stores
-    called = map(function.module.declared, uses.calls)
+    statements = (site.path for sites in uses.calls.values() for site in sites if site.is_discarded and site.positional)
+    called = [
+        *map(function.module.declared, uses.calls),
+        *(named(function.module, each) for each in statements if "." not in each),
+    ]
     return any(isinstance(each, Function) and name in each.piece.uses.stores for each in called)
 
 

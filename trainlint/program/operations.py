@@ -15,12 +15,14 @@ from trainlint.graph.values import (
     Element,
     Imported,
     Items,
+    Name,
     Opaque,
     Operator,
     Region,
     Value,
 )
 from trainlint.library import operations as known
+from trainlint.library import packages
 from trainlint.library.layers import LAYERS
 from trainlint.library.operations import Row
 from trainlint.program.instances import callables, instance
@@ -143,11 +145,21 @@ def _method(call: Call, callee: Attribute) -> Operation | None:
     if name not in known.OPERANDS or name in known.FUNCTIONS_ONLY:
         return None
     base = resolve(callee.base)
-    if isinstance(base, Imported) or (not isinstance(base, Call) and instance(base)):
+    if (
+        isinstance(base, Imported)
+        or _is_another_librarys_object(base)
+        or (not isinstance(base, Call) and instance(base))
+    ):
         return None
     if name == "where":  # `x.where(condition, y)`
         return _bind(call, name, [*call.arguments[:1], callee.base, *call.arguments[1:]], None)
     return _bind(call, callee.name, [callee.base, *call.arguments], None)
+
+
+def _is_another_librarys_object(value: Value) -> bool:
+    built = origin(value) if isinstance(value, Call) and isinstance(value.function, Name) else value
+    package, _, name = (called(built) or "").rpartition(".")
+    return name[:1].isupper() and package.partition(".")[0] not in packages.KNOWN_PACKAGES
 
 
 def _layer(call: Call, callee: Value) -> Operation | None:

@@ -22,6 +22,7 @@ from trainlint.graph.values import (
     Name,
     Opaque,
     Operator,
+    Overwritten,
     Parameter,
     Region,
     Value,
@@ -132,6 +133,9 @@ def _one_step(value: Value) -> Value | None:
             return value.argument
         case Attribute():
             return value.target or _attribute(value)
+        case Overwritten():
+            scope = calls.follow(value.call)
+            return (scope and scope.variables.get(value.parameter)) or value.before
         case Imported():
             found = followed(Import(value.dotted, value.importer))
             return None if found == (value.dotted, value.importer) else _as_value(found, value)
