@@ -216,7 +216,7 @@ from trainlint.index.uses import (
     TINY_NUMBER,
     Site,
 )
-from trainlint.library import frameworks, layers, models, names, randomness
+from trainlint.library import frameworks, layers, models, names, packages, randomness
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES, SHORT_NAMES
 from trainlint.library.layers import LAYERS
@@ -564,6 +564,7 @@ __all__ = [
     "outermost",
     "overflow_path",
     "overwritten_by",
+    "packages",
     "padding_of",
     "path_to_softmax",
     "plain",

@@ -59,7 +59,6 @@ from trainlint.api import (
     track,
     with_less_context,
     with_more_context,
-    words,
 )
 
 HARM = "so each position is trained towards the token after the next"
@@ -76,7 +75,7 @@ def check(file: File) -> Iterator[Report]:
         )
         if isinstance(value, Call)
     )
-    for call in chain(calls, file.run.calls(Topic(frozenset(), words("labels"))) if file.run else ()):
+    for call in chain(calls, file.run.calls(Topic(frozenset(), keywords=("labels",))) if file.run else ()):
         if is_causal_loss_function(call):
             yield from _loss_function(call) if call.scope.module is file.module else ()
         elif handover(call) and called(call) is None:

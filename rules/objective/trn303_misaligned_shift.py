@@ -51,6 +51,7 @@ from trainlint.api import (
     is_mask,
     is_named,
     is_reduced,
+    models,
     names,
     origin,
     prefix_masks,
@@ -113,5 +114,5 @@ def _measured_prompt(end: Value) -> Value | None:
 
 
 def _is_a_prompt(value: Value) -> bool:
-    awaits_answer = isinstance(value, Call) and constant(value.keywords.get("add_generation_prompt")) is True
+    awaits_answer = isinstance(value, Call) and constant(value.keywords.get(models.ASKS_FOR_AN_ANSWER)) is True
     return awaits_answer or is_named(value, names.PROMPT)

@@ -56,6 +56,7 @@ from trainlint.api import (
     layers,
     may_seed_unseen,
     only_evaluates,
+    packages,
     rule,
     seeds,
     shapes_the_run,
@@ -108,7 +109,7 @@ def _left_out(run: Run, every: list[Seed], seeded: set[str]) -> Iterator[Report]
 
 def _transforms_a_sample(draw: Call) -> bool:
     """A transform, or a module without weights, is an augmentation, which runs in the workers."""
-    if any((called(site) or "").startswith("torchvision.transforms.") for site in draw.call_chain()):
+    if any((called(site) or "").startswith(packages.TRANSFORMS) for site in draw.call_chain()):
         return True
     passes = (site.scope for site in draw.call_chain() if site.scope.function and site.scope.function.name == "forward")
     return any(each.caller and classes_built(each.caller) and not has_weights(each.caller) for each in passes)

@@ -57,10 +57,10 @@ def _of_callers(code: Function | Module) -> tuple[Precision, ...]:
 
 def _scripts_registering(module: Module) -> list[Module]:
     """Those that import the file for the models that it enters in timm's registry, and build one by its name."""
-    if "register_model" not in module.outline.words:
+    if models.ENTERS_THE_REGISTRY not in module.outline.words:
         return []
     importers = module.project.importers(module, Path(module.path).stem)
-    return [each for each in importers if "create_model" in each.outline.words and run_of(each)]
+    return [each for each in importers if models.BUILDS_FROM_THE_REGISTRY in each.outline.words and run_of(each)]
 
 
 @remembered

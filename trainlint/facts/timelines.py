@@ -36,6 +36,7 @@ class Timeline(Walk):
     def __init__(self, scope: Scope) -> None:
         super().__init__([scope], EFFECTS)
         self._has_trained = False
+        self._selections: dict[tuple[tuple[str, ...], Value | None], list[Effect]] = {}
 
     def _through(self, call: Call) -> Iterator[Value]:
         self._has_trained |= spelling(call) in BACKWARDS
@@ -74,7 +75,10 @@ class Timeline(Walk):
 
     def of(self, *kinds: str, within: Value | None = None) -> list[Effect]:
         """The effects of those kinds; `within` the loop with that head."""
-        return [each for each in self.effects if each.kind in kinds and (within is None or within in each.loops)]
+        if (kinds, within) not in self._selections:
+            chosen = (each for each in self.effects if each.kind in kinds)
+            self._selections[kinds, within] = [each for each in chosen if within is None or within in each.loops]
+        return self._selections[kinds, within]
 
     def between(self, first: Effect, second: Effect, loop: Value | None = None) -> list[Effect]:
         """What runs from one effect to the next turn of the other, around the loop if need be."""

@@ -79,7 +79,9 @@ class File:
         return not self.module.outline.words.isdisjoint(wanted)
 
     def calls_passing(self, keyword: str) -> Iterator[Call]:
-        parts = [part for part in parts_mentioning(self.module, frozenset([keyword])) if _passes(part, keyword)]
+        parts = [
+            part for part in parts_mentioning(self.module, frozenset([keyword])) if part.piece.uses.passes(keyword)
+        ]
         values = (value for scope in scopes_of(parts) for value in scope.values)
         return (value for value in values if isinstance(value, Call) and keyword in value.keywords)
 
@@ -153,13 +155,17 @@ class File:
         topic = Topic(spellings(*wanted))
         walks: list[Walk] = [each for each in timelines_of(self.module) if each.reach.leading_to(topic)]
         walks += [self.run.steps(topic)] if self.run else []
-        built = (call for call in self.calls(*spellings(*wanted)) if spelling(call) in LAYERS)
+        written = list(self.calls(*spellings(*wanted)))
+        built = (call for call in written if spelling(call) in LAYERS)
         handed_on = (
             user for call in built for holder in carriers(call) if holder.scope.caller for user in holder.users
         )
         twins = (twin for found in own for twin in in_callers(found.value))
         judged = set()
-        calls = chain(twins, handed_on, (call for walk in walks for call in walk.calls() if len(call.inputs) > 2))
+        chosen = (call for call in written if len(call.inputs) > 2 and not operation_at(call))
+        calls = chain(
+            chosen, twins, handed_on, (call for walk in walks for call in walk.calls() if len(call.inputs) > 2)
+        )
         for found in (each for call in calls for each in possible_operations(call) if each.name in wanted):
             for report in self._in_context(found, judge) if found.value.spot not in judged else ():
                 judged.add(found.value.spot)
@@ -277,10 +283,6 @@ def _is_a_number(module: Module, name: str) -> bool:
     found = named(module, name)
     assigned = found.module.assigning(found.name) if isinstance(found, Variable) else []
     return any(each.piece.uses.mentions([LARGE_NUMBER, "finfo"]) for each in assigned)
-
-
-def _passes(part: Part, keyword: str) -> bool:
-    return any(keyword in site.keywords for sites in part.piece.uses.calls.values() for site in sites)
 
 
 def _may_be_torchs(part: Part, site: Site) -> bool:

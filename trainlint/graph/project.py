@@ -205,6 +205,9 @@ class Project:
 
     def configured(self, option: str, near: Module) -> list[object]:
         """The values that the project's configuration files and launch scripts give to the option."""
+        return self.from_index(near, (near, "configured", option), self._configured, option, near)
+
+    def _configured(self, option: str, near: Module) -> list[object]:
         root = self.root_of(near)
         self._read.add(config_key(root, option))
         if not (files := self.workspace.search(root).configs_mentioning(option)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -18,12 +19,18 @@ _BOOLEANS = {"true": True, "false": False, "null": None, "none": None}
 
 def values_of(option: str, path: str, content: bytes) -> list[object]:
     """By its last name, in whichever section. A flag without a value is `True`."""
-    text = content.decode(errors="replace")
-    settings = _mapping_entries(text) if path.lower().endswith((".yaml", ".yml", ".json")) else _arguments(text)
-    return [_scalar(value) for key, value in settings if key.rpartition(".")[2].replace("-", "_") == option]
+    return list(_settings(path, content).get(option, ()))
 
 
 @lru_cache(maxsize=512)
+def _settings(path: str, content: bytes) -> dict[str, list[object]]:
+    text, found = content.decode(errors="replace"), defaultdict(list)
+    entries = _mapping_entries(text) if path.lower().endswith((".yaml", ".yml", ".json")) else _arguments(text)
+    for key, value in dict.fromkeys(entries):
+        found[key.rpartition(".")[2].replace("-", "_")].append(_scalar(value))
+    return found
+
+
 def _mapping_entries(text: str) -> list[tuple[str, str]]:
     """From the tokens, so that no alias is expanded and no tag is built. What follows an error is left out."""
     tokens: list[Any] = []

@@ -72,6 +72,11 @@ class Uses:
     def calls_any(self, wanted: Iterable[str]) -> bool:
         return not self.calls.keys().isdisjoint(wanted)
 
+    def passes(self, keyword: str) -> bool:
+        return keyword in self.words and any(
+            keyword in site.keywords for sites in self.calls.values() for site in sites
+        )
+
     @property
     def paths(self) -> set[str]:
         return {*self.reads, *(site.path for sites in self.calls.values() for site in sites)}

@@ -46,3 +46,9 @@ ADD_ADAPTERS = words("get_peft_model add_adapter PeftModel LoraConfig")
 def loads_pretrained(callee: str) -> bool:
     owner, _, method = callee.rpartition(".")
     return method == "from_pretrained" and MODEL_CLASS.fullmatch(owner) is not None
+
+
+ASKS_FOR_AN_ANSWER = "add_generation_prompt"
+"""The keyword with which a chat template ends where the answer starts."""
+ENTERS_THE_REGISTRY, BUILDS_FROM_THE_REGISTRY = "register_model", "create_model"
+"""Those of timm."""

@@ -100,3 +100,6 @@ SPAWNERS = words("spawn start_processes")
 
 
 WITHOUT_TENSORS = words("math numpy scipy logging wandb os random")
+
+TRANSFORMS = ("torchvision.transforms.",)
+"""What they are given is applied to each sample, in a loader's workers."""

@@ -2,31 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 
 from trainlint.graph.memory import query
-from trainlint.graph.values import (
-    Attribute,
-    Call,
-    Constant,
-    Defined,
-    Element,
-    Imported,
-    Items,
-    Name,
-    Opaque,
-    Operator,
-    Region,
-    Value,
-)
+from trainlint.graph.values import Attribute, Call, Defined, Element, Imported, Items, Name, Opaque, Operator, Value
 from trainlint.library import operations as known
 from trainlint.library import packages
 from trainlint.library.layers import LAYERS
 from trainlint.library.operations import Row
+from trainlint.program.branches import are_told_apart
 from trainlint.program.instances import callables, instance
-from trainlint.program.origins import api, called, identity, origin, resolve
+from trainlint.program.origins import api, called, origin, resolve
 
 
 @dataclass(eq=False)
@@ -108,21 +96,8 @@ def possible_operations(value: Value) -> list[Operation]:
         return [found]
     if not isinstance(value, Call) or isinstance(resolve(value.function), Attribute | Imported | Defined):
         return []
-    options = (built for built in callables(value.function) if not _is_told_apart(value, built))
+    options = (built for built in callables(value.function) if not are_told_apart(value, built))
     return list(filter(None, (_layer_operation(value, built, value.arguments) for built in options)))
-
-
-def _is_told_apart(call: Call, built: Value) -> bool:
-    """Whether a branch around the call tests something that the choice of the layer tests too."""
-
-    def tested(regions: Iterable[Region]) -> set[Hashable]:
-        parts = [region.head for region in regions if region.kind in ("if", "else")]
-        for part in parts:
-            parts += part.inputs if isinstance(part, Operator) else ()
-        return {identity(part) for part in parts if not isinstance(part, Constant | Operator)}
-
-    around, chosen = set(call.regions()), set(built.regions())
-    return not tested(around - chosen).isdisjoint(tested(chosen - around))
 
 
 def _canonical(spelled: str) -> str:

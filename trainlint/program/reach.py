@@ -28,9 +28,13 @@ class Topic(NamedTuple):
     words: frozenset[str] = frozenset()
     suffixes: tuple[str, ...] = ()
     """Also code that calls a name with one of these endings."""
+    keywords: tuple[str, ...] = ()
+    """Also code that passes one of these."""
 
     def is_in(self, part: Part) -> bool:
         uses, synonyms = part.piece.uses, part.module.outline.synonyms(self.names)
+        if self.keywords and any(map(uses.passes, self.keywords)):
+            return True
         if not self.suffixes and uses.words.isdisjoint(synonyms) and uses.words.isdisjoint(self.words):
             return False
         if part.piece.kind == "class":
