@@ -104,6 +104,7 @@ def _never_stepped(timeline: Timeline) -> Iterator[Report]:
         timeline.of("step")
         or any(spelling(each.value) == "step" for each in timeline.of("call"))
         or timeline.may_hide("step")
+        or timeline.reads_gradients()
     ):
         return
     for zero in timeline.of("zero"):

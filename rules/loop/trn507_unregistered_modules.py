@@ -82,7 +82,7 @@ def check(file: File) -> Iterator[Report]:
             for store in (each for each in own if _is_plain(each.value) and _is_the_last(each, own)):
                 items = _contents(store, steps[steps.index(store) :])
                 layer = next(filter(_is_new_layer, (one for each in items for one in (each, *_inside(each)))), None)
-                if layer and not _is_registered(store, cls) and not _is_frozen(store, steps):
+                if layer and not _is_registered(store, cls) and not _is_looked_after(store, steps):
                     yield Report(
                         store,
                         "layers in a plain container are never trained, saved or moved to the device; use "
@@ -126,11 +126,12 @@ def _contents(store: AttributeStore, afterwards: Sequence[Value]) -> Iterator[Va
             yield from later.operands[2:] or contents(later.operands[1])
 
 
-def _is_frozen(store: AttributeStore, steps: Sequence[Value]) -> bool:
-    """A fixed filter or a teacher is kept out of the state dict on purpose."""
-    calls = (each for each in steps if isinstance(each, Call) and constant(each.argument(0)) is False)
-    frozen = filter(None, (receiver_of(each, "requires_grad_") for each in calls))
-    return any(spelling(each) == store.name for each in frozen)
+def _is_looked_after(store: AttributeStore, steps: Sequence[Value]) -> bool:
+    """Layers that are frozen, or given an optimizer of their own, are kept out of the state dict on purpose."""
+    calls = [each for each in steps if isinstance(each, Call)]
+    frozen = (receiver_of(each, "requires_grad_") for each in calls if constant(each.argument(0)) is False)
+    optimized = (receiver_of(each, "parameters") for each in calls)
+    return any(each and spelling(each) == store.name for each in chain(frozen, optimized))
 
 
 def _inside(item: Value) -> list[Value]:

@@ -30,13 +30,16 @@ from trainlint.api import (
     File,
     LosesPrecision,
     Operation,
+    Precision,
     Report,
     downstream,
+    dtype,
     in_model_code,
     interval,
     is_torch,
     operation,
     plain,
+    present,
     rule,
     squared,
     terms,
@@ -61,6 +64,8 @@ def _judge(root: Operation, file: File) -> Report | None:
     precisions = file.may_be(["float16"], square.value) if normalised else []
     if not (normalised and precisions and in_model_code(root.value)) or interval(operand).magnitude().high < 256:
         return None
+    if any(dtype(each, Precision.FP16) == "float32" for each in present(operand)):
+        return None  # Code that offers an upcast has seen the problem.
     return Report(
         square.value,
         "in fp16 this overflows for large inputs, or loses its epsilon for small ones; compute it in fp32",

@@ -4,8 +4,8 @@
 differently in every process. The same seed then gives another split, and a checkpoint no longer fits
 its labels. Sort them.
 
-The mere order of the samples is reported only where a seeded script trains on them, or in a dataset that no script
-uses, as in a library. A listing for inference or conversion is not reported.
+The mere order of the samples is reported only where a seeded script trains on them, or in a library of datasets,
+which trains nothing itself. A listing for inference or conversion is not reported.
 
 Sorting changes the ids and the split. For a checkpoint that you already have, keep the order that it was trained with.
 

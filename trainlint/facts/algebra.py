@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from trainlint.facts.dtypes import kind
-from trainlint.facts.intervals import interval, is_unit_vector
+from trainlint.facts.intervals import interval, is_maximum, is_unit_vector
 from trainlint.graph.values import Call, Value, spelling
 from trainlint.library import operations as known
 from trainlint.library import packages
@@ -102,7 +102,8 @@ def unbounded_exp(value: Value) -> Operation | None:
     is_tamed = any(
         operation(part, *known.COMPARISONS) or (operation(part, "sub") and interval(part).high <= 0) for part in parts
     )
-    return None if is_tamed else found
+    is_shifted = any(sign < 0 and is_maximum(term) for sign, term in terms(found.input))
+    return None if is_tamed or is_shifted else found
 
 
 def overflows_only_in_fp16(exp: Operation) -> bool:

@@ -226,7 +226,7 @@ def kind(value: Value) -> str | None:
         case Call() if any((called(built) or "").startswith("torch.nn.") for built in present(value.function)):
             return "tensor"
     name = called(value) or api(value) or ""
-    if name.rpartition(".")[2] in ("min", "max", "sum", "next", "getattr"):
+    if name.rpartition(".")[2] in ("min", "max", "sum", "next", "getattr", "load"):
         return None
     return {"torch": "tensor", "numpy": "numpy", "math": "python", "builtins": "python"}.get(name.partition(".")[0])
 

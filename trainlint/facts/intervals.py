@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 from trainlint.graph.memory import query
@@ -94,7 +95,8 @@ def interval(value: Value) -> Interval:
     if is_named(value, names.LOG_PROBABILITY):
         return -NON_NEGATIVE
     passed = [interval(each) for each in in_callers(value)] if isinstance(value, Parameter) else []
-    return Interval(min(each.low for each in passed), max(each.high for each in passed)) if passed else ANY
+    found_there = reduce(Interval.union, passed) if passed else ANY
+    return NON_NEGATIVE if found_there == ANY and is_named(value, names.LOSS_VALUE) else found_there
 
 
 def _result(found: Operation) -> Interval:
@@ -119,7 +121,7 @@ def _result(found: Operation) -> Interval:
             return x.magnitude()
         case "square":
             return x.magnitude().times(x.magnitude())
-        case "sub" if _is_maximum(found["other"]):
+        case "sub" if is_maximum(found["other"]):
             return -NON_NEGATIVE
         case "add" | "sub" | "div" | "where" | "masked_fill" | "setitem" if x == ANY:
             return ANY  # Whatever the other operand, which may be costly to follow.
@@ -144,7 +146,7 @@ def _result(found: Operation) -> Interval:
     return _bounded(found, x)
 
 
-def _is_maximum(value: Value) -> bool:
+def is_maximum(value: Value) -> bool:
     """What is subtracted from scores to shift them."""
     steps = [value, *chain_of(value, known.SAME_ELEMENTS)]
     last = steps[-1].whole if isinstance(steps[-1], Element) else getattr(steps[-1], "base", steps[-1])

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import libcst as cst
 
+from trainlint.facts.effects import BACKWARDS
 from trainlint.facts.guards import ingredients
 from trainlint.facts.seeding import seeds
 from trainlint.facts.training import trains
@@ -19,6 +20,7 @@ from trainlint.program.flow import carriers
 from trainlint.program.instances import instance
 from trainlint.program.naming import is_named
 from trainlint.program.origins import called, origin, present
+from trainlint.program.references import project_mentions
 from trainlint.program.runs import run_of
 from trainlint.source.words import words
 
@@ -142,5 +144,6 @@ def reaches_training(place: Value, what: str) -> bool:
     ]
     training = [run for run in runs if trains(run)]
     if what == SAMPLES:
-        return not runs or any(not seed.entropy for run in training for seed in seeds(run))
+        is_a_library = not runs and not project_mentions(module, BACKWARDS)
+        return is_a_library or any(not seed.entropy for run in training for seed in seeds(run))
     return bool(training) or not runs or (what == SPLIT and isinstance(place, Call))

@@ -239,13 +239,13 @@ class Opaque(Value):
 
 def spelling(value: Value) -> str:
     """The last name in an expression, as in `self.lm_head(x)` or `batch["labels"]`. Weak evidence."""
-    match value:
-        case Name(name=name) | Attribute(name=name) | Parameter(name=name):
-            return name
-        case Call():
-            return spelling(value.function)
-        case Operator(name="getitem", operands=[base, key]):
-            return key.value if isinstance(key, Constant) and isinstance(key.value, str) else spelling(base)
+    while type(value) is Call:  # A `match` is five times slower, and every step of every walk comes here.
+        value = value.function
+    if type(value) is Attribute or type(value) is Name or type(value) is Parameter:
+        return value.name
+    if type(value) is Operator and value.name == "getitem":
+        base, key = value.operands
+        return key.value if isinstance(key, Constant) and isinstance(key.value, str) else spelling(base)
     return ""
 
 

@@ -162,6 +162,9 @@ def truth(condition: Value, precision: Precision | None) -> bool | None:
         case Operator(name="eq" | "is" | "in" | "ne" | "is_not" | "not_in", operands=[left, right]):
             equal = _equal(left, right, precision)
             return None if equal is None else equal == (test.name in ("eq", "is", "in"))
+        case Operator(name="lt" | "le" | "gt" | "ge", operands=[left, Constant(value=int(bound))]):
+            if isinstance(found := origin(left), Constant) and isinstance(found.value, int | float):
+                return bool(getattr(operator, test.name)(found.value, bound))
     if precision and is_named(condition, names.UPCAST_FLAG):
         return True  # Code that offers an upcast has seen the problem.
     if precision and is_named(condition, names.HALF_FLAG) and not isinstance(test, Call):

@@ -118,7 +118,7 @@ def identity(value: Value, depth: int = 0) -> Hashable:
             return type(value.value), value.value
         case Attribute() if depth < 8:
             return "attribute", identity(value.base, depth + 1), value.name
-        case Operator(name="getitem" | "slice" | "neg") | Items() if depth < 8:
+        case Operator(name="getitem" | "slice" | "neg") | Items(items=[_, *_]) if depth < 8:
             return getattr(value, "name", "items"), *(identity(part, depth + 1) for part in value.inputs)
         case Element() if depth < 8:
             return "element", identity(value.whole, depth + 1), value.index
