@@ -73,7 +73,6 @@ LOST_IN_A_HELPER = {
     ("eps-underflow", "spellings"): "the epsilon is a parameter of the helper",
     ("half-accumulator", "average"): "the decay is a parameter of the helper",
     ("mask-overflow", "spellings"): "the helper fills its caller's tensor, or returns the constant",
-    ("unregistered-modules", "spellings"): "a helper makes the list",
     ("half-positions", "spellings"): "the helper lies in another file than the sines",
 }
 

@@ -42,7 +42,7 @@ from trainlint.facts.dtypes import (
     kind,
     requested_dtype,
 )
-from trainlint.facts.effects import EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
+from trainlint.facts.effects import BACKWARDS, EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
 from trainlint.facts.gradients import is_differentiated, may_require_grad, records_gradients
 from trainlint.facts.guards import (
     conditions,
@@ -281,6 +281,7 @@ from trainlint.source.workspace import Workspace
 __all__ = [
     "ANY",
     "AUTOCAST",
+    "BACKWARDS",
     "BOOLEAN_RESULTS",
     "CASTS",
     "CLAMPS",

@@ -5,7 +5,8 @@ to copy: the loss falls to 0, and generation repeats the last token of the promp
 
 The finding is an error where the labels provably are the inputs. A causal head that takes its labels
 as a parameter is right only if its callers shift them, so the files that use the class are read: it
-is a warning where none of them shifts, and there is no finding where one does. Masked LMs,
+is a warning where none of them shifts, and there is no finding where one does. Where nothing uses
+the class, it is reported only if it takes `labels`, as in transformers, and not `targets`. Masked LMs,
 encoder-decoders and permutation LMs rightly do not shift.
 
 ## Bad
@@ -58,9 +59,11 @@ from trainlint.api import (
     in_callers,
     in_every_call,
     is_causal_head,
+    is_named,
     is_reduced,
     layout_steps,
     may_be_fed_shifted,
+    names,
     operation_at,
     origin,
     present,
@@ -153,8 +156,7 @@ def _of_a_head(call: Value) -> list[Report]:
         return []
     given = [each["target"] for each in twins if reachable(each.value) and present(track(each["target"]).root)]
     users, verdicts = users_of(head), {were_shifted(each) for each in given}
-    # With no user in sight, only transformers' name for them says that they come unshifted.
-    is_unknown = not users and (aligned.labels.root.name != "labels" or may_be_fed_shifted(head))
+    is_unknown = not users and (not is_named(aligned.labels.root, names.UNSHIFTED) or may_be_fed_shifted(head))
     if (twins and not given) or True in verdicts or is_unknown:
         return []
     if False not in verdicts and (

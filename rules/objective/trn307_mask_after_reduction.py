@@ -27,8 +27,10 @@ def loss(logits, labels, mask):
 """
 
 from collections.abc import Iterator
+from itertools import chain, islice
 
 from trainlint.api import (
+    BACKWARDS,
     CASTS,
     LOSSES,
     RESHAPES,
@@ -51,41 +53,54 @@ from trainlint.api import (
     is_mask,
     is_reduced,
     is_returned,
+    names,
     number,
     operation,
+    operation_at,
     outermost,
     plain,
     rule,
     shaped_alike,
+    strip,
     uses,
+    with_more_context,
     written_operation,
 )
+
+KEEP_A_NUMBER = CASTS | RESHAPES | {"div"}
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
+    for loss, product, mask in chain(_products_of_losses(file), _products_before_backward(file)):
+        is_summed = any(later.name in ("sum", "mean") for later, _, _ in uses(product.value))
+        is_per_position = is_mask(mask) and number(mask) is None and not operation(plain(mask), "any", "all")
+        if is_per_position and is_summed and "ignore_index" not in loss.operands:
+            yield Report(
+                outermost(product.value, 0 if loss.value.scope.module is file.module else product.value.scope.depth),
+                'the loss is already one number here, so this mask hides nothing; pass reduction="none"',
+                related=[(loss.value, "it is reduced here")],
+                fix=_fix(loss, product, mask),
+                claim=WrongGradient(product.value, loss.input, mask),
+            )
+
+
+def _products_of_losses(file: File) -> Iterator[tuple[Operation, Operation, Value]]:
     for loss in filter(is_reduced, file.operations(*LOSSES)):
-        for use in downstream(
-            loss.value, lambda use: use.operation.name in CASTS | RESHAPES | {"div"} and use.operand == "input"
-        ):
-            product = use.operation
-            mask = product.get("other" if use.operand == "input" else "input") if product.name == "mul" else None
-            is_summed = any(later.name in ("sum", "mean") for later, _, _ in uses(product.value))
-            if (
-                mask
-                and is_mask(mask)
-                and number(mask) is None
-                and is_summed
-                and not operation(plain(mask), "any", "all")
-                and "ignore_index" not in loss.operands
-            ):
-                yield Report(
-                    outermost(product.value),
-                    'the loss is already one number here, so this mask hides nothing; pass reduction="none"',
-                    related=[(loss.value, "it is reduced here")],
-                    fix=_fix(loss, product, mask),
-                    claim=WrongGradient(product.value, loss.input, mask),
-                )
+        for use in downstream(loss.value, lambda use: use.operation.name in KEEP_A_NUMBER and use.operand == "input"):
+            if use.operation.name == "mul":
+                yield loss, use.operation, use.operation["other" if use.operand == "input" else "input"]
+
+
+def _products_before_backward(file: File) -> Iterator[tuple[Operation, Operation, Value]]:
+    """For a loss that a model in another file returns."""
+    for written in file.operations_using(["mul"], BACKWARDS, file.words_like(names.MASK)):
+        for one, other in (("input", "other"), ("other", "input")):
+            views = map(operation_at, islice(with_more_context(written.value), 8)) if is_mask(written[other]) else ()
+            for product in filter(None, views):
+                loss = operation(strip(product[one], KEEP_A_NUMBER), *LOSSES)
+                if loss and is_reduced(loss) and loss.value.scope.module is not file.module:
+                    yield loss, product, product[other]
 
 
 def _fix(loss: Operation, product: Operation, mask: Value) -> Fix | None:

@@ -102,7 +102,8 @@ def unbounded_exp(value: Value) -> Operation | None:
     is_tamed = any(
         operation(part, *known.COMPARISONS) or (operation(part, "sub") and interval(part).high <= 0) for part in parts
     )
-    is_shifted = any(sign < 0 and is_maximum(term) for sign, term in terms(found.input))
+    _, *later = terms(found.input)
+    is_shifted = any(sign < 0 and is_maximum(term) for sign, term in later)
     return None if is_tamed or is_shifted else found
 
 

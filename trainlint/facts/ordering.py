@@ -144,6 +144,6 @@ def reaches_training(place: Value, what: str) -> bool:
     ]
     training = [run for run in runs if trains(run)]
     if what == SAMPLES:
-        is_a_library = not runs and not project_mentions(module, BACKWARDS)
+        is_a_library = not (runs or place.scope.caller or project_mentions(module, BACKWARDS))
         return is_a_library or any(not seed.entropy for run in training for seed in seeds(run))
     return bool(training) or not runs or (what == SPLIT and isinstance(place, Call))

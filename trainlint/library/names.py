@@ -47,6 +47,8 @@ HALF_FLAG = re.compile(r"(?:^|_)(?:fp16|float16|half)(?:_|$)")
 DEVICE = _any_case(r"device")
 DTYPE = _any_case(r"type")
 CHANNELS = _any_case(r"dim|band|feat(?!_shape)|freq|half|chan|height|width")
+UNSHIFTED = _any_case(r"labels")
+"""By the custom of transformers. What is called `targets` usually comes shifted."""
 PROMPT = _any_case(r"prompt|prefix|context|question|source")
 TIME_PATTERN = _any_case(r"tri[lu]|causal|arange|topk|eye|future")
 CAUSAL_OPTION = _any_case(r"causal|decoder")

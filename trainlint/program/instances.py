@@ -67,6 +67,10 @@ def _stands_for(value: Value, from_callers: bool) -> Sequence[Value]:
             return () if _is_self(value) else callers.in_callers(value)
         case Operator(name="getitem", operands=[whole, key]) if not isinstance(origins.resolve(key), Operator):
             return _members(whole)
+        case Call(function=Attribute(name="get", base=whole), arguments=[_]) if isinstance(
+            origins.resolve(whole), Items
+        ):
+            return _members(whole)
         case Element(index=int(index), whole=Element(index=None, whole=Call() as pairs)):
             zipped = {"builtins.zip": pairs.arguments, "builtins.enumerate": [pairs, *pairs.arguments]}
             given = zipped.get(origins.called(pairs) or "", [])
