@@ -39,12 +39,13 @@ class Command:
         except OSError:
             faults.append("no temporary folder could be made")
         descendants = Descendants()
-        with closing(Inbox(folder)) as inbox:
+        # The witness comes first, so that no moment is left in which a kill would leave the folder behind.
+        with closing(Inbox(folder)) as inbox, closing(Witness(self.words, scratch)) as witness:
+            descendants.strangers.add(witness.pid)
             pid = self._start(Settings(str(folder), inbox.paths, inbox.inode, self.steps, self.journal))
-            with closing(Witness(self.words, scratch)) as witness:
-                descendants.strangers.add(witness.pid)
-                job = Job(pid, self.steps is not None, descendants, inbox, Relay(pid, descendants, witness, inbox))
-                ending = job.wait()
+            witness.saw()  # The command was not yet there for these.
+            job = Job(pid, self.steps is not None, descendants, inbox, Relay(pid, descendants, witness, inbox))
+            ending = job.wait()
         return Recording.read(folder, ending, inbox, faults, list(job.lookout.found.values()))
 
     def _start(self, settings: Settings) -> int:
