@@ -151,6 +151,9 @@ CONFIRMED = {
             return batch
 
         def hide(batch):
+            hide_the_end(batch)
+
+        def hide_the_end(batch):
             batch["labels"][:, -2:] = -100
         """,
 }

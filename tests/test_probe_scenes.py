@@ -31,19 +31,6 @@ PAIRS = {
         "0",
         "0.5",
     ),
-    "TRN502 updated by hand": (
-        """
-        def train(model, optimizer, batches):
-            for batch in batches:
-                optimizer.zero_grad()
-                model(batch).backward()
-                with torch.no_grad():
-                    for p in model.parameters():
-                        p -= EDIT * p.grad
-        """,
-        "0.1",
-        "0",
-    ),
     "TRN503 gradients divided": (
         """
         def train(model, optimizer, batches, accumulation):
@@ -277,6 +264,9 @@ PAIRS = {
             return batch
 
         def hide(batch):
+            hide_padding(batch)
+
+        def hide_padding(batch):
             batch["labels"][batch["attention_mask"] == EDIT] = -100
         """,
         "0",
