@@ -53,7 +53,7 @@ from trainlint.facts.guards import (
     is_selected,
     is_tested,
 )
-from trainlint.facts.identities import are_distinct, holders, is_new_in, same_object
+from trainlint.facts.identities import are_distinct, holders, is_new_in, is_part_of, same_object
 from trainlint.facts.intervals import ANY, interval
 from trainlint.facts.label_sources import were_shifted
 from trainlint.facts.labels import (
@@ -501,6 +501,7 @@ __all__ = [
     "is_never_skipped",
     "is_new_in",
     "is_own_method",
+    "is_part_of",
     "is_per_batch_hook",
     "is_random_sampler",
     "is_raw_output",

@@ -42,6 +42,7 @@ from trainlint.api import (
     frameworks_behind,
     is_discarded,
     is_never_skipped,
+    is_part_of,
     optimized_models,
     rule,
     same_object,
@@ -78,7 +79,8 @@ def _may_clear(zero: Effect, step: Effect, timeline: Timeline) -> bool:
     is_anothers = any(same_object(zero.subject, other.subject) for other in timeline.of("step"))
     mine, its = (list(optimized_models(each.subject)) if each.subject and is_anothers else [] for each in (step, zero))
     shares_weights = any(same_object(one, other) for one in mine for other in its)
-    return not zero.excludes(step) and (same_object(zero.subject, step.subject) or shares_weights or not is_anothers)
+    is_its_own = zero.subject and step.subject and is_part_of(zero.subject, step.subject)  # Or one that it wraps.
+    return not zero.excludes(step) and bool(is_its_own or shares_weights or not is_anothers)
 
 
 def _fix(timeline: Timeline, step: Effect, passes: list[Effect]) -> Fix | None:

@@ -95,8 +95,8 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
             continue
         others = timeline.between(switch, forward, loop)
         evaluates = any(each in others for each in evaluations(timeline, model))
-        # An `eval()` that always comes right before the forward pass is meant.
-        is_meant = switch.index < forward.index and switch.implied_by(forward) and not evaluates
+        switches = (each for each in (switch, *others) if each.kind == "eval" and same_object(each.subject, model))
+        is_meant = any(_is_for(forward, each, timeline) for each in switches)
         is_meant |= _starts_in_eval_mode(timeline, model, loop)
         ends_the_run = any(called(each.value) in EXITS and each.implied_by(switch) for each in others)
         if is_meant or ends_the_run or not (evaluates or is_trained(timeline, model)) or mode_matters(model) is False:
@@ -109,6 +109,13 @@ def _never_switched_back(timeline: Timeline, backward: Effect, step: Effect | No
                 related=[(forward.value, "this then runs in eval mode")],
                 claim=LoopDeparts(timeline, (forward, switch, backward), "modes"),
             )
+
+
+def _is_for(forward: Effect, switch: Effect, timeline: Timeline) -> bool:
+    """Whether an `eval()` always comes before the training pass, with no evaluation in between."""
+    held = evaluations(timeline, switch.subject) if switch.subject else ()
+    is_before = switch.index < forward.index and switch.implied_by(forward)
+    return is_before and not any(switch.index < each.index < forward.index for each in held)
 
 
 def _starts_in_eval_mode(timeline: Timeline, model: Value, loop: Value) -> bool:

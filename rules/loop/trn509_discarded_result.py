@@ -68,6 +68,7 @@ from trainlint.api import (
     present,
     reads_of,
     receiver_of,
+    records_gradients,
     rule,
     spelling,
     strip,
@@ -95,7 +96,8 @@ def check(file: File) -> Iterator[Report]:
         is_tried = any(
             region.kind == "with" and is_named(region.head, names.EXPECTS_AN_ERROR) for region in found.value.regions()
         )
-        if is_tensor and isinstance(found.value, Call) and not (is_shown or is_tried):
+        is_idle = found.name == "detach" and not records_gradients(found.value)
+        if is_tensor and isinstance(found.value, Call) and not (is_shown or is_tried or is_idle):
             yield Report(
                 found.value,
                 f"{found.name} returns a new tensor, which is thrown away here; "

@@ -122,7 +122,7 @@ def _judge(found: Operation) -> Report | None:
 
 
 def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iterator[Report]:
-    shifts = [(context, alignment(context)) for context in contexts]
+    shifts = [(context, alignment(context)) for context in contexts if reachable(context.value)]
     for context, aligned in shifts:
         if aligned.inputs and aligned.shift == 0 and feeds_a_causal_model(aligned) and not _gains_a_prefix(aligned):
             yield Report(

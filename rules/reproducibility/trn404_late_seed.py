@@ -33,6 +33,7 @@ if __name__ == "__main__":
 """
 
 from collections.abc import Iterator
+from itertools import dropwhile
 
 from trainlint.api import (
     NEW_HEAD_CLASS,
@@ -43,16 +44,20 @@ from trainlint.api import (
     Run,
     RunsDiffer,
     Topic,
+    Value,
     called,
     excludes,
     first_training_step,
+    is_part_of,
     layers,
     may_seed_unseen,
+    optimized_in,
     outermost,
     rule,
     runs_once,
     seeds,
     spelling,
+    timelines_of,
     words,
 )
 
@@ -72,7 +77,7 @@ def check(file: File) -> Iterator[Report]:
         if call is seed.call:
             return
         what = _draws(call)
-        if what and not excludes(call, seed.call):
+        if what and not excludes(call, seed.call) and not _is_built_again(call, seed.call, run):
             if first_training_step(run) and not may_seed_unseen(run) and not _is_overwritten(run):
                 yield Report(
                     outermost(call, seed.call.scope.depth),
@@ -90,6 +95,17 @@ def _draws(call: Call) -> str | None:
     is_new_head = name.endswith(".from_pretrained") and NEW_HEAD_CLASS.search(name) and "num_labels" in call.keywords
     is_layer = name.startswith("torch.nn.") and name.rpartition(".")[2] in layers.WITH_WEIGHTS
     return "weights are initialised" if is_new_head or is_layer or name == "peft.get_peft_model" else None
+
+
+def _is_built_again(draw: Call, seed: Call, run: Run) -> bool:
+    """A model that is never optimized, and is built again after the seed, was only for a look at its size."""
+    later = dropwhile(lambda call: call is not seed, run.calls(DRAWS_OR_SEEDS))
+    is_again = any(each.spot == draw.spot for each in later)
+    return is_again and not any(is_part_of(built, model) for built in draw.call_chain() for model in _optimized(run))
+
+
+def _optimized(run: Run) -> list[Value]:
+    return [model for timeline in timelines_of(run.module) for model in optimized_in(timeline)]
 
 
 def _is_overwritten(run: Run) -> bool:

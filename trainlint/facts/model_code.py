@@ -10,7 +10,7 @@ from trainlint.library import frameworks, names, packages
 from trainlint.library import operations as known
 from trainlint.program.classes import is_dataset_class, is_module_class, library_bases, lineage
 from trainlint.program.operations import spellings
-from trainlint.program.references import own_methods, users
+from trainlint.program.references import own_methods, parts_mentioning, users
 
 MAX_DEPTH = 3
 _TRAINING_HOOKS = ("forward", "training_step", "compute_loss")
@@ -19,7 +19,7 @@ _TRAINING_HOOKS = ("forward", "training_step", "compute_loss")
 def in_model_code(value: Value) -> bool:
     """In a helper that was followed, the outermost caller decides."""
     *_, site = value.call_chain()
-    function = part_of(site.scope)
+    function = part_of(site.scope) or site.scope.function
     return function is None or _is_model_function(function, 0) is not False
 
 
@@ -39,6 +39,9 @@ def _is_model_function(function: Function, depth: int) -> bool | None:
 
 
 def _callers(function: Function) -> list[Part]:
+    if function.outer:  # It is defined in a branch of its module's body.
+        mentioning = parts_mentioning(function.module, frozenset([function.name]))
+        return [each for each in mentioning if each.piece.uses.calls_any([function.name])]
     if function.owner is None:
         # A constructor that does not call it keeps it for later.
         name = [function.name]

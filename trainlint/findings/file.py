@@ -173,7 +173,7 @@ class File:
 
     def _in_context(self, found: Operation, judge: Judge) -> Iterator[Report]:
         """A fault belongs to the file of the innermost function that shows it by itself."""
-        if report := judge(found):
+        if (report := judge(found)) and reachable(found.value):
             views = (
                 one
                 for each in with_less_context(found.value)
