@@ -62,7 +62,7 @@ class Project:
 
     def finish_file(self) -> Reads:
         """What was read since the file was started."""
-        self._digests |= {key: self.workspace.digest(key) for key in self._read - self._digests.keys()}
+        self._digests |= {key: self.workspace.digest(key) for key in self._read if key not in self._digests}
         return {key: self._digests[key] for key in sorted(self._read)}
 
     def from_index(self, about: Module, key: Hashable, compute: Callable[..., R], *arguments: Any) -> R:

@@ -6,7 +6,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from threading import Lock
 from typing import Literal
@@ -26,7 +26,7 @@ Kind = Literal["def", "class", "import", "main", "code"]
 """`main` is the block under `if __name__ == "__main__"`."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Piece:
     """One statement of a module or class body."""
 
@@ -231,9 +231,12 @@ def _opened(
     if indent.strip(" \t\f@"):
         return _piece([node], text, chunk)
     header = Chunk("\n".join([*lines[first - 1 : body_row - 1], indent + "pass"]), first, nested)
+    piece = _piece([node], text, header)
     if isinstance(node, ast.ClassDef):
-        return replace(_piece([node], text, header), members=list(cut(node.body, lines, nested=True)))
-    return replace(_piece([node], text, header), members=list(_cut_code(node.body, lines)))
+        piece.members = list(cut(node.body, lines, nested=True))
+    else:
+        piece.members = list(_cut_code(node.body, lines))
+    return piece
 
 
 def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
