@@ -61,6 +61,7 @@ class Task(lightning.LightningModule):
         return self.net(x).sum()
 lightning.Trainer({}).fit(Task())
 """
+APEX = 'from apex import amp\namp.initialize(model, opt_level="{}")'
 FROM_CONFIG = 'config = yaml.safe_load(open("config.yaml"))\nprint(config["precision"])' + LOOP
 FROM_COMMAND_LINE = "from omegaconf import OmegaConf\nprint(OmegaConf.from_cli().precision)" + LOOP
 NOT_IN_USE = "{} would arise only in precisions that are not in use; see --precision all."
@@ -89,6 +90,8 @@ def lay_out(project, body=LOOP, model=MODEL):
         pytest.param(AUTOCAST.format('"cuda", dtype=torch.bfloat16'), [], id="autocast to bfloat16"),
         pytest.param(AUTOCAST.format('"cpu"'), [], id="autocast on the CPU"),
         pytest.param(AUTOCAST.format('"cuda", enabled=False'), [], id="autocast turned off"),
+        pytest.param(APEX.format("O0") + LOOP, [], id="apex turned off"),
+        pytest.param(APEX.format("O2") + LOOP, [EPSILON], id="apex in fp16"),
         pytest.param(LIGHTNING.format(""), [], id="Trainer"),
         pytest.param(LIGHTNING.format('precision="16-mixed"'), [EPSILON], id="Trainer in 16-mixed"),
         pytest.param(LIGHTNING.format('precision="bf16-mixed"'), [], id="Trainer in bf16-mixed"),
@@ -119,6 +122,12 @@ def test_a_mask_that_cannot_overflow_yet_is_reported_and_says_so(project, body, 
     [finding] = project.findings()
     assert finding["code"] == "TRN201"
     assert finding["message"].endswith("(so far, the project runs this only in fp32)") is is_said
+
+
+def test_an_epsilon_too_small_to_show_beside_one_still_counts(project):
+    lay_out(project, LOOP, with_result("torch.log(1 - x.sigmoid() + 1e-24)"))
+    [finding] = project.findings("--select", "TRN101")
+    assert "with an epsilon" in finding["message"]
 
 
 def test_a_script_that_does_not_train_and_leaves_its_precision_open_adds_none(project):

@@ -31,6 +31,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from trainlint.api import (
+    TRANSPOSES,
     Attribute,
     File,
     Formula,
@@ -69,7 +70,7 @@ def _judge(file: File, division: Operation) -> Report | None:
         return None
     offset, rest = constant_and_rest(division["other"])
     below = next((each for sign, term in rest if sign > 0 for each in exponentials_in(term)), None)
-    if below is None or is_selected(below.input) or _is_noise(below.input):
+    if below is None or is_selected(below.input) or _is_noise(below.input) or _is_a_matrix_total(division["other"]):
         return None
     above = next(exponentials_in(division.input), None)
     if offset == 1 and len(rest) == 1 and unbounded_exp(rest[0][1]):
@@ -80,6 +81,12 @@ def _judge(file: File, division: Operation) -> Report | None:
     ):
         return _report(file, division, above, "softmax")
     return None
+
+
+def _is_a_matrix_total(divisor: Value) -> bool:
+    """Sinkhorn's algorithm starts by scaling a whole matrix, which no softmax does."""
+    total = operation(divisor, "sum")
+    return total is not None and "dim" not in total.operands and operation(total.input, *TRANSPOSES) is not None
 
 
 def _is_noise(exponent: Value) -> bool:

@@ -30,14 +30,17 @@ from trainlint.api import (
     File,
     LosesPrecision,
     Operation,
+    Parameter,
     Precision,
     Report,
     downstream,
     dtype,
+    in_callers,
     in_model_code,
     interval,
     is_torch,
     operation,
+    origin,
     plain,
     present,
     rule,
@@ -63,6 +66,9 @@ def _judge(root: Operation, file: File) -> Report | None:
     normalised = next((each for each in scaling if each.name == ("mul" if root.name == "rsqrt" else "div")), None)
     precisions = file.may_be(["float16"], square.value) if normalised else []
     if not (normalised and precisions and in_model_code(root.value)) or interval(operand).magnitude().high < 256:
+        return None
+    given = in_callers(operand) if isinstance(origin(operand), Parameter) else []
+    if given and not any(file.may_be(["float16"], each) for each in given):
         return None
     if any(dtype(each, Precision.FP16) == "float32" for each in present(operand)):
         return None  # Code that offers an upcast has seen the problem.

@@ -111,6 +111,8 @@ def _result(found: Operation) -> Interval:
     if name in ("matmul", "mm", "bmm", "linear", "einsum"):
         factors = found.rest[1:] if name == "einsum" else [found.input, found.get("other") or found["weight"]]
         return SIGNED_UNIT if all(map(is_unit_vector, factors)) and not found.get("bias") else ANY
+    if name == "div" and _is_a_cosine(found):
+        return SIGNED_UNIT
     x = interval(found.input)
     if name in _RISING:
         return x.map(_RISING[name])
@@ -144,6 +146,21 @@ def _result(found: Operation) -> Interval:
         case "tril" | "triu" | "dropout":
             return x.union(Interval(0, 0))
     return _bounded(found, x)
+
+
+def _is_a_cosine(ratio: Operation) -> bool:
+    """A product of two tensors, over the product of their norms."""
+    norms = [operation(each, "norm") for each in _multiplied(ratio["other"])]
+    if len(norms) != 2 or not all(norms):
+        return False
+    measured = {identity(strip(each.input, known.SAME_ELEMENTS)) for each in norms if each}
+    return measured == set(map(identity, _multiplied(ratio.input)))
+
+
+def _multiplied(value: Value) -> list[Value]:
+    product = operation(strip(value, known.SAME_ELEMENTS | {"sum"}), "mul", "matmul", "mm", "bmm", "einsum")
+    given = [] if not product else product.rest[1:] if product.name == "einsum" else [product.input, product["other"]]
+    return [strip(each, known.SAME_ELEMENTS) for each in given]
 
 
 def is_maximum(value: Value) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from trainlint.facts.dtypes import kind
 from trainlint.graph.values import Value, outermost
@@ -45,21 +47,23 @@ def logarithm_of(log: Operation, *inner: str) -> Logarithm | None:
     """The first way in which the logarithm's operand is one of the named operations."""
     if log.library not in (None, "torch"):
         return None
-    return _search(Logarithm(log, log), log.input, inner, constant=float(log.name == "log1p"), sign=1, budget=12)
+    return _search(Logarithm(log, log), log.input, inner, constant=Fraction(log.name == "log1p"), sign=1, budget=12)
 
 
 def _search(
-    so_far: Logarithm, value: Value, inner: tuple[str, ...], constant: float, sign: int, budget: int
+    so_far: Logarithm, value: Value, inner: tuple[str, ...], constant: Fraction, sign: int, budget: int
 ) -> Logarithm | None:
-    """The logarithm's operand is `constant + sign * value`."""
+    """The logarithm's operand is `constant + sign * value`. As a float, `1 + 1e-24` would lose its epsilon."""
     for step in filter(None, map(operation_at, present(value) if budget else ())):
         here = replace(so_far, path=(*so_far.path, step.value))
         if step.name in inner and step.library in (None, "torch"):
-            excess = constant - (sign < 0)
+            excess = float(constant - (sign < 0))
             if 0 <= excess <= LARGEST_EPSILON * 1.001:
                 return replace(here, inner=step, complement=sign < 0, epsilon=max(so_far.epsilon, excess))
         for state, operand, added, factor in _steps_back(here, step):
-            if found := _search(state, operand, inner, constant + sign * added, sign * factor, budget - 1):
+            if math.isfinite(added) and (
+                found := _search(state, operand, inner, constant + sign * Fraction(added), sign * factor, budget - 1)
+            ):
                 return found
     return None
 

@@ -65,7 +65,7 @@ FRAMEWORKS = {
     "lightning.Trainer": Framework(trains=("fit",), shards=("fit",), precision=("precision",)),
     "lightning.LightningCLI": Framework(is_configured_outside=True),
     "deepspeed.initialize": Framework(averages=True, clears=True, is_configured_outside=True),
-    "apex.amp.initialize": Framework(is_configured_outside=True),
+    "apex.amp.initialize": Framework(precision=("opt_level",), is_configured_outside=True),
     **dict.fromkeys(TRAINERS, Framework(trains=("train",))),
 }
 SHARDING_METHODS = frozenset(method for each in FRAMEWORKS.values() for method in each.shards)
@@ -74,11 +74,11 @@ DATA_PARALLEL = words(
     "apex.parallel.DistributedDataParallel"
 )
 PRECISION_WORDS = {
-    **dict.fromkeys(("16", "fp16", "16-mixed"), (Precision.AMP_FP16,)),
+    **dict.fromkeys(("16", "fp16", "16-mixed", "O1"), (Precision.AMP_FP16,)),
     **dict.fromkeys(("bf16", "bf16-mixed"), (Precision.AMP_BF16,)),
-    "16-true": (Precision.FP16,),
+    **dict.fromkeys(("16-true", "O2", "O3"), (Precision.FP16,)),
     "bf16-true": (Precision.BF16,),
-    **dict.fromkeys(("no", "32", "32-true", "64", "64-true"), ()),
+    **dict.fromkeys(("no", "32", "32-true", "64", "64-true", "O0"), ()),
 }
 """The values of a framework's precision keyword."""
 PRECISION_OPTIONS = words("precision mixed_precision fp16 bf16 amp use_amp half dtype torch_dtype")
