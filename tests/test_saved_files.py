@@ -106,3 +106,11 @@ def test_other_notebooks(project):
     cut, typo = project.findings()
     assert "not valid JSON" in cut["message"]
     assert (typo["code"], typo["cell"], typo["location"]["row"]) == ("TRN001", 2, 2)
+
+
+@pytest.mark.parametrize("padding", [0, 50], ids=["short function", "long function"])
+def test_a_stray_backslash_before_an_empty_line_changes_nothing(project, padding):
+    body = "        print(1)\n" * padding + "        self.act = torch.nn.Sigmoid()\\\n\n"
+    forward = "    def forward(self, x):\n        return self.act(x).log()\\\n\n"
+    project.write("a.py", f"import torch\nclass Net(torch.nn.Module):\n    def __init__(self):\n{body}{forward}")
+    assert project.places() == [("a.py", padding + 7, "TRN101")]

@@ -251,7 +251,7 @@ def _cut_code(body: Sequence[ast.stmt], lines: list[str]) -> Iterator[Piece]:
 @lru_cache(maxsize=2048)
 def uses_of_statement(text: str) -> Uses:
     """For a member of a long function. Few are ever asked about, so the index keeps only the function's."""
-    return uses_of(syntax.parse("if 1:\n" + text).body)
+    return uses_of(syntax.parse(f"if 1:\n{text}\n\n").body)
 
 
 def _sharing_lines(body: Sequence[ast.stmt]) -> list[list[ast.stmt]]:

@@ -63,7 +63,7 @@ class Chunk:
 
     def statements(self) -> tuple[Parsed, Sequence[cst.BaseStatement]]:
         try:
-            tree = _parse(_INDENTING_FORM_FEED.sub("", self._text) if "\f" in self._text else self._text)
+            tree = _parse(_without_oddities(self._text))
         except RecursionError as error:
             raise Unreadable(TOO_DEEP, 1 + self._nested + self.rows_above) from error
         except (cst.ParserSyntaxError, cst.CSTValidationError) as error:
@@ -73,6 +73,12 @@ class Chunk:
         if self._nested:
             body = cst.ensure_type(cst.ensure_type(body[0], cst.If).body, cst.IndentedBlock).body
         return Parsed(tree, self.rows_above, self._text), body
+
+
+def _without_oddities(text: str) -> str:
+    """Python lets a backslash join a statement to an empty line, and LibCST does not."""
+    text = text[:-2] + "\n" if text.endswith("\\\n") else text
+    return _INDENTING_FORM_FEED.sub("", text) if "\f" in text else text
 
 
 @dataclass(eq=False)
