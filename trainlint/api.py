@@ -265,7 +265,15 @@ from trainlint.program.constants import (
 from trainlint.program.flow import Use, carriers, downstream, uses
 from trainlint.program.instances import callee_class, candidates, classes_built, contents, instance, objects, wrapped
 from trainlint.program.naming import destinations, is_named
-from trainlint.program.operations import Operation, chain_of, operation, operation_at, spellings, strip
+from trainlint.program.operations import (
+    Operation,
+    chain_of,
+    is_another_librarys_object,
+    operation,
+    operation_at,
+    spellings,
+    strip,
+)
 from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
 from trainlint.program.reach import Topic, reach_of
 from trainlint.program.references import helpers, project_mentions, references, subclasses
@@ -484,6 +492,7 @@ __all__ = [
     "instance",
     "interval",
     "is_a_parameter",
+    "is_another_librarys_object",
     "is_causal_head",
     "is_causal_loss_function",
     "is_dataset_class",

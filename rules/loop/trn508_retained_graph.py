@@ -60,9 +60,11 @@ from trainlint.api import (
     constant,
     holders,
     ingredients,
+    is_another_librarys_object,
     is_per_batch_hook,
     may_not_be_a_tensor,
     objects,
+    operation_at,
     receiver_of,
     records_gradients,
     resolve,
@@ -97,7 +99,17 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
 def _scaled_copies(loss: Value) -> list[Value]:
     sources = dict.fromkeys([resolve(loss), *chain_of(loss, {"div"})])
     scaled = [found.value for each in sources for found, _, _ in uses(each) if found.name in ("mul", "div")]
-    return list(dict.fromkeys(holder for each in (*sources, *scaled) for holder in carriers(each)))
+    copies = dict.fromkeys(holder for each in (*sources, *scaled) for holder in carriers(each))
+    return [each for each in copies if not _is_data(each)]
+
+
+def _is_data(value: Value) -> bool:
+    """`loss.data`, scaled or not, has no graph."""
+    source = resolve(value)
+    scaled = operation_at(source)
+    if scaled and scaled.name in ("mul", "div"):
+        return any(map(_is_data, scaled.operands.values()))
+    return isinstance(source, Attribute) and source.name == "data"
 
 
 def _store_of(user: Value, loss: Value) -> Value | None:
@@ -129,7 +141,9 @@ def _grows(store: Value, user: Value, backward: Effect, timeline: Timeline) -> b
     is_emptied = any(
         spelling(each.value) == "clear" and each.implied_by(step) for each in timeline.of("call", within=loop)
     )
-    is_a_meter = isinstance(user, Call) and any(candidates(each) for each in objects(store))
+    is_a_meter = isinstance(user, Call) and any(
+        candidates(each) or is_another_librarys_object(each) for each in objects(store)
+    )
     is_given = any(isinstance(each, Attribute | Parameter) for each in alternatives(root))
     return not (is_emptied or is_a_meter) and (bool(made) or root is not store or is_given)
 

@@ -62,6 +62,7 @@ from trainlint.api import (
     may_be_trained,
     may_hold_integers,
     names,
+    number,
     operation_at,
     origin,
     overwritten_by,
@@ -91,7 +92,12 @@ def check(file: File) -> Iterator[Report]:
     for found in file.operations(*ONLY_TENSORS, *SHARED, where=_may_discard_a_tensor):
         if found.in_place or found.operands.keys() & {"out", "inplace"} or not is_discarded(found.value):
             continue
-        is_tensor = is_torch(found) and (found.name in ONLY_TENSORS or _is_surely_a_tensor(found.input))
+        is_given_a_tensor = found.name == "softmax" and number(found.get("dim")) is None  # A module's own method.
+        is_tensor = (
+            is_torch(found)
+            and not is_given_a_tensor
+            and (found.name in ONLY_TENSORS or _is_surely_a_tensor(found.input))
+        )
         is_shown = file.module.document.is_notebook and found.value.scope.function is None
         is_tried = any(
             region.kind == "with" and is_named(region.head, names.EXPECTS_AN_ERROR) for region in found.value.regions()

@@ -27,7 +27,7 @@ from trainlint.source.spans import Position, Span
 from trainlint.source.workspace import Reads, Workspace
 
 RECURSION_LIMIT = 8000
-MAX_SHARED_CHARACTERS = 16_000_000
+MAX_SHARED_CHARACTERS = 12_000_000
 _TOP = Position(1, 1)
 
 

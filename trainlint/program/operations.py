@@ -122,7 +122,7 @@ def _method(call: Call, callee: Attribute) -> Operation | None:
     base = resolve(callee.base)
     if (
         isinstance(base, Imported)
-        or _is_another_librarys_object(base)
+        or is_another_librarys_object(base)
         or (not isinstance(base, Call) and instance(base))
     ):
         return None
@@ -131,7 +131,7 @@ def _method(call: Call, callee: Attribute) -> Operation | None:
     return _bind(call, callee.name, [callee.base, *call.arguments], None)
 
 
-def _is_another_librarys_object(value: Value) -> bool:
+def is_another_librarys_object(value: Value) -> bool:
     built = origin(value) if isinstance(value, Call) and isinstance(value.function, Name) else value
     package, _, name = (called(built) or "").rpartition(".")
     return name[:1].isupper() and package.partition(".")[0] not in packages.KNOWN_PACKAGES
