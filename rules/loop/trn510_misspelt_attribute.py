@@ -35,6 +35,7 @@ from trainlint.api import (
     Parameter,
     Report,
     Rewrite,
+    Value,
     any_file_near,
     api,
     constant,
@@ -78,12 +79,14 @@ def check(file: File) -> Iterator[Report]:
 def _meant(store: AttributeStore) -> str | None:
     if api(store.base) == "torch.backends.cudnn" and store.name not in CUDNN_FLAGS:
         return next(iter(get_close_matches(store.name, sorted(CUDNN_FLAGS), n=1)), None)
-    is_own_state = instance(store.base) or is_named(store.base, names.SETTINGS)
-    holders = in_callers(store.base) if isinstance(origin(store.base), Parameter) else []
-    is_so_already = constant(store.value) is False and all(
-        operation(each) and not may_require_grad(each) for each in holders or [store.base]
-    )
-    return "requires_grad" if store.name in NOT_REQUIRES_GRAD and not (is_own_state or is_so_already) else None
+    if store.name not in NOT_REQUIRES_GRAD or instance(store.base) or is_named(store.base, names.SETTINGS):
+        return None
+    return None if constant(store.value) is False and _needs_no_gradient(store.base) else "requires_grad"
+
+
+def _needs_no_gradient(tensor: Value) -> bool:
+    given = in_callers(tensor) if isinstance(origin(tensor), Parameter) else []
+    return all(operation(each) and not may_require_grad(each) for each in given or [tensor])
 
 
 def _fix(store: AttributeStore, meant: str) -> Fix | None:

@@ -26,6 +26,7 @@ from collections.abc import Iterator
 
 from trainlint.api import (
     LOGS,
+    NORMALIZE_EPSILON,
     TINY_NUMBER,
     File,
     LosesPrecision,
@@ -47,7 +48,6 @@ from trainlint.api import (
 )
 
 ROUNDS_TO_ZERO = 2.0**-25
-NORMALIZE_EPSILON = 1e-12
 
 
 @rule("warning", default=False)

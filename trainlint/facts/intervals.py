@@ -84,8 +84,7 @@ def interval(value: Value) -> Interval:
     """A parameter is taken at its numeric default, or else at what the project's callers pass."""
     options = present(strip(value, _SAME_RANGE))
     if options != [value]:
-        found = [interval(option) for option in options] or [ANY]
-        return Interval(min(each.low for each in found), max(each.high for each in found))
+        return _of_any(options)
     if (exact := number(value)) is not None:
         return Interval(exact, exact)
     if computed := operation_at(value):
@@ -94,9 +93,12 @@ def interval(value: Value) -> Interval:
         return NON_NEGATIVE
     if is_named(value, names.LOG_PROBABILITY):
         return -NON_NEGATIVE
-    passed = [interval(each) for each in in_callers(value)] if isinstance(value, Parameter) else []
-    found_there = reduce(Interval.union, passed) if passed else ANY
-    return NON_NEGATIVE if found_there == ANY and is_named(value, names.LOSS_VALUE) else found_there
+    passed = _of_any(in_callers(value)) if isinstance(value, Parameter) else ANY
+    return NON_NEGATIVE if passed == ANY and is_named(value, names.LOSS_VALUE) else passed
+
+
+def _of_any(values: list[Value]) -> Interval:
+    return reduce(Interval.union, [interval(each) for each in values] or [ANY])
 
 
 def _result(found: Operation) -> Interval:

@@ -175,7 +175,7 @@ def shifts_its_labels(model: Value) -> str | None:
 
 def _is_causal_with_a_shift(name: str) -> bool:
     """Of transformers' models, only a causal one can be meant to predict its own input, moved by one."""
-    return name == "PreTrainedModel" or bool(models.CAUSAL_CLASS.search(name) and shifts_inside(name))
+    return name == models.BASE_CLASS or bool(models.CAUSAL_CLASS.search(name) and shifts_inside(name))
 
 
 def _has_a_shifting_loss(cls: Class) -> bool:

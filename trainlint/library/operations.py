@@ -271,3 +271,6 @@ FUNCTIONS_ONLY = _having("function")
 """Tensors have no method of these names."""
 NUMPY_METHODS = _having("numpy")
 """Arrays, strings, data frames or modules have these too, so they do not prove a tensor."""
+
+NORMALIZE_EPSILON = 1e-12
+"""The default `eps` of `normalize`."""

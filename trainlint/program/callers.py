@@ -96,7 +96,8 @@ def with_less_context(value: Value) -> Iterator[Value]:
     for depth, outer in enumerate(sites):
         function = outer.scope.function
         twin = twin_in(function.scope, outer) if function else outer
-        yield from filter(None, [_below(twin, sites[:depth])])
+        if found := _below(twin, sites[:depth]):
+            yield found
 
 
 def with_more_context(value: Value, levels: int = 3) -> Iterator[Value]:

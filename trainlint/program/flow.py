@@ -82,8 +82,8 @@ def carriers(value: Value, leave_function: bool = True) -> dict[Value, Value]:
             elif leave_function and source is value:
                 steps += [(twin.scope.caller, twin) for twin in _after_returning(value) if twin.scope.caller]
         if call := current.scope.caller:
-            after = (each for each in call.scope.values[call.order :][: len(call.inputs)] if type(each) is Overwritten)
-            steps += [(each, source) for each in after if resolve(each) is current]
+            after = call.scope.values[call.order : call.order + len(call.inputs)]
+            steps += [(each, source) for each in after if type(each) is Overwritten and resolve(each) is current]
         elif leave_function and source is value and _is_left_in_a_parameter(current):
             steps += [(twin, twin) for twin in in_callers(value)]
         for step, carried in steps:
