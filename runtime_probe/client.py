@@ -88,7 +88,10 @@ class Worker:
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         assert self.device
         self._send(request)
-        return self._receive(self._timeout)
+        reply = self._receive(self._timeout)
+        if reply["is_spoiled"]:
+            self._stop()
+        return reply
 
     def _send(self, message: dict[str, Any]) -> None:
         assert self._process and self._process.stdin

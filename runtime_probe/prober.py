@@ -13,8 +13,8 @@ from trainlint.linting.checker import Checker
 from trainlint.linting.progress import tracked
 
 from .client import Worker, WorkerLost
-from .program import CannotSlice
-from .requests import request_for
+from .experiments.requests import request_for
+from .slice.program import CannotSlice
 
 DEFAULT_TIMEOUT = 60.0
 
@@ -61,7 +61,12 @@ class Prober:
         except (CannotSlice, WorkerLost) as error:
             return Verdict("inconclusive", device, str(error))
         except Exception as error:
-            return Verdict("inconclusive", device, f"the code could not be sliced ({type(error).__name__})")
+            return Verdict(
+                "inconclusive",
+                device,
+                f"the code could not be sliced ({type(error).__name__})"
+                + (__import__("traceback").format_exc(-3) if __import__("os").environ.get("DBG") else ""),
+            )  # DBG
         trials = {name: Trial(**trial) for name, trial in reply["precisions"].items()}
         outcome: Outcome = reply["verdict"]
         return Verdict(outcome, device, reply["reason"], trials, tuple(reply["assumptions"]), reply["repro"])

@@ -14,7 +14,7 @@ from trainlint.facts.algebra import (
     terms,
     unbounded_exp,
 )
-from trainlint.facts.autocast import autocast_dtype
+from trainlint.facts.autocast import autocast_dtype, autocasts
 from trainlint.facts.batches import (
     LOADERS,
     is_for_evaluation,
@@ -33,15 +33,7 @@ from trainlint.facts.causality import (
 )
 from trainlint.facts.consumers import Consumer, consumers, is_foreign, is_returned
 from trainlint.facts.determinism import SWITCHES, Determinism, Kernel, cure, determinism, unrepeatable_kernels
-from trainlint.facts.dtypes import (
-    PYTHON_FLOAT,
-    PYTHON_INT,
-    dtype,
-    dtype_operand,
-    is_scalar_tensor,
-    kind,
-    requested_dtype,
-)
+from trainlint.facts.dtypes import PYTHON_FLOAT, PYTHON_INT, dtype, dtype_meant, dtype_operand, kind
 from trainlint.facts.effects import BACKWARDS, EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
 from trainlint.facts.gradients import is_differentiated, may_require_grad, records_gradients
 from trainlint.facts.guards import (
@@ -199,6 +191,7 @@ from trainlint.graph.values import (
     Value,
     call_of,
     given_name,
+    is_at,
     is_discarded,
     outermost,
     source_of,
@@ -249,7 +242,7 @@ from trainlint.library.packages import (
 )
 from trainlint.library.precision import Precision
 from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEEDERS
-from trainlint.program.callers import in_callers, with_less_context, with_more_context
+from trainlint.program.callers import as_in, in_callers, with_less_context, with_more_context
 from trainlint.program.calls import expanded, follow, is_own_method, returned, target, targets
 from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage, method_of
 from trainlint.program.constants import (
@@ -264,8 +257,17 @@ from trainlint.program.constants import (
     truth,
 )
 from trainlint.program.flow import Use, carriers, downstream, uses
-from trainlint.program.instances import callee_class, candidates, classes_built, contents, instance, objects, wrapped
-from trainlint.program.naming import destinations, is_named
+from trainlint.program.instances import (
+    callables,
+    callee_class,
+    candidates,
+    classes_built,
+    contents,
+    instance,
+    objects,
+    wrapped,
+)
+from trainlint.program.naming import destinations, is_named, telling_names
 from trainlint.program.operations import (
     Operation,
     chain_of,
@@ -275,6 +277,7 @@ from trainlint.program.operations import (
     spellings,
     strip,
 )
+from trainlint.program.options import option_values, settled_values
 from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
 from trainlint.program.reach import Topic, reach_of
 from trainlint.program.references import helpers, project_mentions, references, subclasses
@@ -426,11 +429,14 @@ __all__ = [
     "any_file_near",
     "api",
     "are_distinct",
+    "as_in",
     "as_token_loss",
     "autocast_dtype",
+    "autocasts",
     "batches_for",
     "built_by",
     "call_of",
+    "callables",
     "called",
     "callee_class",
     "can_lose_a_row",
@@ -458,6 +464,7 @@ __all__ = [
     "draws_its_order",
     "drops_last",
     "dtype",
+    "dtype_meant",
     "dtype_operand",
     "epsilons",
     "evaluations",
@@ -495,6 +502,7 @@ __all__ = [
     "interval",
     "is_a_parameter",
     "is_another_librarys_object",
+    "is_at",
     "is_causal_head",
     "is_causal_loss_function",
     "is_dataset_class",
@@ -519,7 +527,6 @@ __all__ = [
     "is_reduced",
     "is_repaired",
     "is_returned",
-    "is_scalar_tensor",
     "is_selected",
     "is_sharded_for_the_user",
     "is_tested",
@@ -572,6 +579,7 @@ __all__ = [
     "operations_among",
     "optimized_in",
     "optimized_models",
+    "option_values",
     "order_matters",
     "origin",
     "outermost",
@@ -592,7 +600,6 @@ __all__ = [
     "receiver_of",
     "records_gradients",
     "references",
-    "requested_dtype",
     "resolve",
     "returned",
     "role",
@@ -605,6 +612,7 @@ __all__ = [
     "sample_field",
     "samplers_of",
     "seeds",
+    "settled_values",
     "shaped_alike",
     "shapes_the_run",
     "shifts_its_labels",
@@ -625,6 +633,7 @@ __all__ = [
     "summed",
     "target",
     "targets",
+    "telling_names",
     "terms",
     "text_of",
     "timelines_of",

@@ -44,9 +44,13 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         repro.shortened(inspect.getsource(trained_pairs)),
         f"stand_in = lambda fed: torch.zeros(*fed.shape, {VOCABULARY}, requires_grad=True)",
     ]
-    ending += [*repro.call(inputs, "fp32", machine.device, ()), "tokens, targets = trained_pairs(out)"]
+    ending += [f"out = sliced({', '.join(map(_written, inputs.values()))})", "tokens, targets = trained_pairs(out)"]
     ending.append(f"assert targets[0] == tokens[0] + 1, f'{what}: {{tokens}} towards {{targets}}'")
-    return Trial("confirmed", witness, what, holds, repro.script(sliced, ending))
+    return Trial("confirmed", witness, what, holds, repro.script(sliced.facts["code"], ending))
+
+
+def _written(value: Any) -> str:
+    return f"torch.tensor({value.tolist()})" if isinstance(value, torch.Tensor) else str(value)
 
 
 def _fitting_inputs(sliced: Slice, precision: str, machine: Machine) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -7,9 +7,10 @@ from typing import Any
 
 import torch
 
-from . import alignment, gradient, kernels, overflow, small_differences, staging, statement, sweep
+from . import alignment, kernels, staging, statement
 from .machine import Machine, Unsuitable
 from .memory import OVER_THE_CAP, is_out_of_memory
+from .numbers import gradient, small_differences, sweep
 from .slices import Request, Slice, Trial, first_line
 
 Experiment = Callable[[Slice, Request, str, Machine], Trial]
@@ -18,7 +19,6 @@ EXPERIMENTS: dict[str, Experiment] = {
     "collisions": small_differences.collisions,
     "stalling": small_differences.stalling,
     "gradient": gradient.run,
-    "overflow": overflow.run,
     "alignment": alignment.run,
     "scene": staging.run,
     "statement": statement.run,
@@ -45,7 +45,7 @@ def run_experiment(request: Request, machine: Machine) -> dict[str, Any]:
             for name, (trial, _) in results.items()
         },
         "repro": decisive.repro,
-        "assumptions": decisive.assumptions or sliced.assumptions,
+        "assumptions": sliced.assumptions if decisive.assumptions is None else decisive.assumptions,
     }
 
 
@@ -60,7 +60,9 @@ def _in_precision(slices: list[Slice], request: Request, precision: str, machine
         results.append((Trial("inconclusive", None, "the code has too many branches to try them all"), slices[0]))
     for sliced in slices:
         if precision in sliced.facts.get("precisions", [precision]):
-            results.append((_trial(sliced, request, precision, machine), sliced))
+            # Once there is a doubt, only a confirmation can change the verdict.
+            doubt = next((trial.reason for trial, _ in results if trial.verdict == "inconclusive"), None)
+            results.append((_trial(sliced, request | {"doubt": doubt}, precision, machine), sliced))
             if results[-1][0].verdict == "confirmed":
                 break
     return min(results, key=_rank)
@@ -74,4 +76,8 @@ def _trial(sliced: Slice, request: Request, precision: str, machine: Machine) ->
         return Trial("inconclusive", None, str(error))
     except Exception as error:
         reason = OVER_THE_CAP if is_out_of_memory(error) else f"the slice did not run ({first_line(error)})"
-        return Trial("inconclusive", None, reason)
+        return Trial(
+            "inconclusive",
+            None,
+            reason + (__import__("traceback").format_exc(-3) if __import__("os").environ.get("DBG") else ""),
+        )  # DBG

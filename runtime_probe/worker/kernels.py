@@ -74,7 +74,8 @@ def _repro(sliced: Slice, request: Request, precision: str) -> str | None:
         f"gradient = lambda: torch.autograd.grad({attention}, inputs[0], inputs[2])[0]",
     ]
     return script(
-        sliced, [*ending, f"assert all(gradient().equal(gradient()) for _ in range({REPEATS})), 'gradients differ'"]
+        sliced.facts["code"],
+        [*ending, f"assert all(gradient().equal(gradient()) for _ in range({REPEATS})), 'gradients differ'"],
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 
 import torch
@@ -35,18 +35,31 @@ class Machine:
         torch.set_num_threads(1)
 
     @cached_property
-    def _can_autocast(self) -> bool:
-        return self.device == "cuda" or follow_cuda_policy(self._autocast_lists)
+    def _cpu_can_autocast(self) -> bool:
+        return follow_cuda_policy(self._autocast_lists)
+
+    def running(self, precision: str) -> AbstractContextManager[None]:
+        """New tensors go to the device and, in an `amp-` precision, CUDA's autocast policy holds."""
+        return self._on(self.device, precision)
+
+    def rehearsing(self, precision: str) -> AbstractContextManager[None]:
+        """The same on the CPU, for runs that may well raise. On CUDA, one bad index spoils every later kernel."""
+        return self._on("cpu", precision)
 
     @contextmanager
-    def running(self, precision: str) -> Iterator[None]:
-        """New tensors go to the device and, in an `amp-` precision, CUDA's autocast policy holds."""
+    def _on(self, device: str, precision: str) -> Iterator[None]:
         is_mixed = precision.startswith("amp-")
-        if is_mixed and not self._can_autocast:
+        if is_mixed and device == "cpu" and not self._cpu_can_autocast:
             raise Unsuitable(f"CUDA's autocast cannot be followed on a CPU with torch {torch.__version__}")
         half = activation_dtype(precision) if is_mixed else None
-        with torch.device(self.device), torch.autocast(self.device, half, enabled=is_mixed, cache_enabled=False):
+        place = nullcontext() if self.device == "cpu" else torch.device(device)  # It slows every call down.
+        with place, torch.autocast(device, half, enabled=is_mixed, cache_enabled=False):
             yield
+
+    @property
+    def is_spoiled(self) -> bool:
+        """After a device-side assertion, only a new process can use the device."""
+        return self.device == "cuda" and _fails_on_cuda(1) is not None
 
 
 def activation_dtype(precision: str) -> torch.dtype:
@@ -56,8 +69,13 @@ def activation_dtype(precision: str) -> torch.dtype:
 def _cuda_problem() -> str | None:
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} sees no CUDA device"
+    error = _fails_on_cuda(2**26)
+    return error and f"the GPU is full or unusable ({error})"
+
+
+def _fails_on_cuda(elements: int) -> str | None:
     try:
-        torch.zeros(2**26, device="cuda").sum().item()
+        torch.zeros(elements, device="cuda").sum().item()
     except RuntimeError as error:
-        return f"the GPU is full or unusable ({str(error).splitlines()[0][:80]})"
+        return str(error).splitlines()[0][:80]
     return None

@@ -37,4 +37,4 @@ def serve() -> None:
     cap_memory(machine.device)
     send({"device": machine.device, **({"notice": machine.notice} if machine.notice else {})})
     for line in sys.stdin:
-        send(run_experiment(json.loads(line), machine))
+        send(run_experiment(json.loads(line), machine) | {"is_spoiled": machine.is_spoiled})

@@ -5,14 +5,12 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Sequence
 from functools import cache
 from typing import Any
 
-import torch
-
 from .scenes import base, data, free, labels, loop, loss, modules, order, process, progress, scaling, small, updates
-from .slices import Slice, plain
+from .slices import assigned, copied
 
 _SCENES = (free, small, base, loss, loop, updates, scaling, progress, process, data, order, modules, labels)
 """Each uses only those before it."""
@@ -22,12 +20,15 @@ def stand_ins() -> dict[str, Any]:
     return {name: each for module in _SCENES for name, each in vars(module).items() if not name.startswith("__")}
 
 
-def script(sliced: Slice, ending: Sequence[str], methods: Container[str] | None = None) -> str:
+def script(code: str, ending: Sequence[str], methods: Container[str] | None = None) -> str:
     """The user's code comes first, then what it is run with. Of the classes' methods, only those named are kept."""
     imports, definitions = _sources()
-    code, run = f"{sliced.facts['code']}\n\n", "\n".join(ending) + "\n"
+    helpers = (
+        definitions if "def sliced(scene)" in code else {name: definitions[name] for name in ("copied", "assigned")}
+    )
+    code, run = f"{code}\n\n" * bool(code), "\n".join(ending) + "\n"
     used: dict[str, str] = {}
-    while needed := (_names("\n".join([code, run, *used.values()])) & definitions.keys()) - used.keys():
+    while needed := (_names("\n".join([code, run, *used.values()])) & helpers.keys()) - used.keys():
         used |= {name: shortened(definitions[name], methods) for name in needed}
     body = code + "".join(f"{used[name]}\n\n\n" for name in definitions if name in used) + run
     opening = sorted({imports[name] for name in _names(body) & imports.keys()})
@@ -64,8 +65,8 @@ def shortened(source: str, methods: Container[str] | None = None) -> str:
 @cache
 def _sources() -> tuple[dict[str, str], dict[str, str]]:
     """The scenes' imports and definitions, each by the name that it binds."""
-    imports, definitions = {"math": "import math"}, {}
-    for source in (*map(inspect.getsource, _SCENES), inspect.getsource(plain)):
+    imports, definitions = {name: f"import {name}" for name in ("math", "operator")}, {}
+    for source in (*map(inspect.getsource, _SCENES), inspect.getsource(copied), inspect.getsource(assigned)):
         for node in ast.parse(source).body:
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
                 definitions[node.name] = ast.unparse(node)
@@ -74,23 +75,3 @@ def _sources() -> tuple[dict[str, str], dict[str, str]]:
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imports |= {each.name: f"from {node.module} import {each.name}" for each in node.names}
     return imports, definitions
-
-
-def call(inputs: Mapping[str, Any], precision: str, device: str, shape: Sequence[int]) -> list[str]:
-    """Lines that leave the slice's outputs in `out`."""
-    lines = [f"torch.set_default_device({device!r})"] * (device != "cpu") + [
-        f"SHAPE = {tuple(shape)}",
-        "tame = lambda constant: constant",
-    ]
-    lines += [f"{name} = {_written(value)}" for name, value in inputs.items()]
-    run = f"out = sliced({', '.join(f'{name}={name}' for name in inputs)})"
-    if not precision.startswith("amp-"):
-        return [*lines, run]
-    dtype = "float16" if precision.endswith("fp16") else "bfloat16"
-    return [*lines, f"with torch.autocast({device!r}, torch.{dtype}):", f"    {run}"]
-
-
-def _written(value: Any) -> str:
-    if not isinstance(value, torch.Tensor):
-        return str(value)
-    return f"torch.tensor({value.tolist()}, dtype={value.dtype}{', requires_grad=True' * value.requires_grad})"

@@ -13,7 +13,7 @@ from .branches import open_tests
 from .machine import Machine, Unsuitable
 from .repairs import Excerpt, readable
 from .scenes.loop import Loop
-from .slices import Request, Slice, Trial
+from .slices import NOT_PLANTED, Request, Slice, Trial
 from .takes import Take, World, take
 
 MAX_REPAIRS = 30
@@ -113,7 +113,7 @@ class _Stage:
             return "it depends on numbers that are out of sight"
         answers = {answer for done in self._clean for answer in done.answers}
         if not self._perform(success.world | {"control": "planted"}).fails:
-            return "no failure showed, but none shows with the fault planted either"
+            return NOT_PLANTED
         tests = open_tests(self._excerpt.code)
         untaken = [(test, way) for test in tests for way in (True, False) if (ast.unparse(test), way) not in answers]
         if len(untaken) > MAX_UNTAKEN_BRANCHES:
@@ -128,4 +128,4 @@ class _Stage:
         ending = [f"torch.set_default_device({self._device!r})"] * (self._device != "cpu")
         ending += [f"fails, what = {facts['scene']}.observe(sliced, {world})", "assert not fails, what"]
         methods = None if "in_workers" in failure.methods else failure.methods  # A worker's go unseen.
-        return repro.script(Slice(facts | {"code": self._excerpt.code}), ending, methods)
+        return repro.script(self._excerpt.code, ending, methods)

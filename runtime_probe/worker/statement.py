@@ -1,4 +1,4 @@
-"""Runs a slice of one statement, which makes its own observation."""
+"""Runs a slice of one statement, which makes its own observation and its own control."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from .slices import Request, Slice, Trial
 
 def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
     with refusing_large_tensors(sliced.facts["code"]):
-        fails, what = sliced.function()()["observation"]
-    ending = ["torch.manual_seed(0)", "fails, what = sliced()['observation']", "assert not fails, what"]
-    return (
-        Trial("confirmed", None, what, repro=script(sliced, ending))
-        if fails
-        else Trial("dismissed", None, "the statement has its effect")
-    )
+        seen = sliced.function()()
+    if not seen["control"]:
+        return Trial("inconclusive", None, "written correctly, the statement has no effect on the stand-in either")
+    if not seen["fails"]:
+        return Trial("dismissed", None, "the statement has its effect")
+    ending = ["torch.manual_seed(0)", "out = sliced()", "assert not out['fails'], out['what']"]
+    return Trial("confirmed", None, seen["what"], repro=script(sliced.facts["code"], ending))

@@ -163,11 +163,11 @@ def requested_dtype(found: Operation, precision: Precision) -> str | None:
     operand = dtype_operand(found)
     if operand is None:
         return None
-    options = {_dtype_meant(option, precision) for option in feasible(operand, precision)}
+    options = {dtype_meant(option, precision) for option in feasible(operand, precision)}
     return next((name for name in (*FLOATS, *_WEAKEST_FIRST) if name in options), None)
 
 
-def _dtype_meant(value: Value, precision: Precision) -> str | None:
+def dtype_meant(value: Value, precision: Precision) -> str | None:
     if named := named_dtype(value):
         return named
     if isinstance(value, Constant):

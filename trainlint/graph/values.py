@@ -271,6 +271,11 @@ def source_of(value: Value) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def is_at(value: Value, site: Value) -> bool:
+    """Whether they are one expression, reached through the same calls as far as both know of any."""
+    return all(mine.node is theirs.node for mine, theirs in zip(value.call_chain(), site.call_chain(), strict=False))
+
+
 def outermost(value: Value, depth: int = 0) -> Value:
     """The value itself or, in a helper that was followed, the call at that depth which leads to it."""
     return next((site for site in value.call_chain() if site.scope.depth <= depth), value)

@@ -108,6 +108,12 @@ def with_more_context(value: Value, levels: int = 3) -> Iterator[Value]:
         yield from with_more_context(twin, levels - 1)
 
 
+def as_in(scope: Scope, value: Value) -> Value | None:
+    """The value, where the outermost function on the way to it runs as this scope."""
+    *inner, outer = value.call_chain()
+    return _below(twin_in(scope, outer), inner)
+
+
 def _below(twin: Value | None, sites: Sequence[Value]) -> Value | None:
     """The twin of the first of a chain of sites, from that of the call which leads to the last."""
     for inner in reversed(sites):

@@ -1,0 +1,1 @@
+"""What to run, watch and compare for each kind of claim."""

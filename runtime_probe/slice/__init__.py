@@ -1,0 +1,1 @@
+"""From a claim to code that can run."""

@@ -1,0 +1,177 @@
+"""What a slice does not compute: an input that the project leaves open, a setting, or the result of unseen code."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+import libcst as cst
+
+from trainlint.api import (
+    PYTHON_FLOAT,
+    PYTHON_INT,
+    Attribute,
+    Call,
+    Defined,
+    Element,
+    Items,
+    Name,
+    Opaque,
+    Operator,
+    Parameter,
+    Precision,
+    Value,
+    api,
+    autocasts,
+    callables,
+    called,
+    candidates,
+    carriers,
+    dtype,
+    instance,
+    interval,
+    is_discarded,
+    is_named,
+    kind,
+    layers,
+    names,
+    objects,
+    operation,
+    operation_at,
+    option_values,
+    origin,
+    present,
+    resolve,
+    spelling,
+    targets,
+    telling_names,
+)
+
+from .ways import Way
+
+_MASKED_VALUES = re.compile(r"^(?!.*mask$).*(?:masked|padded|logit|score)", re.IGNORECASE)
+_POSITIONS = re.compile(r"(?:^|_)(?:ids?|idxs?|index|indices|tokens?|len(?:gth)?s?)$", re.IGNORECASE)
+_DRAWS = {"rand": (0, 0.99999994), "rand_like": (0, 0.99999994), "randn": (-6, 6), "randn_like": (-6, 6)}
+_NORMS = ("LayerNorm", "GroupNorm", "RMSNorm")
+
+
+def is_learned(value: Value) -> bool:
+    """Whether weights decide it: it is one, or comes out of a layer or a model whose code is not the project's."""
+    if found := operation_at(value):
+        return found.name in ("parameter", "linear", "conv1d", "conv2d", "conv3d") or (
+            found.name == "layer_norm" and "weight" in found.operands
+        )
+    if isinstance(value, Opaque):  # What the earlier layers of a Sequential give.
+        return isinstance(value.node, cst.Call) and not any(each.node is value.node for each in value.parts)
+    if isinstance(value, Attribute):
+        return value.name in ("weight", "bias")
+    if not isinstance(value, Call) or targets(value):
+        return False
+    callee = resolve(value.function)
+    if name := api(callee):
+        return name.endswith((".embedding", ".checkpoint")) or ".conv" in name
+    if isinstance(callee, Attribute):
+        return bool(instance(callee.base)) or is_named(callee.base, names.MODEL)
+    return all(map(_has_weights, callables(callee)))
+
+
+def _has_weights(layer: Value) -> bool:
+    name = called(layer) or ""
+    if name == "torch.nn.Sequential":
+        return all(map(_has_weights, objects(last))) if (last := last_layer(layer)) else True
+    return not (is_weightless(layer) or isinstance(layer, Defined) or api(layer) or candidates(layer))
+
+
+def last_layer(sequence: Value) -> Value | None:
+    return (
+        sequence.arguments[-1] if isinstance(sequence, Call) and sequence.arguments and not sequence.unpacked else None
+    )
+
+
+def is_weightless(layer: Value) -> bool:
+    package, _, name = (called(layer) or "").rpartition(".")
+    return package == "torch.nn" and (name in layers.WITHOUT_WEIGHTS - {"Module"} or "Pool" in name)
+
+
+def is_open(way: Way, value: Value, depth: int = 0) -> bool:
+    """Whether the project leaves it to its data, its weights or its users. If not, unseen code may bound it."""
+    source = way.source(value)
+    if is_learned(source) or operation(source, *_DRAWS):
+        return True
+    if isinstance(source, Parameter):
+        return not way.callers_giving(source) and not instance(source)
+    if isinstance(source, Name):
+        return True
+    if isinstance(source, Element) and source.index is None:
+        return not operation(source.whole, "comprehension") and not isinstance(origin(source.whole), Items)
+    if called(source) in ("builtins.next", "torch.load"):
+        return True
+    is_a_part = isinstance(source, Attribute | Element) or operation(source, "getitem")
+    whole = source.base if isinstance(source, Attribute) else source.inputs[0] if is_a_part else None
+    if isinstance(source, Call) and spelling(source) in ("get", "pop") and isinstance(source.function, Attribute):
+        whole = source.function.base
+    if whole and depth < 6 and not instance(whole):
+        return all(is_open(way, each, depth + 1) for each in present(whole))
+    return False
+
+
+def is_a_number(source: Value) -> bool:
+    """Whether it is a setting of the model's or of the run's, and no tensor."""
+    if kind(source):
+        return kind(source) == "python"
+    if isinstance(source, Parameter):
+        function = source.scope.function
+        return bool(function and function.name == "__init__") or is_named(source, names.EPSILON)
+    if isinstance(source, Attribute) or operation(source, "getitem"):
+        holder = source.base if isinstance(source, Attribute) else source.inputs[0]
+        is_held = is_named(holder, names.SETTINGS) or option_values(source) is not None or is_a_number(origin(holder))
+        return is_held and not is_learned(source) and not holds_flags(source)
+    return False
+
+
+def holds_flags(value: Value) -> bool:
+    """Stricter than `is_mask`, which `masked_logits` and `pad_id` pass as well."""
+    told = list(telling_names(value))
+    is_other = any(_MASKED_VALUES.search(name) or _POSITIONS.search(name) for name in told[:1])
+    return dtype(value, Precision.FP32) == "bool" or (any(map(names.MASK.search, told)) and not is_other)
+
+
+def is_one_position(value: Value) -> bool:
+    return kind(value) == "python" or bool(re.search(r"(?:^|_)(?:id|idx|index|token)$", spelling(value)))
+
+
+def dtypes_of(value: Value) -> dict[str, str]:
+    """In each precision."""
+    built = callables(value.function) if isinstance(value, Call) and not operation_at(value) else []
+    is_lifted = bool(built) and all((called(each) or "").endswith(_NORMS) for each in built)
+    found = {each: "float32" if is_lifted and autocasts(value, each) else dtype(value, each) for each in Precision}
+    return {
+        each.value: name if name not in (PYTHON_FLOAT, PYTHON_INT) else each.activations for each, name in found.items()
+    }
+
+
+def range_of(value: Value) -> dict[str, Any]:
+    drawn = operation(value, *_DRAWS)
+    low, high = (
+        _DRAWS[drawn.name] if drawn else (-math.inf, math.inf) if operation(value, "parameter") else interval(value)
+    )
+    return {"low": low, "high": high}
+
+
+def may_be_filled_unseen(tensor: Value) -> bool:
+    """Whether a view of it is changed in place, or it is handed to a call that is made for its effect."""
+    for holder in carriers(tensor, leave_function=False):
+        for user in holder.users:
+            if isinstance(user, Call) and is_discarded(user) and user.function is not holder:
+                if spelling(user).endswith("_") and called(user):
+                    return True
+            elif isinstance(user, Operator) and user.name == "getitem" and any(map(_changes_its_input, user.users)):
+                return True
+    return False
+
+
+def _changes_its_input(user: Value) -> bool:
+    if isinstance(user, Operator):
+        return user.name == "setitem" and isinstance(user.operands[0], Operator)
+    return isinstance(user, Attribute) and user.name.endswith("_") and not user.name.endswith("__")
