@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -68,6 +69,20 @@ class Project:
 def project(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path, capsys)
+
+
+@pytest.fixture(scope="session")
+def cuda(tmp_path_factory):
+    """An environment in which torch has a CUDA device: the GPU, or else a simulated one."""
+    import simulated_cuda
+    import torch
+
+    if torch.cuda.is_available():
+        return dict(os.environ)
+    if not simulated_cuda.COMPILER:
+        pytest.skip("needs a GPU, or a C++ compiler to build the simulated CUDA device")
+    simulated_cuda.build(folder := tmp_path_factory.mktemp("simulated_cuda"))
+    return os.environ | {"PYTHONPATH": str(folder)}
 
 
 def pytest_runtest_setup(item):

@@ -242,8 +242,8 @@ from trainlint.library.packages import (
 )
 from trainlint.library.precision import Precision
 from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEEDERS
-from trainlint.program.callers import as_in, in_callers, with_less_context, with_more_context
-from trainlint.program.calls import expanded, follow, is_own_method, returned, target, targets
+from trainlint.program.callers import MAX_CALLERS, as_in, calls_of, in_callers, with_less_context, with_more_context
+from trainlint.program.calls import expanded, follow, follow_into, is_own_method, result_of, returned, target, targets
 from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage, method_of
 from trainlint.program.constants import (
     UNKNOWN,
@@ -319,6 +319,7 @@ __all__ = [
     "LOADERS",
     "LOGS",
     "LOSSES",
+    "MAX_CALLERS",
     "NEAR_ONE",
     "NEGATIVE_NUMBER",
     "NEW_HEAD_CLASS",
@@ -439,6 +440,7 @@ __all__ = [
     "callables",
     "called",
     "callee_class",
+    "calls_of",
     "can_lose_a_row",
     "candidates",
     "carriers",
@@ -478,6 +480,7 @@ __all__ = [
     "fill_of",
     "first_training_step",
     "follow",
+    "follow_into",
     "fp16_cast_of",
     "framework_of",
     "frameworks",
@@ -601,6 +604,7 @@ __all__ = [
     "records_gradients",
     "references",
     "resolve",
+    "result_of",
     "returned",
     "role",
     "root_operand",

@@ -48,13 +48,10 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         if isinstance(claim, Unstable):
             slicer.path = claim.path
             slicer.watched |= {"target": claim.target} if claim.target else {}
-        # Of a numerator or a loss's input, all that matters is that it is finite.
-        if isinstance(claim, WrongLoss) or (others and flagged and flagged.name == "div"):
-            slicer.roles = {
-                "other" if others else "operand": "probabilities"
-                if "kl_div" in getattr(claim, "stable_form", "")
-                else "values"
-            }
+        if isinstance(claim, WrongLoss):
+            slicer.roles["operand"] = "probabilities" if "kl_div" in claim.stable_form else "values"
+        elif others and flagged and flagged.name == "div":  # A weighted sum is 0 where its weights are.
+            slicer.stand_in(others[0], "values", low=0, high=0, is_scalar=True)
         if isinstance(claim, Unstable) and claim.target and flagged:
             slicer.roles["target"] = {"kl_div": "probabilities"}.get(
                 flagged.name, "classes" if flagged.name in known.TOKEN_LOSSES else "mask"
@@ -107,8 +104,6 @@ def overflow(claim: Overflows, fix: Fix | None, precisions: Sequence[Precision])
         if filled := fill.filled():  # First, so that the constant can refer to its dtype.
             slicer.watched = {"filled": filled}
             slicer.code(filled)
-            slicer.marks.clear()
-            slicer.watched.clear()
         constant = slicer.program.let("constant", slicer.code(found[name], "bound"))
         result = slicer.step(found, {name: constant})
         end = follow(slicer, result, claim.path)

@@ -31,6 +31,8 @@ class Step:
     """What the step gives when it is left out."""
     dtypes: dict[str, str] | None = None
     """In each precision, for an input that takes the step's place."""
+    is_linear: bool = False
+    """Whether it is as free as any input that it reads."""
     axes: str | None = None
     """Those that a softmax or a reduction works along."""
 

@@ -6,6 +6,7 @@ A value gets into a slice only as a literal or as an operation from the library'
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -29,12 +30,15 @@ from trainlint.api import (
     api,
     callables,
     called,
+    classes_built,
     constant,
     constants,
+    contents,
     dtype,
     dtype_meant,
     dtype_operand,
     fill_of,
+    follow_into,
     given_name,
     identity,
     ingredients,
@@ -52,6 +56,7 @@ from trainlint.api import (
     origin,
     present,
     resolve,
+    result_of,
     source_of,
     spelling,
     strip,
@@ -76,7 +81,9 @@ Want = Literal[
 _WANTS: dict[str, Want] = {
     **dict.fromkeys(words("mask condition attn_mask"), "condition"),
     **dict.fromkeys(words("dim dim0 dim1 start_dim end_dim dims"), "axis"),
-    **dict.fromkeys(words("size start stop step length diagonal shifts pad num_classes normalized_shape k"), "size"),
+    **dict.fromkeys(
+        words("size start stop step length steps diagonal shifts pad num_classes normalized_shape k"), "size"
+    ),
     **dict.fromkeys(words("min max min_val max_val eps threshold ignore_index"), "limit"),
     "value": "bound",
     **dict.fromkeys(words("input tensors target query key"), "tensor"),
@@ -95,7 +102,7 @@ _FILLS = words("masked_fill setitem")
 _GUARDS = known.CLAMPS | _FILLS | words("nan_to_num maximum minimum hardtanh")
 _SUMS = words("sum cumsum norm logsumexp prod")
 _NOT_RUN = words("empty empty_like new_empty randint randperm rand rand_like randn randn_like parameter finfo iinfo")
-_BUILTINS = {f"builtins.{name}" for name in words("abs float int len max min round sum bool tuple list")}
+_BUILTINS = {f"builtins.{name}" for name in words("abs float int len max min round sum bool tuple list range")}
 
 
 class Slicer:
@@ -125,6 +132,8 @@ class Slicer:
         self._above_a_mark -= bool(marks)
         if marks and not self.is_a_variable(found):
             found = self.program.let("constant", found)
+        if want in ("index", "classes") and self.program.inputs.get(found, {}).get("role") == "values":
+            self.program.inputs[found]["role"] = want
         self.marks |= dict.fromkeys(marks, found)
         is_converted = want == "condition" and self.is_a_variable(found)
         return f"{found}.bool()" if is_converted and dtype(value, Precision.FP32) != "bool" else found
@@ -157,7 +166,7 @@ class Slicer:
         if isinstance(source, Items) or (isinstance(source, Operator) and source.name in ("slice", "comprehension")):
             return self._collection(source, want)
         if source in self._open or len(self._open) > MAX_DEPTH or len(self.program.steps) > MAX_STEPS:
-            return self._once(("unknown", identity(source)), lambda: self._unknown(value, source, want, is_open=False))
+            return self._once(("unknown", identity(source)), lambda: self._unknown(value, source, want))
 
         def compute() -> str:
             self._open.append(source)
@@ -266,14 +275,20 @@ class Slicer:
         source = self.way.source(tensor)
         is_computed = isinstance(source, Choice) or (operation_at(source) and not unknowns.is_learned(source))
         is_near = is_computed and len(list(ingredients(source, limit=30))) < 30
-        return self.code(tensor) if is_near else self._for_its_shape(tensor)
+        return self.code(tensor) if is_near or unknowns.may_be_cast_unseen(source) else self._for_its_shape(tensor)
 
     def _can_run(self, found: Operation) -> bool:
         if found.name == "getitem":
             is_a_key = isinstance(constants(found["index"], None)[0], str)
+            if list(contents(found.input)) and not isinstance(self.way.source(found.input), Items):
+                return False
             is_a_setting = unknowns.is_a_number(self.way.source(found.input))
             return not is_a_key and (not is_a_setting or self._gives_parts(found.input))
+        if (called(found.value) or "").startswith("einops."):
+            return found.name in known.LAYOUT
         if found.name in _NOT_RUN or found.name not in known.OPERATIONS or found.library == "numpy":
+            return False
+        if found.name == "setitem" and isinstance(strip(found.input, {"setitem"}), Items):
             return False
         if found.name == "from_numpy" and not operation(found.input, "numpy"):
             return False
@@ -301,7 +316,8 @@ class Slicer:
         if (
             is_a_move
             or name in known.COPIES - {"detach"}
-            or name in ("buffer", "parameter", "rearrange")
+            or name in ("buffer", "parameter")
+            or (called(found.value) or "").startswith("einops.")
             or "dropout" in name
         ):
             return self._passed_on(found, given.get("input") or given.get("data") or self.code(found.input))
@@ -326,7 +342,7 @@ class Slicer:
         if found.name in ("buffer", "parameter"):
             held = self.program.input("dtype", "dtype", "the model's dtype", dtypes=unknowns.dtypes_of(found.value))
             return self._let(found.value, f"{tensor}.to({held})", "cast", tensor)
-        if found.name == "rearrange":
+        if (called(found.value) or "").startswith("einops."):
             return self._let(found.value, tensor, "dropout", tensor)
         return self._let(found.value, tensor, "dropout", tensor) if "dropout" in found.name else tensor
 
@@ -338,6 +354,8 @@ class Slicer:
             return self._for_its_dtype(operand) if key == "input" else self._for_its_shape(operand)
         if key == "other" and name == "type_as":
             return self._for_its_dtype(operand)
+        if want == "index" and name in words("add sub mul floordiv mod tensor as_tensor") and key != "dtype":
+            return self.code(operand, want)
         if name in _LOGICAL:
             return self.code(operand, "condition")
         if key == "target" and name in known.TOKEN_LOSSES:
@@ -383,7 +401,11 @@ class Slicer:
         if name in _BUILTINS or (name.startswith("math.") and name.count(".") == 1):
             if name == "builtins.len" and call.arguments:
                 return self._let(call, f"len({self._for_its_shape(call.arguments[0])})", "measure")
+            if name in ("builtins.sum", "builtins.list", "builtins.tuple") and want not in ("size", "index"):
+                if not call.arguments or not isinstance(self.way.source(call.arguments[0]), Items | Operator):
+                    return None
             wanted: Want = "tensor" if name == "builtins.sum" else want if want in ("size", "length") else "bound"
+            wanted = "size" if want == "index" or name == "builtins.range" else wanted
             given = self._arguments(call, wanted, wanted)
             is_a_cut = name == "builtins.float" and len(call.arguments) == 1
             return self._let(
@@ -402,6 +424,11 @@ class Slicer:
             tensor = self.code(callee.base)
             receiver = f"copied({tensor})" if function.endswith("_") else tensor
             return self._let(call, f"{receiver}.{function}({self._arguments(call, 'any', 'any')})")
+        if several := [each for each in targets(call) if not classes_built(call)]:
+            self.program.doubts.setdefault("dismissed", f"`{source_of(call.function)}` may be code that was not run")
+            scope = follow_into(call, self.way.pick(call.spot, several))
+            result = scope and result_of(scope, call)
+            return self.code(result, want).removesuffix(".bool()") if result else None
         built = [] if name or isinstance(callee, Attribute) else callables(callee)
         layer = self.way.pick(call.spot, built) if built and len(call.inputs) == 2 and call.arguments else None
         if layer and called(layer) == "torch.nn.Sequential" and (last := unknowns.last_layer(layer)):
@@ -410,7 +437,8 @@ class Slicer:
             tensor = self.code(call.arguments[0]) if unknowns.is_weightless(layer) else ""
         if not (isinstance(layer, Call) and unknowns.is_weightless(layer)):
             return None
-        return self._let(call, f"{called(layer)}({self._arguments(layer, 'size', 'size')})({tensor})")
+        wanted = "size" if re.search("Pool|latten|sample|Pixel|old", spelling(layer)) else "factor"
+        return self._let(call, f"{called(layer)}({self._arguments(layer, wanted, wanted)})({tensor})")
 
     def _arguments(self, call: Call, first: Want, others: Want) -> str:
         given = [self.code(each, others if at else first) for at, each in enumerate(call.arguments)]
@@ -419,11 +447,18 @@ class Slicer:
 
     def _let(self, value: Value, code: str, kind: Kind = "", bare: str | None = None) -> str:
         is_plain = kind == "measure" or not self._above_a_mark
-        step = Step(code, source_of(value), kind, bare, None if is_plain else unknowns.dtypes_of(value))
+        step = Step(
+            code,
+            source_of(value),
+            kind,
+            bare,
+            None if is_plain else unknowns.dtypes_of(value),
+            unknowns.is_linear(value),
+        )
         found = operation_at(value)
         return self.program.let(given_name(value) or (found.name if found else spelling(value)), step)
 
-    def _unknown(self, value: Value, source: Value, want: Want, is_open: bool | None = None) -> str:
+    def _unknown(self, value: Value, source: Value, want: Want) -> str:
         if want == "size":
             exact = constant(source)
             return literal(exact) if type(exact) is int and exact <= LARGEST_SIZE else self._size(value)
@@ -435,14 +470,12 @@ class Slicer:
             return self._dtype(value, source)
         if is_a_number and want != "index":
             return self._number(value, source, want)
-        if is_open is None:
-            is_open = unknowns.is_open(self.way, source) or bool(
-                (total := operation(source, "add")) and self._has_a_learned_term(total)
-            )
+        is_open = unknowns.is_open(self.way, source)
         is_flags = want == "condition" or unknowns.holds_flags(value) or unknowns.holds_flags(source)
         role: str = want if want in ("classes", "index") else "mask" if is_flags else "values"
         role = "additive" if role in ("mask", "values") and want != "condition" and lowest_fill(source) else role
         facts = {"dtypes": unknowns.dtypes_of(source), **unknowns.range_of(source), "is_open": is_open}
+        facts["has_known_dtype"] = not unknowns.may_be_cast_unseen(source)
         if want == "index":
             facts["is_scalar"] = unknowns.is_one_position(value)
         return self.program.input(spelling(value) or given_name(source), role, source_of(source), **facts)
@@ -460,7 +493,7 @@ class Slicer:
             or (not called(source) and not targets(source))
         )
         dtypes = {each.value: dtype_meant(source, each) or each.activations for each in Precision}
-        return self.program.input("dtype", "dtype", source_of(value), dtypes=dtypes, is_open=is_open)
+        return self.program.input("dtype", "dtype", source_of(value), dtypes=dtypes, has_known_dtype=is_open)
 
     def _number(self, value: Value, source: Value, want: Want) -> str:
         if settings := self.way.settings(source):

@@ -23,6 +23,8 @@ def repairs_after(value: Value) -> list[Use]:
         later = [Use(*each, None) for each in uses(value) if each[0].name not in _LOOKS_ONLY]
         if len(later) != 1 or later[0].operation.name not in known.ELEMENTWISE | known.SAME_ELEMENTS | _REPAIRS:
             break
+        if later[0].operation.name == "setitem" and later[0].operand != "input":
+            break
         path.append(later[0])
         value = later[0].operation.value
     while path and not _may_repair(path[-1].operation):

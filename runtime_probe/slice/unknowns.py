@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import libcst as cst
@@ -13,9 +14,9 @@ from trainlint.api import (
     PYTHON_INT,
     Attribute,
     Call,
+    Choice,
     Defined,
     Element,
-    Items,
     Name,
     Opaque,
     Operator,
@@ -28,12 +29,15 @@ from trainlint.api import (
     called,
     candidates,
     carriers,
+    contents,
     dtype,
+    in_callers,
     instance,
     interval,
     is_discarded,
     is_named,
     kind,
+    known,
     layers,
     names,
     objects,
@@ -41,11 +45,11 @@ from trainlint.api import (
     operation_at,
     option_values,
     origin,
-    present,
     resolve,
     spelling,
     targets,
     telling_names,
+    words,
 )
 
 from .ways import Way
@@ -53,6 +57,11 @@ from .ways import Way
 _MASKED_VALUES = re.compile(r"^(?!.*mask$).*(?:masked|padded|logit|score)", re.IGNORECASE)
 _POSITIONS = re.compile(r"(?:^|_)(?:ids?|idxs?|index|indices|tokens?|len(?:gth)?s?)$", re.IGNORECASE)
 _DRAWS = {"rand": (0, 0.99999994), "rand_like": (0, 0.99999994), "randn": (-6, 6), "randn_like": (-6, 6)}
+_LINEAR = re.compile(
+    r"\.(?:\w*Tensor|array|spmm|mm|addmm|baddbmm|scatter_(?:sum|add|mean)|sum|list|tuple|grad|interpolate)$"
+)
+_HOLDS_SETTINGS = re.compile(r"^(?:self|configs?|cfg|args|opts?|hparams|params)$")
+MAX_SOURCES = 80
 _NORMS = ("LayerNorm", "GroupNorm", "RMSNorm")
 
 
@@ -66,14 +75,16 @@ def is_learned(value: Value) -> bool:
         return isinstance(value.node, cst.Call) and not any(each.node is value.node for each in value.parts)
     if isinstance(value, Attribute):
         return value.name in ("weight", "bias")
-    if not isinstance(value, Call) or targets(value):
+    if not isinstance(value, Call):
         return False
     callee = resolve(value.function)
+    if targets(value):
+        return any((called(each) or "").removeprefix("torch.nn.") in layers.WITH_WEIGHTS for each in callables(callee))
     if name := api(callee):
-        return name.endswith((".embedding", ".checkpoint")) or ".conv" in name
+        return name.endswith((".embedding", ".checkpoint", ".functional_call")) or ".conv" in name
     if isinstance(callee, Attribute):
         return bool(instance(callee.base)) or is_named(callee.base, names.MODEL)
-    return all(map(_has_weights, callables(callee)))
+    return any(map(_has_weights, callables(callee)))
 
 
 def _has_weights(layer: Value) -> bool:
@@ -94,26 +105,57 @@ def is_weightless(layer: Value) -> bool:
     return package == "torch.nn" and (name in layers.WITHOUT_WEIGHTS - {"Module"} or "Pool" in name)
 
 
-def is_open(way: Way, value: Value, depth: int = 0) -> bool:
+def is_open(way: Way, value: Value) -> bool:
     """Whether the project leaves it to its data, its weights or its users. If not, unseen code may bound it."""
-    source = way.source(value)
-    if is_learned(source) or operation(source, *_DRAWS):
-        return True
-    if isinstance(source, Parameter):
-        return not way.callers_giving(source) and not instance(source)
-    if isinstance(source, Name):
-        return True
-    if isinstance(source, Element) and source.index is None:
-        return not operation(source.whole, "comprehension") and not isinstance(origin(source.whole), Items)
-    if called(source) in ("builtins.next", "torch.load"):
-        return True
-    is_a_part = isinstance(source, Attribute | Element) or operation(source, "getitem")
-    whole = source.base if isinstance(source, Attribute) else source.inputs[0] if is_a_part else None
-    if isinstance(source, Call) and spelling(source) in ("get", "pop") and isinstance(source.function, Attribute):
-        whole = source.function.base
-    if whole and depth < 6 and not instance(whole):
-        return all(is_open(way, each, depth + 1) for each in present(whole))
+    pending, seen = [value], set[Value]()
+    while pending and len(seen) < MAX_SOURCES:
+        source = way.source(pending.pop(0), enters=not seen)
+        if source not in seen:
+            seen.add(source)
+            if _is_a_start(way, source):
+                return True
+            pending += _as_free_as(source)
     return False
+
+
+def _is_a_start(way: Way, source: Value) -> bool:
+    if isinstance(source, Parameter):
+        return not way.callers_giving(source) and not instance(source) and not is_a_number(source)
+    if isinstance(source, Element) and source.index is None:
+        return not list(contents(source.whole))
+    is_data = called(source) in ("builtins.next", "torch.load") or isinstance(source, Name)
+    return is_data or is_learned(source) or operation(source, *_DRAWS, "randint", "randperm") is not None
+
+
+def _as_free_as(source: Value) -> Sequence[Value]:
+    """The values of which one is enough to take this one anywhere: it is a part, a sum or a product of them."""
+    if found := operation_at(source):
+        if found.name in known.SAME_ELEMENTS | known.WRAPPERS | words("div sub sum mean neg dropout setitem numpy"):
+            return [found.input]
+        return [*found.operands.values(), *found.rest] if is_linear(source) else []
+    if isinstance(source, Attribute):
+        return [] if instance(source.base) else [source.base]
+    if isinstance(source, Call):
+        method = source.function
+        if isinstance(method, Attribute) and method.name in ("get", "pop", "values", "detach"):
+            return [method.base]
+        return source.inputs[1:] if is_linear(source) else []
+    if isinstance(source, Parameter):
+        return in_callers(source)
+    return [*contents(source)] or (source.inputs if isinstance(source, Choice | Element) else [])
+
+
+def is_linear(value: Value) -> bool:
+    found = operation_at(value)
+    if found:
+        return found.name in known.SAME_ELEMENTS | known.PRODUCTS | words("add mul sum mean cat stack comprehension")
+    return bool(_LINEAR.search(called(value) or ""))
+
+
+def may_be_cast_unseen(source: Value) -> bool:
+    """Whether a function of another library gives it, so that even its dtype is a guess."""
+    package = (called(source) or "torch").partition(".")[0]
+    return package not in ("torch", "numpy", "einops", "builtins", "math") and not is_learned(source)
 
 
 def is_a_number(source: Value) -> bool:
@@ -125,7 +167,7 @@ def is_a_number(source: Value) -> bool:
         return bool(function and function.name == "__init__") or is_named(source, names.EPSILON)
     if isinstance(source, Attribute) or operation(source, "getitem"):
         holder = source.base if isinstance(source, Attribute) else source.inputs[0]
-        is_held = is_named(holder, names.SETTINGS) or option_values(source) is not None or is_a_number(origin(holder))
+        is_held = is_named(holder, _HOLDS_SETTINGS) or option_values(source) is not None or is_a_number(origin(holder))
         return is_held and not is_learned(source) and not holds_flags(source)
     return False
 

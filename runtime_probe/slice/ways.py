@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any, TypeVar
 
 from trainlint.api import (
+    MAX_CALLERS,
     UNKNOWN,
     Choice,
     Constant,
@@ -21,7 +22,12 @@ from trainlint.api import (
     Scope,
     Value,
     as_in,
+    callables,
+    calls_of,
+    class_member,
+    classes_built,
     constant,
+    has_unseen_callers,
     identity,
     in_callers,
     kind,
@@ -57,7 +63,8 @@ class Way:
         self.others: list[dict[Hashable, int]] = []
         """The ways that part from this one."""
         self._every_precision = precisions
-        self._callers: dict[Function, Scope] = {}
+        self._callers: dict[Function, Scope | None] = {}
+        """`None` stands for a caller that the analysis cannot find."""
         self.start()
 
     def start(self) -> None:
@@ -89,8 +96,11 @@ class Way:
         for _ in self._callers:
             found = origin(self.here(found))
         if enters and len(self._callers) < MAX_CALLER_DEPTH and (scopes := self.callers_giving(found)):
-            assert found.scope.function
-            self._callers[found.scope.function] = self.pick(found.scope.function, scopes)
+            function = found.scope.function
+            assert function
+            self._callers[function] = self.pick(
+                function, [*scopes, *[None] * _is_also_in_a_container(function, scopes)]
+            )
             raise _Entered
         return found
 
@@ -103,12 +113,20 @@ class Way:
 
     def calls(self) -> Iterator[str]:
         for function, scope in self._callers.items():
-            assert scope.caller
+            if not (scope and scope.caller):
+                continue
             name = function.owner.name if function.owner and function.name in ("__init__", "forward") else function.name
             span = span_of(scope.caller)
             yield f"`{name}` is {'built' if function.name == '__init__' else 'called'} as at " + (
                 f"{os.path.basename(span.path)}:{span.start.row}"
             )
+
+    def unseen_callers(self) -> Iterator[str]:
+        for function, scope in self._callers.items():
+            if scope and (
+                len(calls_of(function)) >= MAX_CALLERS or (not function.owner and has_unseen_callers(function))
+            ):
+                yield f"it is right for the callers that were found, but `{function.name}` may have others"
 
     def reach(self, value: Value) -> None:
         """The value is computed, so the branches around it are taken."""
@@ -186,6 +204,14 @@ class Way:
         return given
 
 
+def _is_also_in_a_container(function: Function, scopes: Sequence[Scope]) -> bool:
+    """Whether the project builds a layer of this class that is not seen to be called, as one in a `Sequential` is not."""
+    constructor = class_member(function.owner, "__init__") if function.owner and function.name == "forward" else None
+    called_here = {each.spot for scope in scopes if scope.caller for each in callables(scope.caller.function)}
+    built = (each for each in calls_of(constructor) if classes_built(each)) if isinstance(constructor, Function) else ()
+    return any(each.spot not in called_here for each in built)
+
+
 def each_way(precisions: Sequence[Precision], cut: Callable[[Way], dict[str, Any] | None]) -> dict[str, Any]:
     """The slices that `cut` makes, and whether those are all. It gives `None` where the claim is not on the way."""
     slices: dict[str, dict[str, Any]] = {}
@@ -195,6 +221,7 @@ def each_way(precisions: Sequence[Precision], cut: Callable[[Way], dict[str, Any
             break
         way = Way(precisions, pending.pop(0))
         if (sliced := _cut_along(way, cut)) and way.precisions:
+            sliced["doubts"] = {"dismissed": each for each in way.unseen_callers()} | sliced["doubts"]
             sliced["precisions"] = [each.value for each in way.precisions]
             sliced["assumptions"] = list(dict.fromkeys([*way.calls(), *way.assumptions, *sliced["assumptions"]]))
             slices.setdefault(repr([sliced[key] for key in ("steps", "inputs", "precisions")]), sliced)

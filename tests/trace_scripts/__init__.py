@@ -29,11 +29,11 @@ def install(project, name):
     project.write("train.py", (FOLDER / f"{name}.py").read_bytes())
 
 
-def trace(project, name, *arguments, options=(), command=PYTHON):
+def trace(project, name, *arguments, options=(), command=PYTHON, env=None):
     if name:
         install(project, name)
     words = ("trace", *options, "--output-format", "json", "-o", "report.json", "--", *command, *arguments)
-    done = project.spawn(*words, timeout=300)
+    done = project.spawn(*words, timeout=300, env=env)
     assert "trainlint:" not in done.err, done.err
     return Traced(done.status, done.out, done.err, **json.loads(project.read("report.json")))
 

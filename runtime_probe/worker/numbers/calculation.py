@@ -25,6 +25,7 @@ class Step:
     kind: str = ""
     bare: str | None = None
     dtypes: Mapping[str, str] | None = None
+    is_linear: bool = False
     axes: str | None = None
 
     @property
@@ -77,6 +78,15 @@ class Calculation:
         for step in reversed(self.steps):
             found.update(step.reads if step.name in found and step.kind != "measure" else ())
         return found
+
+    def unseen(self, by_value: Collection[str]) -> str | None:
+        """Why code that was not run may hold the cure. The values of inputs count only in these roles."""
+        feeding = self.feeding(*(name for mark, name in self.marks.items() if mark != "fixed"))
+        for each in self.inputs:
+            is_free = each["role"] in by_value and each["name"] in feeding and not each.get("is_open", True)
+            if is_free or not each.get("has_known_dtype", True):
+                return f"it depends on `{each['label']}`, and the code that computes that was not run"
+        return self.doubts.get("confirmed") if by_value else None
 
     def after(self, name: str) -> list[Step]:
         """The steps of the code as written that are computed from this one."""

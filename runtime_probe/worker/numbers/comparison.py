@@ -39,6 +39,8 @@ class Outcome(NamedTuple):
     """Where the inputs get as far as the flagged spot, and the cured slice is finite."""
     is_undefined: bool
     """Whether the cured slice is not finite either, somewhere."""
+    is_negative: bool
+    """Whether a logarithm or a root gets a negative operand, somewhere."""
 
     @property
     def failing(self) -> torch.Tensor:
@@ -79,14 +81,21 @@ class Judge:
             is_reached = is_reached & run.rows(marks["other"]).isfinite().all(-1)
         if "passes" in marks:
             is_reached = is_reached & run.rows(marks["passes"]).all(-1).to(got.device)
-        if self.request.get("needs_no_negative"):
-            is_reached = is_reached & (operand >= 0).all(-1)
+        is_negative = is_reached & (operand < 0).any(-1) & bool(self.request.get("needs_no_negative"))
+        is_reached = is_reached & ~is_negative
         if got.shape[1:] != want.shape[1:]:  # The cure has changed what a mask selects.
             want = torch.zeros_like(got)
         differences = [Difference("value", got, want, self.is_wrong(got, want))]
         differences += self._in_gradients(run, cured, leaves) if self.request["differentiated"] else []
         is_defined = want.isfinite().all(-1)
-        return Outcome(run, operand, differences, is_reached & is_defined, bool((is_reached & ~is_defined).any()))
+        return Outcome(
+            run,
+            operand,
+            differences,
+            is_reached & is_defined,
+            bool((is_reached & ~is_defined).any()),
+            bool(is_negative.any()),
+        )
 
     def cured(self, run: Run) -> Run:
         marks, calculation = self.marks, self.calculation

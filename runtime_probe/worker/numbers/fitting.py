@@ -11,7 +11,7 @@ from ..slices import Slice
 from .calculation import Calculation, Step
 from .shapes import Layout, NoFit, Shapes
 
-MAX_REPAIRS = 4
+MAX_REPAIRS = 5
 
 
 @dataclass
@@ -47,17 +47,33 @@ def _fit(sliced: Slice, machine: Machine) -> Fitted:
     for step in calculation.as_written:
         if step.kind == "dropout":
             calculation.doubts.setdefault("dismissed", f"`{step.label}` was left out")
-    for _ in range(MAX_REPAIRS):
+    for repairs_left in reversed(range(MAX_REPAIRS)):
         shapes = Shapes(calculation)
         try:
             with machine.rehearsing("fp32"):
                 shapes.fit("fp32")
             return Fitted(calculation, shapes)
         except NoFit as error:
-            calculation = _without(
-                calculation, calculation.as_written[error.stuck.line] if error.stuck.line >= 0 else None, str(error)
-            )
+            stuck = calculation.as_written[error.stuck.line] if error.stuck.line >= 0 else None
+            start = calculation.marks.get("filled") or calculation.marks.get("operand", "")
+            is_above = stuck is None or stuck.name in calculation.before(start)
+            if is_above and (repairs_left == 1 or not (stuck and (stuck.dtypes or stuck.kind == "layout"))):
+                stuck = next(
+                    (replace(each, kind="") for each in calculation.steps if each.name == start and each.dtypes), stuck
+                )
+            calculation = _without(calculation, stuck, str(error))
     raise Unsuitable("no shapes were found with which the code runs")
+
+
+def _is_open(calculation: Calculation, step: Step) -> bool:
+    found = {
+        each["name"]
+        for each in calculation.with_role("values")
+        if each.get("is_open", True) and each["low"] == -each["high"] == -math.inf
+    }
+    for each in calculation.steps:
+        found.update([each.name] if each.is_linear and not found.isdisjoint(each.reads) else ())
+    return step.name in found
 
 
 def _without(calculation: Calculation, step: Step | None, error: str) -> Calculation:
@@ -66,7 +82,7 @@ def _without(calculation: Calculation, step: Step | None, error: str) -> Calcula
         raise Unsuitable("the code names a size that is too large to build")
     doubts, inputs, marks = dict(calculation.doubts), list(calculation.inputs), dict(calculation.marks)
     reason = f"no shapes were found with which `{step.label or step.code}` runs"
-    steps = [each for each in calculation.steps if each is not step]
+    steps = [each for each in calculation.steps if each.name != step.name]
     if step.name not in calculation.before(*(name for mark, name in marks.items() if mark not in ("passes", "fixed"))):
         del marks["passes"]
         doubts["confirmed"] = f"a test before it may rule this out, and {reason}"
@@ -75,7 +91,10 @@ def _without(calculation: Calculation, step: Step | None, error: str) -> Calcula
         steps.insert(calculation.steps.index(step), replace(step.left_out(), reads=[str(step.bare)]))
     elif step.dtypes:
         described = {"name": step.name, "role": "mask" if step.kind == "test" else "values", "label": step.label}
-        inputs.append(described | {"dtypes": step.dtypes, "low": -math.inf, "high": math.inf, "is_open": False})
+        inputs.append(
+            described
+            | {"dtypes": step.dtypes, "low": -math.inf, "high": math.inf, "is_open": _is_open(calculation, step)}
+        )
     else:
         raise Unsuitable(f"{reason} ({error.splitlines()[0][:80]})")
     needed = Calculation(steps, inputs, marks).before(*marks.values())

@@ -121,9 +121,8 @@ def _masked(calculation: Calculation, runs: list[Run]) -> Seen:
         ):
             raise Unsuitable(NOT_PLANTED)
         return Seen("masked rows get no gradient")
-    for each in calculation.with_role("index", "classes", "mask"):
-        if not each.get("is_open", True) and each["name"] in calculation.feeding(loss):
-            raise Unsuitable(f"it fails if `{each['label']}` is free, but the code that computes that was not run")
+    if doubt := calculation.unseen(("index", "classes")):
+        raise Unsuitable(doubt)
     for run in failing:
         if _reached(calculation, run, [Step(loss, cured, [cured]), *calculation.after(loss)]) not in (most, None):
             return Seen("masked rows get a gradient", run, f"got.count_nonzero() < {most}")

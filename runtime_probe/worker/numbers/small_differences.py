@@ -31,8 +31,8 @@ def _inputs(calculation: Calculation, precision: str, device: str) -> Run:
 
 
 def _unseen_dtype(calculation: Calculation) -> Trial | None:
-    labels = (each["label"] for each in calculation.with_role("dtype") if not each.get("is_open", True))
-    return next((Trial("inconclusive", None, f"it depends on `{each}`, which was not run") for each in labels), None)
+    doubt = calculation.unseen(())
+    return Trial("inconclusive", None, doubt) if doubt else None
 
 
 def collisions(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:

@@ -10,7 +10,7 @@ from itertools import product
 import torch
 
 from ..machine import Machine
-from ..slices import NOT_PLANTED, Request, Slice, Trial
+from ..slices import NOT_PLANTED, Request, Slice, Trial, first_line
 from . import witness
 from .calculation import Run, Values, gradients
 from .candidates import (
@@ -167,13 +167,16 @@ class Search:
             part = candidates[start : start + self._batch]
             try:
                 outcome = self._judge.compare(self._candidates.run_of(part, self._layout, self._fixed, are_many=True))
-            except (RuntimeError, TypeError, ValueError):
+            except (RuntimeError, IndexError, TypeError, ValueError):
                 self._batch = 1
                 return self._failing(candidates)
             found += self._noted(part, outcome)
         for each in candidates[:: 1 + len(candidates) // MAX_SINGLE_RUNS] if self._batch == 1 else ():
             if not found or each.strangeness < found[-1].strangeness:
-                found += self._noted([each], self._one(each))
+                try:
+                    found += self._noted([each], self._one(each))
+                except (RuntimeError, IndexError) as error:
+                    self._doubt = f"the code does not run on some inputs ({first_line(error)})"
         return found
 
     def _noted(self, candidates: Sequence[Candidate], outcome: Outcome) -> list[Candidate]:
@@ -181,6 +184,7 @@ class Search:
         count = len(candidates)
         usable = outcome.usable.expand(count)
         self._is_undefined |= outcome.is_undefined
+        self._doubt = "the operand changes sign, so it may pass through 0" if outcome.is_negative else self._doubt
         if outcome.operand.numel() and usable.any():
             self.has_compared = True
             operand = outcome.operand.double().expand(count, -1)
@@ -265,20 +269,9 @@ class Search:
         return self._vetted(trial, needs_values=not self._judge.request.get("ordinary"))
 
     def _vetted(self, trial: Trial, needs_values: bool) -> Trial:
-        """Code that was not run may hold the cure. An error comes whatever the values are."""
-        calculation = self._calculation
-        feeding = calculation.feeding(*(name for mark, name in calculation.marks.items() if mark != "fixed"))
-        unseen = [each for each in calculation.inputs if not each.get("is_open", True) and each["name"] in feeding]
-        if self._judge.request["cure"] == "tamed":  # No bound on the scores keeps a constant from overflowing.
-            unseen = [each for each in unseen if each["role"] != "values"]
-        for each in unseen:
-            if needs_values or each["role"] == "dtype":
-                return Trial(
-                    "inconclusive",
-                    None,
-                    f"it fails if `{each['label']}` is free, but the code that computes that was not run",
-                )
-        doubt = calculation.doubts.get("confirmed") if needs_values else None
+        """An error comes whatever the values are, and no bound on the scores keeps a constant from overflowing."""
+        roles = ["mask", "additive", "index" if self._judge.request["cure"] == "tamed" else "values"]
+        doubt = self._calculation.unseen(roles if needs_values else ())
         return Trial("inconclusive", None, doubt) if doubt else trial
 
     def _dismissal(self, ordinary: Outcome) -> Trial:
@@ -287,6 +280,8 @@ class Search:
             doubt = "no input gave a finite result, even with the flagged spot cured"
         elif self._is_undefined and self._judge.request["cure"] == "stable":
             doubt = "the operand can reach a value where the correct form is not finite either"
+        elif self._stands_still():
+            doubt = "no input changed the operand, so the shapes that were found may not be the real ones"
         elif self._judge.request["cure"] == "moved" and self._only_nears_zero():
             doubt = "the operand comes close to 0, and may reach it between the inputs that were tried"
         elif not doubt and not self._judge.fails_unprotected(ordinary.run):
@@ -298,6 +293,11 @@ class Search:
             None,
             witness.of_a_clean_search(self._judge, {end: size for end, (size, _) in self._ends.items()}),
         )
+
+    def _stands_still(self) -> bool:
+        feeding = self._calculation.feeding(self._judge.marks["operand"])
+        has_values = any(each["name"] in feeding for each in self._candidates.values)
+        return has_values and bool(self._ends) and self._ends["highest"][0] == -self._ends["lowest"][0] == 0
 
     def _only_nears_zero(self) -> bool:
         """A bound gives the same smallest value again and again."""
