@@ -90,7 +90,7 @@ from trainlint.facts.modes import (
 from trainlint.facts.mutation import overwritten_by, viewed_by, views
 from trainlint.facts.neighbours import any_file_from, any_file_near, has_unseen_callers, is_imported
 from trainlint.facts.ordering import order_matters, reaches_training, unordered
-from trainlint.facts.precisions import half_settings
+from trainlint.facts.precisions import half_settings, is_exported
 from trainlint.facts.roles import container_fields, fp16_cast_of, has_weights, is_a_parameter, optimized_models, role
 from trainlint.facts.seeding import (
     SEEDS,
@@ -512,6 +512,7 @@ __all__ = [
     "is_differentiated",
     "is_discarded",
     "is_distributed",
+    "is_exported",
     "is_for_evaluation",
     "is_foreign",
     "is_frozen",

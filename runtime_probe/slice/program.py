@@ -11,7 +11,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-_RESERVED = {"torch", "math", "operator", "copied", "assigned", "stand_in", "out", "got", "sliced", *dir(builtins)}
+_RESERVED = {
+    "torch",
+    "math",
+    "operator",
+    "copied",
+    "assigned",
+    "stand_in",
+    "moved",
+    "out",
+    "got",
+    "sliced",
+    *dir(builtins),
+}
 
 Kind = Literal["", "layout", "cast", "guard", "cut", "dropout", "test", "product", "sum", "measure", "assumed"]
 """What the worker must know of a step. A `guard` bounds or repairs, a `cut` ends the graph, a `measure` reads no element."""

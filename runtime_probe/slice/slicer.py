@@ -60,6 +60,7 @@ from trainlint.api import (
     source_of,
     spelling,
     strip,
+    summed,
     targets,
     terms,
     words,
@@ -75,7 +76,19 @@ LARGEST_SIZE = 16
 """A larger size is kept only where it is written out. Otherwise the worker finds one."""
 
 Want = Literal[
-    "tensor", "any", "factor", "bound", "limit", "condition", "classes", "index", "size", "length", "axis", "dtype"
+    "tensor",
+    "any",
+    "factor",
+    "bound",
+    "limit",
+    "term",
+    "condition",
+    "classes",
+    "index",
+    "size",
+    "length",
+    "axis",
+    "dtype",
 ]
 """What the reader of a value makes of it, which says what it is where nothing else does."""
 _WANTS: dict[str, Want] = {
@@ -100,6 +113,7 @@ _LOGICAL = words("invert logical_not logical_and logical_or xor")
 _UNIFORM = words("zeros ones full empty") | known.LIKE_CONSTRUCTORS
 _FILLS = words("masked_fill setitem")
 _GUARDS = known.CLAMPS | _FILLS | words("nan_to_num maximum minimum hardtanh")
+_RAISING_FILLS = words("masked_fill fill full full_like new_full")
 _SUMS = words("sum cumsum norm logsumexp prod")
 _NOT_RUN = words("empty empty_like new_empty randint randperm rand rand_like randn randn_like parameter finfo iinfo")
 _BUILTINS = {f"builtins.{name}" for name in words("abs float int len max min round sum bool tuple list range")}
@@ -117,9 +131,10 @@ class Slicer:
         self.path: Sequence[Value] = ()
         """At a branch that offers one of these, no other option is tried."""
         self.tames_fills = False
-        """Whether constants that overflow are made small, so that they do not pass for the flagged one."""
+        """Whether constants that raise are made small, so that they do not pass for the flagged one."""
         self._variables: dict[Hashable, str] = {}
         self._measured: dict[Hashable, str] = {}
+        self._not_run: dict[str, Value] = {}
         self._open: list[Value] = []
         self._above_a_mark = 0
 
@@ -191,7 +206,13 @@ class Slicer:
             return self.code(option, want).removesuffix(".bool()") if option else None
         if isinstance(source, Attribute | Element):
             return self._part(source, want)
-        if unknowns.is_learned(source):
+        is_of_sizes = (
+            isinstance(source, Operator | Opaque)
+            or operation(source, "size", "dim", "numel")
+            or called(source) in _BUILTINS
+            or (called(source) or "").startswith("math.")
+        )
+        if unknowns.is_learned(source) or (want == "size" and (not is_of_sizes or kind(source) == "tensor")):
             return None
         if found := operation_at(source):
             if found.library == "numpy" and (exact := constant(source)) is not UNKNOWN and found.name not in _UNIFORM:
@@ -213,7 +234,7 @@ class Slicer:
         return f"[{items}]" if want == "tensor" or isinstance(source.node, cst.List) else f"({items})"
 
     def _option(self, choice: Choice) -> Value | None:
-        options = [(each, region) for each, region in choice.options if present(each)] or choice.options
+        options = [(each, region) for each, region in choice.options if present(each)] or [*choice.options]
         on_the_path = [each for each in options if any(is_at(origin(each[0]), step) for step in self.path)]
         is_a_loop_head = any(each.scope is choice.scope and each.order > choice.order > 0 for each, _ in options)
         if is_a_loop_head:
@@ -227,6 +248,8 @@ class Slicer:
             options = in_a_loop if all(each.scope is choice.scope for each, _ in options) else options
         elif len(options) > 1 and not any(region for _, region in options):
             options = [each for each in options if self.way.can_compute(each[0])]
+        # A tensor that the caller gives says more than the one that is made up in its absence.
+        options.sort(key=lambda each: bool(each[1] and each[1].kind == "if" and operation(each[1].head, "is")))
         return self.way.option(choice, on_the_path or options)
 
     def _part(self, source: Attribute | Element, want: Want) -> str | None:
@@ -324,7 +347,7 @@ class Slicer:
         if name in ("size", "dim", "numel"):
             axis = self.code(found["dim"], "axis") if "dim" in found.operands else ""
             return self._let(found.value, f"{self._for_its_shape(found.input)}.{name}({axis})", "measure")
-        if self.tames_fills and (fill := fill_of(found, FLOATS["float16"].max + 1)):
+        if self.tames_fills and name in _RAISING_FILLS and (fill := fill_of(found, FLOATS["float16"].max + 1)):
             key = next(key for key, each in found.operands.items() if each is fill.constant)
             given = {key: literal(math.copysign(1e4, fill.amounts()[0])), **given}
         operands = {
@@ -356,6 +379,8 @@ class Slicer:
             return self._for_its_dtype(operand)
         if want == "index" and name in words("add sub mul floordiv mod tensor as_tensor") and key != "dtype":
             return self.code(operand, want)
+        if name == "add" and self.tames_fills and not self._above_a_mark and not operation(operand):
+            return self.code(operand, "term")
         if name in _LOGICAL:
             return self.code(operand, "condition")
         if key == "target" and name in known.TOKEN_LOSSES:
@@ -424,6 +449,10 @@ class Slicer:
             tensor = self.code(callee.base)
             receiver = f"copied({tensor})" if function.endswith("_") else tensor
             return self._let(call, f"{receiver}.{function}({self._arguments(call, 'any', 'any')})")
+        if terms_of_a_group := summed(call):
+            self.program.doubts.setdefault("dismissed", f"`{source_of(call)}` was run with only one group")
+            tensor = self.code(terms_of_a_group)
+            return self._let(call, f"{tensor}.sum(0, keepdim=True).expand_as({tensor})", "sum")
         if several := [each for each in targets(call) if not classes_built(call)]:
             self.program.doubts.setdefault("dismissed", f"`{source_of(call.function)}` may be code that was not run")
             scope = follow_into(call, self.way.pick(call.spot, several))
@@ -446,7 +475,7 @@ class Slicer:
         return ", ".join([*given, *(f"{key}={self.code(each, _WANTS.get(key, others))}" for key, each in named)])
 
     def _let(self, value: Value, code: str, kind: Kind = "", bare: str | None = None) -> str:
-        is_plain = kind == "measure" or not self._above_a_mark
+        is_plain = kind == "measure"
         step = Step(
             code,
             source_of(value),
@@ -474,11 +503,14 @@ class Slicer:
         is_flags = want == "condition" or unknowns.holds_flags(value) or unknowns.holds_flags(source)
         role: str = want if want in ("classes", "index") else "mask" if is_flags else "values"
         role = "additive" if role in ("mask", "values") and want != "condition" and lowest_fill(source) else role
+        role = "additive" if want == "term" and is_flags else role
         facts = {"dtypes": unknowns.dtypes_of(source), **unknowns.range_of(source), "is_open": is_open}
         facts["has_known_dtype"] = not unknowns.may_be_cast_unseen(source)
         if want == "index":
             facts["is_scalar"] = unknowns.is_one_position(value)
-        return self.program.input(spelling(value) or given_name(source), role, source_of(source), **facts)
+        name = self.program.input(spelling(value) or given_name(source), role, source_of(source), **facts)
+        self._not_run[name] = source
+        return name
 
     def _size(self, value: Value) -> str:
         return self.program.input(spelling(value), "size", source_of(value))
@@ -513,7 +545,11 @@ class Slicer:
         return self.program.input(spelling(value), "setting", source_of(value), use=use, tries=_TRIED[use])
 
     def finish(self) -> None:
-        """A tensor that was first only measured is the one that was later computed."""
+        """An input that is made of the slice's other values is not free, and a measured tensor is the computed one."""
+        for name, source in self._not_run.items():
+            made_of = (self._variables.get(identity(each)) for each in unknowns.free_parts(self.way, source))
+            if any(each in self.program.steps and not self.program.steps[each].is_linear for each in made_of):
+                self.program.inputs[name]["is_open"] = False
         for key, name in self._measured.items():
             if (computed := self._variables.get(key)) and name not in self.program.needed_for(Step(computed).reads):
                 del self.program.inputs[name]

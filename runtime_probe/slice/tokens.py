@@ -52,7 +52,7 @@ class TokenSlicer:
             program.assume(f"`{source_of(aligned.labels.root)}` is given the input tokens, as no caller shifts them")
         program.assume("the model gives one row of logits for each input token")
         logits = program.let("logits", f"stand_in({fed})")
-        operands = {"input": self._run(aligned.logits, logits), "target": labels}
+        operands = {"input": self._run(aligned.logits, logits), "target": f"moved({labels})"}
         if (ignored := constant(loss.get("ignore_index"))) is not UNKNOWN:
             operands["ignore_index"] = literal(ignored)
         return program.as_function(loss=written(loss, operands, []), logits=logits, fed=fed)
@@ -70,7 +70,7 @@ class TokenSlicer:
         )
         fed = program.let("fed", f"{fed}.reshape(len({labels}), -1)[:, : {labels}.size(1)].repeat(2, 1)")
         logits = program.let("logits", f"stand_in({fed})")
-        loss = f"torch.nn.functional.cross_entropy({logits}.transpose(1, 2), {labels}.repeat(2, 1))"
+        loss = f"torch.nn.functional.cross_entropy({logits}.transpose(1, 2), moved({labels}).repeat(2, 1))"
         return program.as_function(loss=loss, logits=logits, fed=fed)
 
     def _run(self, track: Track, code: str) -> str:

@@ -107,15 +107,16 @@ def is_weightless(layer: Value) -> bool:
 
 def is_open(way: Way, value: Value) -> bool:
     """Whether the project leaves it to its data, its weights or its users. If not, unseen code may bound it."""
-    pending, seen = [value], set[Value]()
-    while pending and len(seen) < MAX_SOURCES:
-        source = way.source(pending.pop(0), enters=not seen)
-        if source not in seen:
-            seen.add(source)
-            if _is_a_start(way, source):
-                return True
-            pending += _as_free_as(source)
-    return False
+    return any(_is_a_start(way, each) for each in (way.source(value), *free_parts(way, value)))
+
+
+def free_parts(way: Way, value: Value) -> list[Value]:
+    found = [way.source(value, enters=False)]
+    for source in found:
+        if len(found) < MAX_SOURCES and not is_learned(source):
+            parts = dict.fromkeys(way.source(each, enters=False) for each in _as_free_as(source))
+            found += [each for each in parts if each not in found]
+    return found[1:]
 
 
 def _is_a_start(way: Way, source: Value) -> bool:
@@ -155,7 +156,9 @@ def is_linear(value: Value) -> bool:
 def may_be_cast_unseen(source: Value) -> bool:
     """Whether a function of another library gives it, so that even its dtype is a guess."""
     package = (called(source) or "torch").partition(".")[0]
-    return package not in ("torch", "numpy", "einops", "builtins", "math") and not is_learned(source)
+    return package not in ("torch", "numpy", "einops", "builtins", "math") and not (
+        is_learned(source) or is_linear(source)
+    )
 
 
 def is_a_number(source: Value) -> bool:

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 from trainlint.api import (
     MAX_CALLERS,
     UNKNOWN,
+    Call,
     Choice,
     Constant,
+    Element,
     Function,
     Items,
     Operator,
@@ -23,6 +25,7 @@ from trainlint.api import (
     Value,
     as_in,
     callables,
+    called,
     calls_of,
     class_member,
     classes_built,
@@ -30,13 +33,16 @@ from trainlint.api import (
     has_unseen_callers,
     identity,
     in_callers,
+    is_exported,
     kind,
     known,
     may_enter,
+    operation,
     origin,
     settled_values,
     source_of,
     span_of,
+    spelling,
 )
 
 from .program import CannotSlice
@@ -50,6 +56,7 @@ _TESTS: dict[str, Callable[[Any, Any], object]] = {
     "in": lambda item, items: item in items,
     "not_in": lambda item, items: item not in items,
 }
+_LISTS = ("builtins.list", "builtins.tuple")
 T = TypeVar("T")
 
 
@@ -65,6 +72,8 @@ class Way:
         self._every_precision = precisions
         self._callers: dict[Function, Scope | None] = {}
         """`None` stands for a caller that the analysis cannot find."""
+        self.outside_caller: str | None = None
+        """Why a failure on this way need not be the project's."""
         self.start()
 
     def start(self) -> None:
@@ -98,9 +107,14 @@ class Way:
         if enters and len(self._callers) < MAX_CALLER_DEPTH and (scopes := self.callers_giving(found)):
             function = found.scope.function
             assert function
+            is_contained = _is_also_in_a_container(function, scopes)
             self._callers[function] = self.pick(
-                function, [*scopes, *[None] * _is_also_in_a_container(function, scopes)]
+                function, [*scopes, *[None] * (is_contained or _may_have_other_callers(function))]
             )
+            if self._callers[function] is None and not is_contained:
+                self.outside_caller = (
+                    f"it is right for the project's own calls, but fails if `{_name_of(function)}` has others"
+                )
             raise _Entered
         return found
 
@@ -108,25 +122,18 @@ class Way:
         function = value.scope.function
         if not isinstance(value, Parameter) or function is None or function in self._callers:
             return []
-        scopes = (each.scope for each in in_callers(value))
+        calls = ((each.scope, each.scope.caller) for each in in_callers(value))
+        scopes = (scope for scope, call in calls if call and not call.scope.module.path.endswith("_test.py"))
         return [each for each in scopes if each.caller and each.caller.scope.function not in (function, *self._callers)]
 
     def calls(self) -> Iterator[str]:
         for function, scope in self._callers.items():
             if not (scope and scope.caller):
                 continue
-            name = function.owner.name if function.owner and function.name in ("__init__", "forward") else function.name
             span = span_of(scope.caller)
-            yield f"`{name}` is {'built' if function.name == '__init__' else 'called'} as at " + (
+            yield f"`{_name_of(function)}` is {'built' if function.name == '__init__' else 'called'} as at " + (
                 f"{os.path.basename(span.path)}:{span.start.row}"
             )
-
-    def unseen_callers(self) -> Iterator[str]:
-        for function, scope in self._callers.items():
-            if scope and (
-                len(calls_of(function)) >= MAX_CALLERS or (not function.owner and has_unseen_callers(function))
-            ):
-                yield f"it is right for the callers that were found, but `{function.name}` may have others"
 
     def reach(self, value: Value) -> None:
         """The value is computed, so the branches around it are taken."""
@@ -136,7 +143,8 @@ class Way:
     def _enter(self, region: Region) -> None:
         if region.kind in ("if", "else") and region not in self.regions:
             self.regions.append(region)
-            self._answers.setdefault(identity(region.head), region.kind == "if")
+            key, is_plain = self._question(region.head)
+            self._answers.setdefault(key, (region.kind == "if") == is_plain)
             self.precisions = [each for each in self.precisions if may_enter(region, each)]
 
     def option(self, choice: Choice, options: Sequence[tuple[Value, Region | None]]) -> Value | None:
@@ -162,9 +170,23 @@ class Way:
         is_possible = any(may_enter(region, each) for each in self.precisions)
         return is_possible and self._truth(region.head) in (None, region.kind == "if")
 
+    def _question(self, test: Value) -> tuple[Hashable, bool]:
+        """Equal for a test that is written twice, and for its opposite, for which the second is false."""
+        found = self.source(test, enters=False)
+        if isinstance(found, Operator) and found.name == "not":
+            key, is_plain = self._question(found.operands[0])
+            return key, not is_plain
+        if isinstance(found, Operator) and found.name in ("is", "eq", "is_not", "ne"):
+            return tuple(identity(self.source(each, enters=False)) for each in found.operands), found.name in (
+                "is",
+                "eq",
+            )
+        return identity(found), True
+
     def _truth(self, test: Value, depth: int = 0) -> bool | None:
-        if (answer := self._answers.get(identity(self.here(test)))) is not None:
-            return answer
+        key, is_plain = self._question(test)
+        if key in self._answers:
+            return self._answers[key] == is_plain
         found = self.source(test)
         if isinstance(found, Operator) and found.name in ("not", "and", "or") and depth < 6:
             answers = {self._truth(each, depth + 1) for each in found.operands}
@@ -172,9 +194,16 @@ class Way:
                 return None if None in answers else not answers.pop()
             decisive = found.name == "or"
             return decisive if decisive in answers else None if None in answers else not decisive
+        if called(found) == "builtins.all" and _is_a_size(found.inputs[-1]):
+            return True
         if isinstance(found, Operator) and found.name in _TESTS:
-            sides = [self.settings(each) for each in reversed(found.operands)]
-            pairs = product(sides[1], sides[0])
+            sides = [self.settings(each) for each in found.operands]
+            if [0] in sides:  # No tensor is empty.
+                sides = [
+                    side or [(1,) if "in" in found.name else 1] * _is_a_size(each)
+                    for side, each in zip(sides, found.operands, strict=True)
+                ]
+            pairs = product(*sides)
             try:
                 answers = {bool(_TESTS[found.name](*pair)) for pair in pairs}
             except TypeError:
@@ -204,6 +233,27 @@ class Way:
         return given
 
 
+def _is_a_size(value: Value) -> bool:
+    """A shape, a length, or a share of one."""
+    source = origin(value)
+    if (
+        isinstance(source, Element)
+        or operation(source, "getitem", "setitem", "floordiv", "mul")
+        or called(source) in _LISTS
+    ):
+        return _is_a_size(source.inputs[isinstance(source, Call)])
+    return spelling(source) in ("shape", "size", "numel", "len")
+
+
+def _name_of(function: Function) -> str:
+    return function.owner.name if function.owner and function.name in ("__init__", "forward") else function.name
+
+
+def _may_have_other_callers(function: Function) -> bool:
+    is_public = not _name_of(function).startswith("_") and not function.outer and is_exported(function.module)
+    return is_public or len(calls_of(function)) >= MAX_CALLERS or (not function.owner and has_unseen_callers(function))
+
+
 def _is_also_in_a_container(function: Function, scopes: Sequence[Scope]) -> bool:
     """Whether the project builds a layer of this class that is not seen to be called, as one in a `Sequential` is not."""
     constructor = class_member(function.owner, "__init__") if function.owner and function.name == "forward" else None
@@ -221,10 +271,10 @@ def each_way(precisions: Sequence[Precision], cut: Callable[[Way], dict[str, Any
             break
         way = Way(precisions, pending.pop(0))
         if (sliced := _cut_along(way, cut)) and way.precisions:
-            sliced["doubts"] = {"dismissed": each for each in way.unseen_callers()} | sliced["doubts"]
+            sliced["doubts"] |= {"any confirmation": way.outside_caller} if way.outside_caller else {}
             sliced["precisions"] = [each.value for each in way.precisions]
             sliced["assumptions"] = list(dict.fromkeys([*way.calls(), *way.assumptions, *sliced["assumptions"]]))
-            slices.setdefault(repr([sliced[key] for key in ("steps", "inputs", "precisions")]), sliced)
+            slices.setdefault(repr([sliced[key] for key in ("steps", "inputs", "precisions", "doubts")]), sliced)
         pending += way.others
     if not slices:
         raise CannotSlice("no caller in the project leads to the flagged operation in these precisions")

@@ -71,7 +71,9 @@ def _in_precision(slices: list[Slice], request: Request, precision: str, machine
 def _trial(sliced: Slice, request: Request, precision: str, machine: Machine) -> Trial:
     torch.manual_seed(0)
     try:
-        return EXPERIMENTS[request["experiment"]](sliced, request, precision, machine)
+        trial = EXPERIMENTS[request["experiment"]](sliced, request, precision, machine)
+        doubt = sliced.facts["doubts"].get("any confirmation") if trial.verdict == "confirmed" else None
+        return Trial("inconclusive", None, doubt) if doubt else trial
     except Unsuitable as error:
         return Trial("inconclusive", None, str(error))
     except Exception as error:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 
 from .machine import Machine, Unsuitable, activation_dtype
 from .repro import script
-from .slices import Request, Slice, Trial
+from .slices import Request, Slice, Trial, first_line
 
 REPEATS = 12
 Kernel = tuple[Callable[..., torch.Tensor], list[tuple[int, ...]]]
@@ -49,6 +49,8 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
     with _restoring_switches():
         sliced.function()()
         difference = largest_difference(KERNELS[request["kernel"]], precision, machine)
+    if difference and (doubt := _even_when_strict(KERNELS[request["kernel"]], precision, machine)):
+        return Trial("inconclusive", None, doubt)
     if difference:
         return Trial(
             "confirmed",
@@ -58,6 +60,17 @@ def run(sliced: Slice, request: Request, precision: str, machine: Machine) -> Tr
         )
     # Which kernel runs depends on the shapes, so one that repeats here proves nothing about the user's.
     return Trial("inconclusive", None, f"the kernel repeated {REPEATS} times on the stand-in's shapes")
+
+
+def _even_when_strict(kernel: Kernel, precision: str, machine: Machine) -> str | None:
+    """The control: in strict mode the kernel repeats, or torch refuses it as one that cannot."""
+    with _restoring_switches():
+        torch.use_deterministic_algorithms(True)
+        try:
+            differs = largest_difference(kernel, precision, machine)
+        except RuntimeError as error:
+            return None if "determinis" in str(error) else first_line(error)
+    return "the kernel does not repeat, but neither does it in strict mode" if differs else None
 
 
 def _repro(sliced: Slice, request: Request, precision: str) -> str | None:

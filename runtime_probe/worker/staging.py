@@ -77,7 +77,10 @@ class _Stage:
             if done.raised_at is not None:
                 self.errors += 1
                 if not self._excerpt.cut(done.raised_at, "(AttributeError" in done.what):
-                    raise Unsuitable(done.what)
+                    # The statement may lie in a branch that leads away from what is watched.
+                    obstacles = (self._excerpt.obstacle(each, done.lines) for each in self._sliced.facts["watched"])
+                    if not ((detour := next(filter(None, obstacles), None)) and self._excerpt.force(*detour)):
+                        raise Unsuitable(done.what)
             elif not done.missing:
                 return done
             elif not (obstacle := self._excerpt.obstacle(done.missing[0], done.lines)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ import torch
 
 from ..slices import NAMESPACE
 
+_NARROW = re.compile(r"torch\.(?:b?float16|float32)")
 Values = dict[str, Any]
 Described = dict[str, Any]
 """An input, as the slicer describes it."""
@@ -121,17 +123,20 @@ class Run:
         """Another run, which goes on from this one. A wide one computes in float64, whatever the code casts to."""
         run = Run(self.values, self.many)
         for step in steps:
-            run._take(
-                step.left_out() if is_wide and step.kind == "cast" and "float" in str(self._dtype(step)) else step,
-                is_wide,
-            )
+            run._take(self._widened(step) if is_wide else step, is_wide)
         return run
 
-    def _dtype(self, step: Step) -> object:
-        return getattr(self.values.get(step.name), "dtype", None)
+    def _widened(self, step: Step) -> Step:
+        is_a_float = getattr(getattr(self.values.get(step.name), "dtype", None), "is_floating_point", False)
+        if step.kind == "cast" and is_a_float:
+            return replace(step, code=f"{step.bare}.double()")
+        return replace(step, code=_NARROW.sub("torch.float64", step.code)) if "torch." in step.code else step
 
     def _take(self, step: Step, is_wide: bool) -> None:
-        given = [widened(self.values[name]) if is_wide else self.values[name] for name in step.reads]
+        given = [
+            widened(self.values[name]) if is_wide and step.kind != "measure" else self.values[name]
+            for name in step.reads
+        ]
         axes = [0 if name in self.many else None for name in step.reads]
         self.many.discard(step.name)
         if 0 not in axes:

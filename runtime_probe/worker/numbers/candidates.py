@@ -152,7 +152,8 @@ class Candidates:
         elif described["role"] == "additive" and dtype.is_floating_point:
             tensor = tensor.double() * torch.finfo(dtype).min
         elif described["role"] == "values":
-            tensor = tensor.abs() if described["name"] in self.not_negative else tensor
+            if described["high"] <= 0 or described["low"] >= 0 or described["name"] in self.not_negative:
+                tensor = tensor.abs() * (-1 if described["high"] <= 0 else 1)
             tensor = tensor.clamp(max(described["low"], -BEYOND[-1]), min(described["high"], BEYOND[-1]))
         return tensor.to(dtype)
 

@@ -11,7 +11,7 @@ from ..slices import Slice
 from .calculation import Calculation, Step
 from .shapes import Layout, NoFit, Shapes
 
-MAX_REPAIRS = 5
+MAX_REPAIRS = 6
 
 
 @dataclass
@@ -55,14 +55,26 @@ def _fit(sliced: Slice, machine: Machine) -> Fitted:
             return Fitted(calculation, shapes)
         except NoFit as error:
             stuck = calculation.as_written[error.stuck.line] if error.stuck.line >= 0 else None
-            start = calculation.marks.get("filled") or calculation.marks.get("operand", "")
-            is_above = stuck is None or stuck.name in calculation.before(start)
-            if is_above and (repairs_left == 1 or not (stuck and (stuck.dtypes or stuck.kind == "layout"))):
-                stuck = next(
-                    (replace(each, kind="") for each in calculation.steps if each.name == start and each.dtypes), stuck
-                )
+            if repairs_left < MAX_REPAIRS - 2 or not stuck or not (stuck.dtypes or stuck.kind == "layout"):
+                stuck = _whole_branch(calculation, stuck) or stuck
             calculation = _without(calculation, stuck, str(error))
     raise Unsuitable("no shapes were found with which the code runs")
+
+
+def _whole_branch(calculation: Calculation, stuck: Step | None) -> Step | None:
+    """The last step on the way from this one to the flagged spot, or to what follows that."""
+    operand = calculation.marks.get("operand") or calculation.marks["source"]
+    spine = calculation.after(operand)
+    feeding = {operand, *(name for each in spine for name in each.reads)} - {each.name for each in spine}
+    ends = (each for each in reversed(calculation.as_written) if each.name in feeding and each.dtypes)
+    return next(
+        (
+            replace(each, kind=each.kind.replace("layout", ""))
+            for each in ends
+            if not stuck or stuck.name in calculation.before(each.name)
+        ),
+        None,
+    )
 
 
 def _is_open(calculation: Calculation, step: Step) -> bool:

@@ -170,7 +170,7 @@ class Shapes:
             tensors = [each for each in given if isinstance(each, torch.Tensor)]
             try:
                 result = values[step.name] = step.function(*given)
-            except (RuntimeError, IndexError, ValueError, TypeError, ZeroDivisionError, AttributeError) as error:
+            except (RuntimeError, LookupError, ValueError, TypeError, ArithmeticError, AttributeError) as error:
                 if not is_about_precision(error):
                     return Stuck(number, str(error), tensors)
                 return None

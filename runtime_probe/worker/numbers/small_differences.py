@@ -13,7 +13,7 @@ from .calculation import Calculation, Run, dtype_of
 from .scripts import script
 from .shapes import shapeless
 
-UPDATES = 1000
+POSITIONS, UPDATES = 4096, 1000
 _START = {"state": 1.0, "values": 2.0}
 
 
@@ -23,10 +23,12 @@ def _inputs(calculation: Calculation, precision: str, device: str) -> Run:
         shape, dtype = each.get("shape", (1,)), dtype_of(each, precision) if "dtypes" in each else None
         if each["role"] == "positions":
             values[each["name"]] = torch.arange(math.prod(shape), device=device).view(shape).to(dtype)
+        elif each["role"] == "shape":
+            values[each["name"]] = torch.zeros(1, dtype=dtype, device=device).expand([POSITIONS] * 4)
         elif dtype:
             values[each["name"]] = torch.full(shape, _START.get(each["role"], 1.0), dtype=dtype, device=device)
         else:
-            values[each["name"]] = 4096
+            values[each["name"]] = POSITIONS
     return Run(values)
 
 
@@ -47,7 +49,7 @@ def collisions(sliced: Slice, request: Request, precision: str, machine: Machine
     if len(result) < 2 or len(equal) == len(result) - 1:
         return Trial("inconclusive", None, "the result does not depend on the position")
     if not len(equal):
-        if not len(_repeats((result.double() + 4096 * (result[1] - result[0]).double()).bfloat16())):
+        if not len(_repeats((result.double() + POSITIONS * (result[1] - result[0]).double()).bfloat16())):
             return Trial("inconclusive", None, NOT_PLANTED)
         return Trial("dismissed", None, f"{len(result)} positions stay distinct")
     if len(_repeats(exact)):
