@@ -17,7 +17,9 @@ test: $(BIN)/.installed
 	$(BIN)/pytest --quiet --numprocesses auto --dist loadfile
 
 gpu-test: $(BIN)/.installed
-	$(BIN)/pytest -m gpu
+	$(BIN)/python tests/gpu_report.py build/gpu-report.md
+	$(BIN)/pytest --quiet -m gpu
+	$(BIN)/pytest --quiet --numprocesses auto tests/test_cuda.py -k "not every_fixture"
 
 lint: $(BIN)/.installed
 	$(BIN)/ruff check .

@@ -32,7 +32,7 @@ FLIPS = {
         30,
         300,
     ),
-    "finite": ("TRN109", f"return ({SQUASHED} * {{}}).acos()", 0.5, 1),
+    "finite": ("TRN109", f"return ({SQUASHED} * {{}}).acos()", 0.5, 1.1),
     "stacked masks": (
         "TRN202",
         "low = torch.finfo(x.dtype).min\ni = torch.arange(x.size(-1))\n"

@@ -119,15 +119,3 @@ def test_fixes_parse_and_converge(fixed_root):
 def test_every_rule_has_fixtures():
     expected = {mark[2] for snippet in SNIPPETS for mark in snippet.marks()}
     assert expected == set(registry.entries()) - {UNREADABLE, UNUSED_SUPPRESSION}
-
-
-@pytest.mark.gpu
-def test_cuda_gives_the_verdicts_of_the_cpu(root, probed):
-    on_cuda = run(root, "probe", "--device=cuda")
-    differences = [
-        f"{folder}/{place(cpu)}: {cpu['probe']['verdict']} on the CPU; on CUDA {cuda['probe']}"
-        for folder in probed
-        for cpu, cuda in zip(probed[folder], on_cuda[folder], strict=True)
-        if cpu["probe"]["verdict"] != cuda["probe"]["verdict"] and "only a CUDA device" not in cpu["probe"]["reason"]
-    ]
-    assert not differences, "\n".join(differences)

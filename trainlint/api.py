@@ -90,7 +90,7 @@ from trainlint.facts.modes import (
 from trainlint.facts.mutation import overwritten_by, viewed_by, views
 from trainlint.facts.neighbours import any_file_from, any_file_near, has_unseen_callers, is_imported
 from trainlint.facts.ordering import order_matters, reaches_training, unordered
-from trainlint.facts.precisions import half_settings, is_exported
+from trainlint.facts.precisions import half_settings, serves_others
 from trainlint.facts.roles import container_fields, fp16_cast_of, has_weights, is_a_parameter, optimized_models, role
 from trainlint.facts.seeding import (
     SEEDS,
@@ -274,6 +274,7 @@ from trainlint.program.operations import (
     is_another_librarys_object,
     operation,
     operation_at,
+    possible_operations,
     spellings,
     strip,
 )
@@ -512,7 +513,6 @@ __all__ = [
     "is_differentiated",
     "is_discarded",
     "is_distributed",
-    "is_exported",
     "is_for_evaluation",
     "is_foreign",
     "is_frozen",
@@ -593,6 +593,7 @@ __all__ = [
     "padding_of",
     "path_to_softmax",
     "plain",
+    "possible_operations",
     "prefix_masks",
     "present",
     "project_mentions",
@@ -617,6 +618,7 @@ __all__ = [
     "sample_field",
     "samplers_of",
     "seeds",
+    "serves_others",
     "settled_values",
     "shaped_alike",
     "shapes_the_run",

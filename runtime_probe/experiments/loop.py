@@ -193,6 +193,13 @@ def _store_from_elsewhere(claim: LoopDeparts) -> Value | None:
     return None if any(isinstance(each, Items) or called(each) == "collections.deque" for each in made) else store
 
 
+def _is_the_same_field(one: Value, other: Value | None) -> bool:
+    """Even where it is not known what the field holds."""
+    if not (isinstance(one, Attribute) and isinstance(other, Attribute)):
+        return False
+    return one.name == other.name and same_object(one.base, other.base)
+
+
 def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str | None]:
     subjects = {"scene.optimizer": step.subject if step else None}
     if claim.aspect == "modes":
@@ -207,7 +214,7 @@ def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str |
         if not isinstance(value, Name | Attribute) or api(value):
             return None
         for code, subject in subjects.items():
-            if same_object(value, subject):
+            if same_object(value, subject) or _is_the_same_field(value, subject):
                 return code
         if claim.aspect == "modes":
             return None

@@ -23,6 +23,7 @@ from trainlint.api import (
     operation,
     operation_at,
     origin,
+    possible_operations,
     records_gradients,
     source_of,
 )
@@ -30,17 +31,19 @@ from trainlint.api import (
 from ..slice.fixed import after_fix
 from ..slice.program import Step
 from ..slice.simplify import simplify
-from ..slice.slicer import Slicer
+from ..slice.slicer import MAX_STEPS, Slicer
 from ..slice.surroundings import follow, guard, repairs_after
 from ..slice.ways import Way, each_way
 
 Request = dict[str, Any]
 POSITIONS = 4096
+STEPS_TO_THE_SCORES = 10
+"""Little but their dtype bears on a mask's constant."""
 
 
 def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisions: Sequence[Precision]) -> Request:
     *others, operand = claim.operands if isinstance(claim, Singular) else (claim.operand,)
-    flagged = operation_at(origin(claim.result))
+    flagged = _among_the_choices(origin(claim.result), claim)
 
     def cut(way: Way) -> Request | None:
         slicer = Slicer(way)
@@ -57,7 +60,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
                 flagged.name, "classes" if flagged.name in known.TOKEN_LOSSES else "mask"
             )
         way.reach(claim.result)
-        here = operation_at(way.source(claim.result, enters=False))
+        here = _among_the_choices(way.source(claim.result, enters=False), claim)
         result = _each_sample(slicer, here) if here and here.name in LOSSES else slicer.code(claim.result)
         if "operand" not in slicer.marks:
             if not (variable := slicer.variable(operand)):
@@ -83,6 +86,14 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
     }
 
 
+def _among_the_choices(result: Value, claim: object) -> Operation | None:
+    """Where an option chooses the loss, the one that the claim is about."""
+    options = possible_operations(result)
+    return next(
+        (each for each in options if f"{each.name}(" in getattr(claim, "stable_form", "")), next(iter(options), None)
+    )
+
+
 def _each_sample(slicer: Slicer, loss: Operation) -> str:
     """The loss before its weights and its reduction, which is what the correct form gives."""
     prediction, target = slicer.code(loss.input), slicer.code(loss["target"])
@@ -103,7 +114,9 @@ def overflow(claim: Overflows, fix: Fix | None, precisions: Sequence[Precision])
         way.reach(found.value)
         if filled := fill.filled():  # First, so that the constant can refer to its dtype.
             slicer.watched = {"filled": filled}
+            slicer.steps_allowed = STEPS_TO_THE_SCORES
             slicer.code(filled)
+            slicer.steps_allowed = MAX_STEPS
         constant = slicer.program.let("constant", slicer.code(found[name], "bound"))
         result = slicer.step(found, {name: constant})
         end = follow(slicer, result, claim.path)

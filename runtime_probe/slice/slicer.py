@@ -130,6 +130,9 @@ class Slicer:
         """For a mark, the role of the input that takes the expression's place."""
         self.path: Sequence[Value] = ()
         """At a branch that offers one of these, no other option is tried."""
+        self.steps_allowed = MAX_STEPS
+        """For each value that is asked for."""
+        self._last_step = 0
         self.tames_fills = False
         """Whether constants that raise are made small, so that they do not pass for the flagged one."""
         self._variables: dict[Hashable, str] = {}
@@ -180,7 +183,13 @@ class Slicer:
             return literal(constant(source))
         if isinstance(source, Items) or (isinstance(source, Operator) and source.name in ("slice", "comprehension")):
             return self._collection(source, want)
-        if source in self._open or len(self._open) > MAX_DEPTH or len(self.program.steps) > MAX_STEPS:
+        if not self._open:
+            self._last_step = len(self.program.steps) + self.steps_allowed
+        if (
+            source in self._open
+            or len(self._open) > min(MAX_DEPTH, self.steps_allowed)
+            or len(self.program.steps) > self._last_step
+        ):
             return self._once(("unknown", identity(source)), lambda: self._unknown(value, source, want))
 
         def compute() -> str:

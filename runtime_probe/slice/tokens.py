@@ -50,6 +50,8 @@ class TokenSlicer:
         fed = self._run(aligned.inputs, tokens) if aligned.inputs else tokens
         if not aligned.inputs:
             program.assume(f"`{source_of(aligned.labels.root)}` is given the input tokens, as no caller shifts them")
+        if _batches(aligned.labels) and not (aligned.inputs and _batches(aligned.inputs)):
+            fed = self._batched(fed)
         program.assume("the model gives one row of logits for each input token")
         logits = program.let("logits", f"stand_in({fed})")
         operands = {"input": self._run(aligned.logits, logits), "target": f"moved({labels})"}
@@ -78,7 +80,7 @@ class TokenSlicer:
         for value in reversed(track.steps):
             step = operation_at(value)
             if _is_batching(value):
-                code = self.program.let("batch", f"{code}.unsqueeze(0).repeat(2, 1)")
+                code = self._batched(code)
             elif isinstance(value, Attribute) and value.name == "T":
                 code = f"{code}.T"
             elif step and step.name not in _NO_BEARING:
@@ -87,6 +89,9 @@ class TokenSlicer:
                 code = self.program.let(given_name(value) or step.name, written(step, operands, rest))
             self._variables[identity(value)] = code
         return code
+
+    def _batched(self, code: str) -> str:
+        return self.program.let("batch", f"{code}.unsqueeze(0).repeat(2, 1)")
 
     def _extent(self, step: Operation, value: Value) -> str:
         """The stand-in's tensors are small, so even a size that is written out has to be found anew."""

@@ -60,7 +60,7 @@ _DRAWS = {"rand": (0, 0.99999994), "rand_like": (0, 0.99999994), "randn": (-6, 6
 _LINEAR = re.compile(
     r"\.(?:\w*Tensor|array|spmm|mm|addmm|baddbmm|scatter_(?:sum|add|mean)|sum|list|tuple|grad|interpolate)$"
 )
-_HOLDS_SETTINGS = re.compile(r"^(?:self|configs?|cfg|args|opts?|hparams|params)$")
+_HOLDS_SETTINGS = re.compile(r"^self$|(?:^|_)(?:configs?|cfg|args|opts?|hparams|params)$")
 MAX_SOURCES = 80
 _NORMS = ("LayerNorm", "GroupNorm", "RMSNorm")
 

@@ -33,12 +33,12 @@ from trainlint.api import (
     has_unseen_callers,
     identity,
     in_callers,
-    is_exported,
     kind,
     known,
     may_enter,
     operation,
     origin,
+    serves_others,
     settled_values,
     source_of,
     span_of,
@@ -250,7 +250,7 @@ def _name_of(function: Function) -> str:
 
 
 def _may_have_other_callers(function: Function) -> bool:
-    is_public = not _name_of(function).startswith("_") and not function.outer and is_exported(function.module)
+    is_public = not _name_of(function).startswith("_") and not function.outer and serves_others(function)
     return is_public or len(calls_of(function)) >= MAX_CALLERS or (not function.owner and has_unseen_callers(function))
 
 

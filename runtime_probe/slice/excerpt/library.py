@@ -47,7 +47,11 @@ NOT_RUN = words(
 
 
 def constructor(name: str) -> str | None:
-    """Code for the name, if it builds a layer or a tensor."""
+    """Code for the name, if it builds a layer or a tensor, or only sets up its weights."""
     package, _, last = name.rpartition(".")
+    if package == "torch.nn.init" or (
+        package.startswith("torch.nn.utils") and last.endswith(("weight_norm", "spectral_norm"))
+    ):
+        return f"{LIBRARY}.as_it_is"
     is_layer = package == "torch.nn" and last[:1].isupper() and "Parallel" not in last
     return f"{LIBRARY}.{name}" if is_layer or (package == "torch" and last in _TENSORS) else None

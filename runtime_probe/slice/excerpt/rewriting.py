@@ -119,7 +119,7 @@ class Rewriter(cst.CSTTransformer):
         if not is_a_stand_in and (found := self._transcription.helper(call, self._depth)):
             unit, scope = found
             if scope is not follow(call):  # A callback or a hook, which a library calls with arguments of its own.
-                return f"{unit}()"
+                return f"({unit}(), {text_of(node.func)}())[0]" if spelling(call) == "step" else f"{unit}()"
             if callee_class(call):
                 return f"{LIBRARY}.built({', '.join([unit, *arguments])})"
             called = target(call)

@@ -30,6 +30,8 @@ def _repeats(tile: Sequence[int], shape: Sequence[int]) -> list[int]:
 def written(tensor: torch.Tensor) -> str:
     """The code that makes it."""
     tile, shape = tensor.detach(), tuple(tensor.shape)
+    if shape and not any(tile.stride()):
+        return f"torch.zeros(1, dtype={tile.dtype}).expand{shape}"
     for axis, length in enumerate(shape):
         parts = (tile.narrow(axis, 0, period) for period in PERIODS if period < length)
         tile = next((part for part in parts if repeated(part, shape).equal(tensor)), tile)

@@ -84,6 +84,12 @@ class Epochs(Process):
         sampler.__class__ = Sampler
         return sampler
 
+    def DataLoader(self, *arguments: Any, **options: Any) -> Any:
+        """A function that is not run, such as a progress logger, gives the loader back."""
+        loader = super().DataLoader(*arguments, **options)
+        loader.__class__ = type("DataLoader", (type(loader),), {"is_carried": True})
+        return loader
+
     def noted(self, name: str, value: Any) -> Any:
         self.subjects[name] = value
         return value

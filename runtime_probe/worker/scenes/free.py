@@ -92,6 +92,7 @@ class Free(int):
 
     __contains__ = __exit__ = lambda self, *_: World.truth and len(_) == 1
     __enter__ = __next__ = lambda self: self
+    __or__ = __and__ = lambda self, _: self
     __instancecheck__ = lambda self, _: False  # noqa: E731
 
     def _rank(self, other: Any) -> int:
@@ -199,6 +200,10 @@ def counted(*bounds: Any, **_: Any) -> range:
 def often(period: Any) -> Any:
     """What happens every few hundred steps has to happen within a short run."""
     return period if int(period) <= World.length // 2 else number_for(repr(period))
+
+
+def as_it_is(value: Any, *_: Any, **__: Any) -> Any:
+    return value
 
 
 def keywords(given: Any) -> Any:

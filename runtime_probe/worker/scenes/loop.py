@@ -47,6 +47,13 @@ class Scaler(torch.GradScaler):
             super().update()
 
 
+class Groups(list[dict[str, Any]]):
+    """The one group of parameters answers for all of the user's."""
+
+    def __getitem__(self, index: Any) -> Any:
+        return super().__getitem__(0 if isinstance(index, int) else index)
+
+
 class Model(torch.nn.Linear):
     def forward(self, *_: Any, **__: Any) -> Any:
         return Free("output")
@@ -76,6 +83,7 @@ class Loop(Scene):
         self.twin = torch.zeros(self.BATCHES, requires_grad=True)  # It shows each pass's gradient, in fp32.
         self.twin.register_hook(lambda gradient: self.passes.append(gradient))  # type: ignore[no-untyped-call]
         self.optimizer = torch.optim.SGD(self.model.parameters(), lr=self.RATE)
+        self.optimizer.param_groups = Groups(self.optimizer.param_groups)
         self.scheduler = torch.optim.lr_scheduler.StepLR(self.optimizer, 1, 0.5)
         self.optimizer.register_step_pre_hook(lambda *_: self.stepping())
         self.optimizer.register_step_post_hook(lambda *_: self.stepped())

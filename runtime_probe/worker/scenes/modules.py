@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -19,6 +19,13 @@ class Owner(torch.nn.Module):
             if name.startswith("__") or is_asked_by_torch():
                 raise
             return Free(f"self.{name}")
+
+    def apply(self, function: Any) -> Any:
+        """It visits the layers that are registered, to set their weights."""
+        return self if isinstance(function, Free) else super().apply(function)
+
+    def register_buffer(self, name: str, tensor: Any, *_: Any, **__: Any) -> None:
+        super().register_buffer(name, None if isinstance(tensor, Free) else tensor)
 
 
 def contents(value: Any) -> list[Any]:
@@ -41,6 +48,9 @@ class Registration(Scene):
     def __init__(self) -> None:
         super().__init__()
         self.module = Owner()
+
+    def watch(self, name: str, value: Any) -> Any:
+        return super().watch(name, list(value) if isinstance(value, Iterator) else value)
 
     def layer(self) -> torch.nn.Module:
         return torch.nn.Linear(2, 2)

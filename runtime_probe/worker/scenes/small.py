@@ -62,6 +62,10 @@ def weightless(layer: Any) -> Callable[..., Any]:
     """Its weights have their shapes and take no memory."""
 
     def build(*arguments: Any, **options: Any) -> Any:
+        if "Dropout" in layer.__name__:
+            arguments, options = (), {}
+        elif layer is torch.nn.Sequential:
+            arguments = tuple(torch.nn.Identity() if isinstance(each, Free) else each for each in arguments)
         with torch.device("meta"):
             return layer(*arguments, **options)
 
