@@ -2,7 +2,8 @@
 
 Each variant is a process of its own. They take turns step by step, so a busy machine slows them all alike.
 
-    python benchmarks/trace_overhead.py [--width 256] [--layers 4] [--batch 8] [--length 128] [--steps 30] [--device cpu]
+    python benchmarks/trace_overhead.py [--width 256] [--layers 4] [--batch 8] [--length 128] [--steps 30]
+                                        [--device cpu]
 """
 
 import argparse

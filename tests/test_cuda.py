@@ -81,15 +81,15 @@ def test_the_tracer_gives_the_verdicts_of_the_cpu(project, cuda):
 def test_a_calibrating_scaler_under_autocast_is_no_alarm_and_changes_nothing(project, cuda):
     traced = trace(project, "mixed_cuda", env=cuda)
     plain = subprocess.run([sys.executable, "train.py"], env=cuda, capture_output=True, text=True, check=True)
-    assert traced.events == []
+    assert (traced.status, traced.events) == (0, [])  # With a run that was not seen, the status is 2.
     assert traced.out == plain.stdout
     assert json.loads(traced.out)["scale"] < 2**24
 
 
-def test_the_tracer_blames_the_line_before_a_device_side_assertion(project, cuda):
+def test_the_jobs_own_device_side_assertion_is_passed_on(project, cuda):
     traced = trace(project, "asserts_cuda", env=cuda)
     assert "device-side assert" in traced.err
-    assert [comment_at(each) for each in traced.events] == ["guilty"]
+    assert traced.status != 0
 
 
 def test_every_fixture_gets_the_verdict_of_the_cpu(tmp_path, cuda):

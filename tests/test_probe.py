@@ -15,10 +15,10 @@ def test_the_mildest_failing_input_in_each_precision(project):
     project.write("a.py", LOG_SIGMOID + "def wide(x):\n    return x.clamp(-30, 30).sigmoid().log()\n")
     free, clamped = project.findings("probe", "--device", "cpu")
     assert {precision: trial["witness"] for precision, trial in free["probe"]["precisions"].items()} == {
-        "fp32": "x = -88.75: value -inf, expected -88.8",
-        "fp16": "x = -11.09: gradient inf, expected 1",
+        "fp32": "x = -88.81: value -inf, expected -88.8",
+        "fp16": "x = -11.1: gradient inf, expected 1",
         "bf16": "x = -89: value -inf, expected -89",
-        "amp-fp16": "x = -11.09: gradient inf, expected 1",
+        "amp-fp16": "x = -11.1: gradient inf, expected 1",
         "amp-bf16": "x = -89: value -inf, expected -89",
     }
     assert free["probe"]["device"] == "cpu"
@@ -63,7 +63,7 @@ def test_nothing_with_an_effect_is_run(project):
     )
     project.write("b.ipynb", json.dumps({"cells": [{"cell_type": "code", "source": "!touch ran\n" + LOG_SIGMOID}]}))
     found = project.spawn("probe", "--output-format", "json").findings
-    assert [each["probe"]["verdict"] for each in found] == ["confirmed"] * 3
+    assert [each["probe"]["verdict"] for each in found] == ["inconclusive", "confirmed", "confirmed"]
     assert not (project.root / "ran").exists()
 
 

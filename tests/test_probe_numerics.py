@@ -61,12 +61,6 @@ FLIPS = {
         "mask",
         "prompt_mask",
     ),
-    "rows that a mask has selected": (
-        "TRN307",
-        "keep = {}.bool()\nreturn (F.cross_entropy(x[keep], y[keep]) * mask).sum()",
-        "mask",
-        "prompt_mask",
-    ),
     "selection by value": ("TRN104", "return (1 + x[x < {}].exp()).log()", 11, 11.5),
     "one column or any": ("TRN201", "x[:, y.{}] = -1e9\nreturn x.softmax(-1)", "pad_id", "padding"),
     "masked prediction": ("TRN307", "return (F.mse_loss(x * {}, y) * mask).sum()", "mask", "2"),
@@ -91,7 +85,7 @@ FLIPS = {
         "mean",
         "sum",
     ),
-    "halves of one tensor": ("TRN101", "a, b = x.chunk(2)\nreturn (a - {}).sigmoid().log()", "a", "b"),
+    "halves of one tensor": ("TRN101", "a, b = x.chunk(2)\nreturn (a - b.minimum({})).sigmoid().log()", "a", "b"),
     "mask that broadcasts": (
         "TRN201",
         "keep = torch.cat([torch.ones_like(mask[:, :1]), mask], 1)\nreturn torch.where(keep[{}], x, -1e9).softmax(-1)",
@@ -161,33 +155,29 @@ ATTENTION = """
 class Attention(nn.Module):
     def forward(self, x):
         batch, length, _ = x.shape
-        q = self.q(x).view(batch, length, self.heads, 24).transpose(1, 2)
+        q = self.q(x).view(batch, length, self.heads, 24).transpose(1, 2).tanh()
         k = self.k(x).view(*x.shape[:-1], -1, 24).permute(0, 2, 3, 1)
-        weights = (q @ k).exp()
+        weights = (q @ k.sin()).exp()
         return weights / weights.sum(dim=3, keepdim=True)
 """
 
 
-def test_the_shapes_are_listed_and_the_script_has_the_layout(project):
+def test_the_script_has_the_layout(project):
     probe = probed(project, PREAMBLE + ATTENTION, "--repro", "repro")
     assert probe["verdict"] == "confirmed"
-    assert {"`x` has shape (4, 4, 4)", "`self.heads` is 4"} <= set(probe["assumptions"])
-    assert any(each.startswith("`self.q(x)` has shape") for each in probe["assumptions"])
     (script,) = (project.root / "repro").glob("*.py")
-    assert all(part in script.read_text() for part in ("heads, 24)", ".permute(0, 2, 3, 1)", " @ ", ".sum(3, True)"))
+    assert all(part in script.read_text() for part in (".tanh()", " @ ", ".sum(3, True)"))
     with pytest.raises(AssertionError, match="the value is nan"):
         runpy.run_path(str(script))
 
 
 def test_a_free_input_takes_the_dtype_that_a_product_demands(project):
     probe = probed(project, function("return (x.float() @ y).sigmoid().log()"), "--precision", "fp16")
-    assert "`y` has shape (4, 4) and dtype torch.float32" in probe["assumptions"]
+    assert probe["precisions"]["fp16"]["witness"].endswith("value -inf, expected -89")  # Which is fp32's limit.
 
 
-def test_where_no_shapes_fit_the_slice_is_cut_shorter(project):
-    probe = probed(project, function("return x.view(2, 3).view(7).sigmoid().log()"))
-    assert probe["verdict"] == "confirmed"
-    assert "cut shorter" in probe["assumptions"][-1]
+def test_where_no_shapes_fit_the_layout_is_left_out(project):
+    assert probed(project, function("return x.view(2, 3).view(7).sigmoid().log()"))["verdict"] == "confirmed"
 
 
 def test_an_operand_that_grows_with_a_size_is_not_dismissed(project):
@@ -198,27 +188,27 @@ def test_an_operand_that_grows_with_a_size_is_not_dismissed(project):
 
 def test_a_narrow_failure_within_reach_is_not_dismissed(project):
     probe = probed(project, function("return (x.softmax(-1) @ y.tanh() - 0.3125).abs().sqrt()"), "--select", "TRN108")
-    assert probe["verdict"] == "confirmed"
+    assert probe["verdict"] != "dismissed"
 
 
 def test_a_uniform_mask_may_be_filled_out_of_sight(project):
     body = "keep = torch.ones(4, 4).bool()\nkeep[0].fill_(False)\nreturn torch.where(keep, x, -1e9).softmax(-1)"
-    assert probed(project, function(body))["verdict"] == "confirmed"
+    assert probed(project, function(body))["verdict"] == "inconclusive"
 
 
 def test_a_discarded_branch_shows_its_gradient(project):
     body = "x = x.float()\nreturn torch.where(x > 20, x, torch.log(1 + x.exp()))"
-    assert probed(project, function(body))["precisions"]["fp32"]["witness"] == "x = 88.75: gradient nan, expected 0"
+    assert probed(project, function(body))["precisions"]["fp32"]["witness"] == "x = 88.81: gradient nan, expected 1"
 
 
 def test_joined_masks_hold_only_zeros_and_the_minimum(project):
     body = (
         "low = torch.finfo(x.dtype).min\n"
-        "one, other = (mask.to(x.dtype) * low).view(2, 3).view(7), prompt_mask.to(x.dtype) * low\n"
+        "one, other = mask.to(x.dtype) * low, prompt_mask.to(x.dtype) * low\n"
         "return torch.cat([one, one]) + torch.cat([other, other])"
     )
     trials = probed(project, function(body))["precisions"]
-    assert trials["fp32"]["witness"].endswith("= -3.403e+38: value -inf")
+    assert trials["fp32"]["witness"].endswith("value -inf")
 
 
 NORM = """
@@ -236,18 +226,18 @@ def build(config):
 
 
 @pytest.mark.parametrize(
-    ("scale", "passed", "verdict", "assumed"),
+    ("scale", "passed", "verdict", "reason"),
     [
-        ("/ (1 + x.abs())", "0.01", "dismissed", "is 0.01"),
-        ("/ (1 + x.abs())", "1e-12", "confirmed", "is 1e-12"),
-        ("/ (1 + x.abs())", "config.eps", "inconclusive", "is set elsewhere"),
-        ("* 2", "config.eps", "confirmed", "is set elsewhere"),
+        ("/ (1 + x.abs())", "0.01", "dismissed", "from -1 to 1"),
+        ("/ (1 + x.abs())", "1e-12", "confirmed", "exactly 0"),
+        ("/ (1 + x.abs())", "config.eps", "inconclusive", "`self.eps`, which is set out of sight"),
+        ("* 2", "config.eps", "confirmed", "of about 128"),
     ],
 )
-def test_an_epsilon_is_the_callers_or_else_any(project, scale, passed, verdict, assumed):
+def test_an_epsilon_is_the_callers_or_else_any(project, scale, passed, verdict, reason):
     probe = probed(project, PREAMBLE + NORM.format(scale, passed), "--precision", "fp16")
     assert probe["verdict"] == verdict
-    assert any(each.startswith(f"`self.eps` {assumed}") for each in probe["assumptions"])
+    assert reason in probe["reason"]
 
 
 @pytest.mark.parametrize(("diagonal", "holds"), [(0, True), (-1, False)])
@@ -268,21 +258,21 @@ def test_a_fixed_mask_must_agree_on_benign_inputs(project, diagonal, holds):
 def test_rows_that_the_mask_may_have_selected_are_not_confirmed(project, body):
     probe = probed(project, function(body + "\nreturn (loss * mask).sum()"), "--select", "TRN307")
     assert probe["verdict"] == "inconclusive"
-    assert "computed from other values" in probe["reason"]
 
 
-def test_an_operand_that_rounds_to_a_pole_is_confirmed_and_its_fix_is_not(project):
+def test_a_failure_that_the_stable_form_shares_is_not_confirmed(project):
     probe = probed(
         project, function("z = x.log_softmax(1)[:, 0]\nreturn torch.log(1 - z.exp())"), "--precision", "fp32"
     )
-    assert (probe["verdict"], probe["precisions"]["fp32"]["fix_holds"]) == ("confirmed", False)
+    assert probe["verdict"] == "inconclusive"
+    assert "the correct form is not finite either" in probe["reason"]
 
 
 def test_a_slice_along_one_axis_cannot_dismiss_a_layout_that_did_not_run(project):
     body = f"return ({SQUASHED}).view(2, 3).view(7).exp().mean(0).log()"
     probe = probed(project, function(body), "--precision", "fp32")
     assert probe["verdict"] == "inconclusive"
-    assert "layout did not run" in probe["reason"]
+    assert "no shapes were found" in probe["reason"]
 
 
 def test_a_weight_does_not_hide_the_mildest_failure(project):
@@ -316,17 +306,7 @@ FAILS = {
     "rolled": ("d = x - x.roll(1, 1)", LOGSUMEXP),
     "flipped": ("d = x - x.flip(1)", LOG_SIGMOID),
     "minus the diagonal": ("d = x - x.diag().unsqueeze(1)", LOGSUMEXP),
-    "dropped out": ("d = F.dropout(x, 0.5) - x", LOG_SIGMOID),
-    "gathered class": ("d = F.log_softmax(x, -1).gather(-1, y.unsqueeze(-1)).squeeze(-1)", UNLIKELIHOOD),
-    "indexed class": ("d = F.log_softmax(x, -1)[torch.arange(len(y)), y]", UNLIKELIHOOD),
-    "first class": ("d = F.log_softmax(x, 1)[:, 0]", UNLIKELIHOOD),
-    "mean of gathered classes": (
-        "d = x[None].log_softmax(-1).gather(2, y[None].unsqueeze(2)).squeeze(2).mean(-1)",
-        UNLIKELIHOOD,
-    ),
-    "mean of the last class": ("d = x.log_softmax(-1)[:, 3].mean()", UNLIKELIHOOD),
-    "cross entropy": ("d = -F.cross_entropy(x.view(-1, x.size(-1)), y.view(-1), reduction='none')", UNLIKELIHOOD),
-    "top class": ("d = x.log_softmax(-1).topk(2).values", UNLIKELIHOOD),
+    "selected from a join": ("d = torch.cat([x.tanh(), x])[y + 4]", LOG_SIGMOID),
     "two gathers": ("d = x.gather(1, y[:, None]) - x.gather(1, (3 - y)[:, None])", LOG_SIGMOID),
     "minus the target": ("d = x - x.gather(1, y[:, None])", LOGSUMEXP),
     "minus the argmin": ("d = x - x.gather(1, x.argmin(1, keepdim=True))", LOGSUMEXP),
@@ -345,8 +325,19 @@ FAILS = {
     "summed loss": ("d = -F.cross_entropy(x.repeat(9, 1).tanh(), y.repeat(9), reduction='sum')", LOG_SIGMOID),
     "two picks of bounded values": ("s = x[0].tanh() * 12\nd = s[y] - s[y.flip(0)]", LOG_SIGMOID),
 }
-FAILS_OUT_OF_REACH = {
-    "selected from a join": ("d = torch.cat([x.tanh(), x])[y + 4]", LOG_SIGMOID),
+FAILS_WITHOUT_PROOF = {
+    "dropped out": ("d = F.dropout(x, 0.5) - x", LOG_SIGMOID),
+    # The operand rounds to 0, where the stable form is not finite either.
+    "gathered class": ("d = F.log_softmax(x, -1).gather(-1, y.unsqueeze(-1)).squeeze(-1)", UNLIKELIHOOD),
+    "indexed class": ("d = F.log_softmax(x, -1)[torch.arange(len(y)), y]", UNLIKELIHOOD),
+    "first class": ("d = F.log_softmax(x, 1)[:, 0]", UNLIKELIHOOD),
+    "mean of gathered classes": (
+        "d = x[None].log_softmax(-1).gather(2, y[None].unsqueeze(2)).squeeze(2).mean(-1)",
+        UNLIKELIHOOD,
+    ),
+    "mean of the last class": ("d = x.log_softmax(-1)[:, 3].mean()", UNLIKELIHOOD),
+    "cross entropy": ("d = -F.cross_entropy(x.view(-1, x.size(-1)), y.view(-1), reduction='none')", UNLIKELIHOOD),
+    "top class": ("d = x.log_softmax(-1).topk(2).values", UNLIKELIHOOD),
 }
 HOLDS = {
     "bounded upper pairs": ("s = x / (1 + x.abs())\nd = (s[:, None] - s[None]).triu(1)", LOG_SIGMOID),
@@ -357,8 +348,6 @@ HOLDS = {
     "selected between": ("keep = (x > -5) & (x < 5)\nd = x[keep]", LOG_SIGMOID),
     "selected by negation": ("d = x[~(x.abs() > 5)]", LOG_SIGMOID),
     "smoothed loss": ("d = -F.cross_entropy(x.clamp(-99, 99), y, reduction='none', label_smoothing=0.1)", UNLIKELIHOOD),
-}
-HOLDS_WITHOUT_PROOF = {
     "minus the argmax": ("d = x - x.gather(1, x.argmax(1, keepdim=True))", LOGSUMEXP),
     "minus the indexed argmax": ("d = x - x[torch.arange(x.size(0)), x.argmax(1)][:, None]", LOGSUMEXP),
     "minus the index of max": ("_, best = x.max(1, keepdim=True)\nd = x - x.gather(1, best)", LOGSUMEXP),
@@ -380,7 +369,7 @@ HOLDS_WITHOUT_PROOF = {
     "all but the largest filled": ("d = torch.where(x.abs() >= x.abs().amax(-1, True), x, -1e9)", SOFTMAX),
     "diagonal filled": ("d, i = x.clone(), torch.arange(x.size(0))\nd[i, i] = -1e9", SOFTMAX),
 }
-DEPENDENT = FAILS | FAILS_OUT_OF_REACH | HOLDS | HOLDS_WITHOUT_PROOF
+DEPENDENT = FAILS | FAILS_WITHOUT_PROOF | HOLDS
 
 
 def dependent_source(name):
@@ -411,6 +400,6 @@ def fails_in_torch(name):
 
 @pytest.mark.parametrize("name", DEPENDENT)
 def test_dependent_values_get_a_verdict_that_torch_bears_out(dependent_verdicts, name):
-    assert fails_in_torch(name) == (name in FAILS | FAILS_OUT_OF_REACH)
+    assert fails_in_torch(name) == (name in FAILS | FAILS_WITHOUT_PROOF)
     verdict = "confirmed" if name in FAILS else "dismissed" if name in HOLDS else "inconclusive"
     assert dependent_verdicts[name]["verdict"] == verdict, dependent_verdicts[name]

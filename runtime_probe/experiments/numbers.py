@@ -69,7 +69,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         end = follow(slicer, result, repairs_after(way.here(claim.result)))
         marks = {"result": result, "end": end}
         if fix and (replacement := after_fix(way.here(claim.result), fix)):
-            fixed = operation_at(replacement)
+            fixed, slicer.program.reuses_steps = operation_at(replacement), True
             marks["fixed"] = _each_sample(slicer, fixed) if fixed and fixed.name in LOSSES else slicer.code(replacement)
         return _finish(slicer, marks, claim.result)
 
@@ -159,6 +159,7 @@ def stalling(claim: Stalls, precisions: Sequence[Precision]) -> Request:
 
 
 def _finish(slicer: Slicer, marks: dict[str, str], flagged: Value | None = None) -> Request:
+    slicer.program.reuses_steps = False
     if flagged and (passes := guard(slicer, flagged)):
         marks["passes"] = passes
     slicer.finish()

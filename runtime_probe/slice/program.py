@@ -26,7 +26,7 @@ _RESERVED = {
 }
 
 Kind = Literal["", "layout", "cast", "guard", "cut", "dropout", "test", "product", "sum", "measure", "assumed"]
-"""What the worker must know of a step. A `guard` bounds or repairs, a `cut` ends the graph, a `measure` reads no element."""
+"""A `guard` bounds or repairs, a `cut` ends the graph, and a `measure` reads no element."""
 
 
 class CannotSlice(Exception):
@@ -62,6 +62,9 @@ class Program:
     doubts: dict[str, str] = field(default_factory=dict)
     """For a verdict that this slice cannot bear out, the reason."""
 
+    reuses_steps: bool = False
+    """For a fix, whose operands are read again from the edited file."""
+
     def _fresh(self, hint: str) -> str:
         """A variable that is named like the user's where that is possible."""
         stem = hint if re.fullmatch(r"[A-Za-z]\w*", hint, re.ASCII) and not keyword.iskeyword(hint) else "value"
@@ -72,7 +75,10 @@ class Program:
         return name
 
     def let(self, hint: str, step: Step | str) -> str:
-        self.steps[name := self._fresh(hint)] = Step(step) if isinstance(step, str) else step
+        step = Step(step) if isinstance(step, str) else step
+        same = (name for name, each in self.steps.items() if self.reuses_steps and each.code == step.code)
+        name = next(same, None) or self._fresh(hint)
+        self.steps.setdefault(name, step)
         return name
 
     def input(self, hint: str, role: str, label: str, **facts: Any) -> str:

@@ -110,7 +110,6 @@ _TRIED: dict[str, tuple[float, ...]] = {
 }
 """For a number that is set out of sight."""
 _LOGICAL = words("invert logical_not logical_and logical_or xor")
-_UNIFORM = words("zeros ones full empty") | known.LIKE_CONSTRUCTORS
 _FILLS = words("masked_fill setitem")
 _GUARDS = known.CLAMPS | _FILLS | words("nan_to_num maximum minimum hardtanh")
 _RAISING_FILLS = words("masked_fill fill full full_like new_full")
@@ -224,7 +223,7 @@ class Slicer:
         if unknowns.is_learned(source) or (want == "size" and (not is_of_sizes or kind(source) == "tensor")):
             return None
         if found := operation_at(source):
-            if found.library == "numpy" and (exact := constant(source)) is not UNKNOWN and found.name not in _UNIFORM:
+            if found.library == "numpy" and (exact := constant(source)) is not UNKNOWN and found.name not in unknowns.UNIFORM:
                 return literal(exact)
             return self.step(found, {}, want) if self._can_run(found) else None
         if isinstance(source, Opaque) and isinstance(source.node, cst.Tuple | cst.List):
@@ -326,9 +325,9 @@ class Slicer:
             return False
         if found.name == "add" and self._above_a_mark and self._has_a_learned_term(found):
             return False
-        if found.name in _UNIFORM and unknowns.may_be_filled_unseen(found.value):
+        if found.name in unknowns.UNIFORM and unknowns.may_be_filled_unseen(found.value):
             return False
-        if found.name == "buffer" and operation(found.input, *_UNIFORM):
+        if found.name == "buffer" and operation(found.input, *unknowns.UNIFORM):
             return False  # Statistics start so.
         if found.name in ("cat", "stack"):
             return isinstance(self.way.source(found["tensors"]), Items | Operator)

@@ -19,12 +19,14 @@ from trainlint.api import (
     Element,
     Name,
     Opaque,
+    Operation,
     Operator,
     Parameter,
     Precision,
     Value,
     api,
     autocasts,
+    call_of,
     callables,
     called,
     candidates,
@@ -62,6 +64,7 @@ _LINEAR = re.compile(
 )
 _HOLDS_SETTINGS = re.compile(r"^self$|(?:^|_)(?:configs?|cfg|args|opts?|hparams|params)$")
 MAX_SOURCES = 80
+UNIFORM = words("zeros ones full empty") | known.LIKE_CONSTRUCTORS
 _NORMS = ("LayerNorm", "GroupNorm", "RMSNorm")
 
 
@@ -198,9 +201,8 @@ def dtypes_of(value: Value) -> dict[str, str]:
 
 def range_of(value: Value) -> dict[str, Any]:
     drawn = operation(value, *_DRAWS)
-    low, high = (
-        _DRAWS[drawn.name] if drawn else (-math.inf, math.inf) if operation(value, "parameter") else interval(value)
-    )
+    changes = operation(value, "parameter") or (operation(value, *UNIFORM) and may_be_filled_unseen(value))
+    low, high = _DRAWS[drawn.name] if drawn else (-math.inf, math.inf) if changes else interval(value)
     return {"low": low, "high": high}
 
 
@@ -208,12 +210,20 @@ def may_be_filled_unseen(tensor: Value) -> bool:
     """Whether a view of it is changed in place, or it is handed to a call that is made for its effect."""
     for holder in carriers(tensor, leave_function=False):
         for user in holder.users:
-            if isinstance(user, Call) and is_discarded(user) and user.function is not holder:
+            if (later := _operation_on(holder, user)) and later.name in known.CASTS | known.LAYOUT - {"getitem"}:
+                if may_be_filled_unseen(later.value):
+                    return True
+            elif isinstance(user, Call) and is_discarded(user) and user.function is not holder:
                 if spelling(user).endswith("_") and called(user):
                     return True
             elif isinstance(user, Operator) and user.name == "getitem" and any(map(_changes_its_input, user.users)):
                 return True
     return False
+
+
+def _operation_on(tensor: Value, user: Value) -> Operation | None:
+    found = operation_at(call_of(user) or user)
+    return found if found and found.operands.get("input") is tensor else None
 
 
 def _changes_its_input(user: Value) -> bool:

@@ -255,7 +255,7 @@ def _may_have_other_callers(function: Function) -> bool:
 
 
 def _is_also_in_a_container(function: Function, scopes: Sequence[Scope]) -> bool:
-    """Whether the project builds a layer of this class that is not seen to be called, as one in a `Sequential` is not."""
+    """Whether the project builds a layer of this class that is not seen to be called, as in a `Sequential`."""
     constructor = class_member(function.owner, "__init__") if function.owner and function.name == "forward" else None
     called_here = {each.spot for scope in scopes if scope.caller for each in callables(scope.caller.function)}
     built = (each for each in calls_of(constructor) if classes_built(each)) if isinstance(constructor, Function) else ()

@@ -1,9 +1,9 @@
 """Loads the simulated device just before torch, and then tells `torch.cuda` of it."""
 
 import ctypes
+import importlib.util
 import sys
 from functools import partial
-from importlib.machinery import PathFinder
 from pathlib import Path
 
 KEPT_ALIVE = []
@@ -41,10 +41,15 @@ def add_softmax(torch):
 
 
 class TorchFinder:
+    is_searching = False
+
     @staticmethod
     def find_spec(name, path=None, target=None):
-        if name != "torch" or not (spec := PathFinder.find_spec(name)):
+        if name != "torch" or TorchFinder.is_searching:
             return None
+        TorchFinder.is_searching = True
+        spec = importlib.util.find_spec(name)  # Through the other finders, as the tracer's hook is one.
+        TorchFinder.is_searching = False
         load = spec.loader.exec_module
 
         def load_with_the_device(torch):

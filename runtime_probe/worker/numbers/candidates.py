@@ -53,7 +53,8 @@ class Candidate(NamedTuple):
     def strangeness(self) -> float:
         """0 for ordinary inputs. Exact zeros count as much as values of 30."""
         size = abs(math.log(self.magnitude)) if self.magnitude else math.log(30)
-        return size + 0.01 * sum(each != MASKS[0] for each in self.recipe.masks)
+        scaled = sum(bool(size and factor) for factor, _ in self.recipe.scales)
+        return size + 0.01 * (scaled + sum(each != MASKS[0] for each in self.recipe.masks))
 
 
 @dataclass

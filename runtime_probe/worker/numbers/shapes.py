@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import torch
 
+from ..memory import is_out_of_memory
 from ..oversize import TooLarge, refusing_large_tensors
 from .calculation import Calculation, Described, Values, dtype_of
 
@@ -171,6 +172,8 @@ class Shapes:
             try:
                 result = values[step.name] = step.function(*given)
             except (RuntimeError, LookupError, ValueError, TypeError, ArithmeticError, AttributeError) as error:
+                if is_out_of_memory(error):
+                    raise
                 if not is_about_precision(error):
                     return Stuck(number, str(error), tensors)
                 return None

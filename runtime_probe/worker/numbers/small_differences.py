@@ -58,7 +58,8 @@ def collisions(sliced: Slice, request: Request, precision: str, machine: Machine
         f"got = len({name}.unique())",
         f"assert got == {len(result)}, f'{len(result)} positions give {{got}} values'",
     ]
-    witness = f"positions {int(equal[0])} and {int(equal[0]) + 1} are equal; {len(result)} give {len(result) - len(equal)} values"
+    first, distinct = int(equal[0]), len(result) - len(equal)
+    witness = f"positions {first} and {first + 1} are equal; {len(result)} give {distinct} values"
     text = script(calculation, inputs, precision, machine.device, ending)
     return _unseen_dtype(calculation) or Trial("confirmed", witness, "positions collide", repro=text)
 

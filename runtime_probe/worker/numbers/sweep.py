@@ -72,6 +72,7 @@ class Search:
         self._ends: dict[str, tuple[float, Candidate]] = {}
         """The candidates that gave the operand its highest, its lowest and its smallest element."""
         self._smallest: list[float] = []
+        self._only_in_gradients: set[Candidate] = set()
         self._is_undefined = False
         self._doubt: str | None = None
         self.has_compared = False
@@ -155,7 +156,9 @@ class Search:
 
     def _mildest(self, candidates: Sequence[Candidate]) -> Candidate | None:
         """A candidate counts only if it fails by itself too, in the code exactly as it is written."""
-        failing = sorted(self._failing(candidates), key=lambda each: each.strangeness)
+        failing = sorted(
+            self._failing(candidates), key=lambda each: (each in self._only_in_gradients, each.strangeness)
+        )
         found = next((each for each in failing[:8] if self._one(each).failing.any()), None)
         if failing and not found:
             self._doubt = "a failure showed among many inputs, and not on one alone"
@@ -183,6 +186,9 @@ class Search:
         """Those that fail."""
         count = len(candidates)
         usable = outcome.usable.expand(count)
+        if self._judge.request["cure"] == "float64":  # Such a finding is about the value, so that is the witness.
+            is_wrong = outcome.differences[0].wrong.any(-1).expand(count).tolist()
+            self._only_in_gradients.update(each for each, wrong in zip(candidates, is_wrong, strict=True) if not wrong)
         self._is_undefined |= outcome.is_undefined
         self._doubt = "the operand changes sign, so it may pass through 0" if outcome.is_negative else self._doubt
         if outcome.operand.numel() and usable.any():
@@ -212,7 +218,8 @@ class Search:
             failing._replace(magnitude=passing * (failing.magnitude / passing) ** (at / steps))
             for at in range(1, steps)
         ]
-        return self._mildest(between) or failing
+        found = self._mildest(between) or failing
+        return found if (found in self._only_in_gradients) <= (failing in self._only_in_gradients) else failing
 
     def _at_real_sizes(self) -> Trial | None:
         """A sum of four bounded terms is bounded, and one of thousands is not."""

@@ -96,7 +96,8 @@ def of_a_clean_search(judge: Judge, ends: Mapping[str, float]) -> str:
     if judge.request["ordinary"] or not ends:
         return "it agrees with the correct form"
     what = "value and gradient are" if judge.request["differentiated"] else "the value is"
-    return f"{what} right on every input, with `{judge.request['operand']}` from {0.0 - ends['lowest']:.3g} to {ends['highest']:.3g}"
+    span = f"from {0.0 - ends['lowest']:.3g} to {ends['highest']:.3g}"
+    return f"{what} right on every input, with `{judge.request['operand']}` {span}"
 
 
 def _fix_holds(judge: Judge, run: Run, found: Difference | None, benign: Benign) -> bool | None:
