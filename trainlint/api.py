@@ -171,6 +171,7 @@ from trainlint.findings.rewrite.matching import Formula
 from trainlint.findings.rule import Rule, rule
 from trainlint.graph.definitions import Class, Function, Module, Namespace
 from trainlint.graph.expressions import ExpressionLowering
+from trainlint.graph.parts import is_a_merge, parts_of, reaching, with_lambdas
 from trainlint.graph.project import Project
 from trainlint.graph.scope import Scope, Variables
 from trainlint.graph.values import (
@@ -186,6 +187,7 @@ from trainlint.graph.values import (
     Name,
     Opaque,
     Operator,
+    Overwritten,
     Parameter,
     Region,
     Value,
@@ -390,6 +392,7 @@ __all__ = [
     "OrderVaries",
     "Outcome",
     "Overflows",
+    "Overwritten",
     "Parameter",
     "Position",
     "Precision",
@@ -504,6 +507,7 @@ __all__ = [
     "ingredients",
     "instance",
     "interval",
+    "is_a_merge",
     "is_a_parameter",
     "is_another_librarys_object",
     "is_at",
@@ -591,6 +595,7 @@ __all__ = [
     "overwritten_by",
     "packages",
     "padding_of",
+    "parts_of",
     "path_to_softmax",
     "plain",
     "possible_operations",
@@ -601,6 +606,7 @@ __all__ = [
     "reach_of",
     "reachable",
     "reaches_training",
+    "reaching",
     "reads_of",
     "receiver_of",
     "records_gradients",
@@ -657,6 +663,7 @@ __all__ = [
     "views",
     "weight_casts",
     "were_shifted",
+    "with_lambdas",
     "with_less_context",
     "with_more_context",
     "words",

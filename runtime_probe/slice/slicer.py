@@ -223,7 +223,11 @@ class Slicer:
         if unknowns.is_learned(source) or (want == "size" and (not is_of_sizes or kind(source) == "tensor")):
             return None
         if found := operation_at(source):
-            if found.library == "numpy" and (exact := constant(source)) is not UNKNOWN and found.name not in unknowns.UNIFORM:
+            if (
+                found.library == "numpy"
+                and (exact := constant(source)) is not UNKNOWN
+                and found.name not in unknowns.UNIFORM
+            ):
                 return literal(exact)
             return self.step(found, {}, want) if self._can_run(found) else None
         if isinstance(source, Opaque) and isinstance(source.node, cst.Tuple | cst.List):

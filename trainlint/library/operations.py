@@ -235,10 +235,10 @@ OTHER_PURE = words(
     "aminmax argsort asinh atanh avg_pool1d avg_pool2d avg_pool3d baddbmm broadcast_to cdist celu copysign cosh "
     "count_nonzero cross cummax cummin diag diag_embed diagonal diff dist elu erfc erfinv exp2 fill_diagonal flip "
     "fliplr flipud floor_divide fmax fmin fmod frac hardsigmoid hardswish hstack hypot index_fill inner "
-    "is_floating_point isclose isinf isneginf kthvalue leaky_relu lgamma logaddexp logcumsumexp logical_xor logit masked_scatter "
-    "max_pool1d max_pool2d max_pool3d median mish mv nanmean nansum nonzero pairwise_distance pdist promote_types "
-    "quantile remainder renorm result_type rms_norm scatter select selu sinh softmin softsign sort std_mean take "
-    "take_along_dim tan tanhshrink tensordot threshold topk trace trunc var_mean vstack xlogy"
+    "is_floating_point isclose isinf isneginf kthvalue leaky_relu lgamma logaddexp logcumsumexp logical_xor logit "
+    "masked_scatter max_pool1d max_pool2d max_pool3d median mish mv nanmean nansum nonzero pairwise_distance pdist "
+    "promote_types quantile remainder renorm result_type rms_norm scatter select selu sinh softmin softsign sort "
+    "std_mean take take_along_dim tan tanhshrink tensordot threshold topk trace trunc var_mean vstack xlogy"
 )
 """Functions and methods of torch's without any effect. No rule asks about them, and the probe runs them."""
 AUTOCAST = {

@@ -5,17 +5,18 @@ from __future__ import annotations
 import ast
 import keyword
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, count
 from typing import Any
 
 from ..program import CannotSlice
 from .bounding import bound_sizes
-from .dataflow import Dataflow
+from .influence import Influence
 from .plan import LIBRARY, SCENE, Plan
-from .pruning import prune
-from .steps import parameters
-from .transcription import Transcription, Unit
+from .pruning import Pruning
+from .rewriting import written
+from .transcription import Transcription
+from .units import Unit
 
 MAX_LINES = 250
 
@@ -23,26 +24,31 @@ MAX_LINES = 250
 def excerpt(plan: Plan) -> dict[str, Any]:
     """What the worker gets: a function `sliced` of the scene, which returns the functions to run."""
     transcription = Transcription(plan)
-    flow = Dataflow(transcription.units, plan.follows_data)
-    units = prune(flow)
-    entries = [name for name in transcription.entries if flow.units[name] in units]
-    for unit in units:
-        bound_sizes(unit.tree)
-    provided = {each.attr for unit in units for each in ast.walk(unit.tree) if _is_provided(each)}  # type: ignore[attr-defined]
-    functions = {unit.tree.name for unit in units}
-    outer = {unit: _maybe_unset(unit.tree.body, {*parameters(unit)}) - functions for unit in units}
-    shared = {name for unit in units for name in outer[unit] - flow.locals[unit]}
-    renamer = _Renamer(units, transcription.units, provided | {"scene", "free"})
+    influence = Influence(transcription.casting, plan.follows_data)
+    pruning, every = Pruning(influence, plan.follows_data), transcription.casting.units
+    trees = {unit: written(unit, influence, pruning) for unit in every if unit in pruning.running}
+    trees = {unit: tree for unit, tree in trees.items() if tree.body}
+    entries = [unit.identifier for unit in transcription.entries if unit in trees]
+    for tree in trees.values():
+        bound_sizes(tree)
+    provided = {each.attr for tree in trees.values() for each in ast.walk(tree) if _is_provided(each)}  # type: ignore[attr-defined]
+    functions = {unit.identifier for unit in trees}
+    outer = {unit: _maybe_unset(tree.body, _parameters(tree)) - functions for unit, tree in trees.items()}
+    own = {
+        unit: unit.locals | _variables(tree, ast.Store) if unit.scope.function else set()
+        for unit, tree in trees.items()
+    }
+    shared = {name for unit in trees for name in outer[unit] - own[unit]}
+    renamer = _Renamer(trees, every, provided | {"scene", "free"})
     body = [f"import {name}" for name in sorted(provided) if name in (*sys.stdlib_module_names, "torch", "numpy")]
     body += _freed(sorted(shared), renamer)
-    for unit in reversed(units):
-        assigned = sorted(map(renamer.new, _variables(unit.tree, ast.Store) & shared)) if unit.is_module else []
+    for unit, tree in reversed(trees.items()):
+        assigned = [] if unit.scope.function else sorted(map(renamer.new, _variables(tree, ast.Store) & shared))
         opening = [
-            *_freed(sorted(outer[unit] & flow.locals[unit]), renamer),
+            *_freed(sorted(outer[unit] & own[unit]), renamer),
             *[f"nonlocal {', '.join(assigned)}"] * bool(assigned),
         ]
-        tree = renamer.visit(unit.tree)
-        tree.body[:0] = ast.parse("\n".join(opening)).body
+        renamer.visit(tree).body[:0] = ast.parse("\n".join(opening)).body
         body += ["", *ast.unparse(ast.fix_missing_locations(tree)).splitlines()]
     body += ["", f"return [{', '.join(map(renamer.new, entries))}]"]
     if len(body) > MAX_LINES:
@@ -56,6 +62,10 @@ def excerpt(plan: Plan) -> dict[str, Any]:
         "has_unseen_readers": plan.has_unseen_readers,
         "assumptions": [*plan.assumptions, *["what happens every n turns happens every few"] * ("often" in provided)],
     }
+
+
+def _parameters(tree: ast.FunctionDef) -> set[str]:
+    return {each.arg for each in ast.walk(tree.args) if isinstance(each, ast.arg)}
 
 
 def _is_provided(node: ast.AST) -> bool:
@@ -106,9 +116,9 @@ def _freed(names: Sequence[str], renamer: _Renamer) -> list[str]:
 class _Renamer(ast.NodeTransformer):
     """A name of the user's never means one of the probe's, however they spell it."""
 
-    def __init__(self, units: Sequence[Unit], every: Sequence[Unit], reserved: set[str]) -> None:
-        used = {name for unit in units for name in (*_variables(unit.tree), *parameters(unit))}
-        self._labels = {unit.tree.name: unit.name for unit in every if unit in units or unit.tree.name in used}
+    def __init__(self, trees: Mapping[Unit, ast.FunctionDef], every: Sequence[Unit], reserved: set[str]) -> None:
+        used = {name for tree in trees.values() for name in (*_variables(tree), *_parameters(tree))}
+        self._labels = {unit.identifier: unit.name for unit in every if unit in trees or unit.identifier in used}
         self._names = {SCENE: "scene"}
         taken = used | reserved
         for name in (*sorted(used & reserved), *self._labels):

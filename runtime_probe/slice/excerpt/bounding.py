@@ -7,7 +7,6 @@ import ast
 from trainlint.api import words
 
 from .plan import LIBRARY
-from .steps import root
 
 _GIVEN_A_SIZE = words(
     "zeros ones empty full eye Tensor FloatTensor new new_zeros new_ones new_empty new_full repeat repeat_interleave "
@@ -33,7 +32,11 @@ class _Bounder(ast.NodeTransformer):
         self._never_built: set[ast.AST] = set()
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name = node.func.attr if isinstance(node.func, ast.Attribute) and root(node) == LIBRARY else None
+        name = (
+            node.func.attr
+            if isinstance(node.func, ast.Attribute) and ast.unparse(node.func).startswith(LIBRARY)
+            else None
+        )
         if name in ("few", "len") or (name in _LAZY and node in self._never_built):
             self._never_built.update(node.args)
         if name in _SEQUENCES and not any(isinstance(each, ast.Call) for each in ast.walk(node.func)):

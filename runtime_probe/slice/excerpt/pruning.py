@@ -1,168 +1,218 @@
-"""Keeps the statements that are watched or act on the scene, and those that they depend on."""
+"""Finds the statements that are watched or act on the scene, and those that they depend on."""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from .dataflow import Dataflow
+import libcst as cst
+
+from trainlint.api import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Element,
+    Name,
+    Operator,
+    Parameter,
+    Value,
+    call_of,
+    is_discarded,
+    parts_of,
+    reaching,
+    with_lambdas,
+)
+
+from .influence import Influence
 from .plan import ACTIONS, LIBRARY, SCENE
-from .steps import Key, Step, arguments, root
-from .transcription import Unit
+from .units import Unit
 
-_EXITS = (ast.Return, ast.Break, ast.Continue)
-_MADE_FROM_THEM = (ast.Call, ast.Subscript, ast.Dict, ast.BinOp)
+_ACTIONS = tuple(f"{SCENE}.{each}" for each in ACTIONS)
 
 
-def prune(flow: Dataflow) -> list[Unit]:
-    """Cuts the units down in place, and gives those of which anything is left."""
-    for step in flow.steps:
-        # A call that is not run needs no arguments but those that come from the scene.
-        calls = [each for each in step.parts if isinstance(each, ast.Call) and root(each) not in flow.units]
-        for call in (each for each in calls if flow.is_free(each.func, step.unit) and root(each) != LIBRARY):
-            _forget(call, lambda each, unit=step.unit: not _is_worth_passing(each, unit, flow))  # type: ignore[misc]
-        step.__post_init__()
-    kept = _Kept(flow)
-    for step in kept.steps:
-        for _, call in flow.calls(step):
-            _forget(call, kept.unread.__contains__, keep_places=True)
-    nodes = {step.node for step in kept.steps}
-    for unit in flow.units.values():
-        unit.tree.body = list(_only(nodes, unit.tree.body, unit, flow))
-    return [unit for unit in flow.units.values() if unit.tree.body]
+@dataclass(eq=False)
+class Step:
+    """A simple statement, or the head of a block."""
+
+    node: cst.CSTNode
+    unit: Unit
+    parent: Step | None
+    values: list[Value]
+
+    def value_of(self, field: str) -> Value | None:
+        return self.unit.expressions.get(getattr(self.node, field, self.node))
 
 
-def _forget(call: ast.Call, is_needless: Callable[[ast.expr], bool], keep_places: bool = False) -> None:
-    was_given_any = bool(call.args or call.keywords)
-    for keyword in call.keywords if keep_places else ():
-        keyword.value = ast.Constant(...) if is_needless(keyword.value) else keyword.value
-    call.keywords = [each for each in call.keywords if keep_places or not is_needless(each.value)]
-    call.args = [
-        ast.Constant(...) if is_needless(each) else each for each in call.args if keep_places or not is_needless(each)
-    ]
-    if was_given_any and not (call.args or call.keywords):
-        call.args = [ast.Constant(...)]
-
-
-def _is_worth_passing(argument: ast.expr, unit: Unit, flow: Dataflow) -> bool:
-    is_followed = flow.follows_data and flow.is_staged(argument, unit)
-    return is_followed or flow.holds(argument, unit) or _must_run(argument, flow)
-
-
-def _must_run(node: ast.AST, flow: Dataflow) -> bool:
-    return any(_is_action(each) or (isinstance(each, ast.Name) and each.id in flow.units) for each in ast.walk(node))
-
-
-def _is_action(node: ast.AST) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr in ACTIONS and root(node) == SCENE
-
-
-class _Kept:
-    def __init__(self, flow: Dataflow) -> None:
-        self._flow = flow
-        self.steps: set[Step] = set()
-        self.unread: dict[ast.expr, tuple[Key, Step]] = {}
-        """Arguments for parameters that no kept statement reads."""
-        self._read: set[Key] = set()
-        self._running: set[Unit] = set()
-        self._callers = {unit: step for step in flow.steps for unit, _ in flow.calls(step)}
-        self._callers |= {flow.units[name]: step for step in flow.steps for name in flow.handed_on(step)}
-        needed = list(filter(self._acts, flow.steps))
+class Pruning:
+    def __init__(self, influence: Influence, follows_data: bool) -> None:
+        self._flow, self._casting, self._follows_data = influence, influence.casting, follows_data
+        self._steps = [step for unit in self._casting.units for step in self._steps_of(unit)]
+        self._step_of = {value: step for step in self._steps for value in step.values}
+        self._kept: set[Step] = set()
+        self._read: set[Value] = set()
+        self.unread: set[Value] = set()
+        """Arguments that nothing needs."""
+        self.running: set[Unit] = set()
+        needed = [step for step in self._steps if self._acts(step)]
         while needed:
             for step in needed:
                 self._keep(step)
-            while argument := next((each for each, (key, _) in self.unread.items() if key in self._read), None):
-                self._note_reads(argument, self.unread.pop(argument)[1])
-            needed = [step for step in flow.steps if step not in self.steps and self._is_needed(step)]
+            needed = [step for step in self._steps if step not in self._kept and self._decides_the_course(step)]
+
+    def dropped(self, unit: Unit) -> set[cst.CSTNode]:
+        return {step.node for step in self._steps if step.unit is unit and step not in self._kept}
+
+    def _steps_of(self, unit: Unit) -> Iterator[Step]:
+        values: dict[cst.CSTNode | None, list[Value]] = defaultdict(list)
+        is_a_lambda = unit.scope.function and isinstance(unit.scope.function.node, cst.Lambda)
+        for value in (each for each in unit.scope.values if each in self._casting.unit_of):
+            values[None if is_a_lambda else value.place.statement] += with_lambdas([value])
+
+        def walk(nodes: Iterable[cst.CSTNode], parent: Step | None) -> Iterator[Step]:
+            for node in nodes:
+                if isinstance(node, cst.SimpleStatementLine | cst.Try | cst.TryStar):
+                    yield from walk(_inside(node), parent)
+                else:
+                    yield (step := Step(node, unit, parent, values[None if is_a_lambda else node]))
+                    yield from walk(_inside(node), step)
+
+        return walk(unit.body, None)
 
     def _keep(self, step: Step | None) -> None:
-        if step is None or step in self.steps:
+        if step is None or step in self._kept or isinstance(step.node, cst.Assert | cst.Raise):
             return
-        self.steps.add(step)
-        self._running.add(step.unit)
-        for unit, call in self._flow.calls(step):
-            given = arguments(unit, call)
-            self.unread |= {each: (key, step) for key, each in given if not _must_run(each, self._flow)}
-        self._note_reads(step.node, step)
-        self._keep(step.parent or self._callers.get(step.unit))
+        self._kept.add(step)
+        self.running.add(step.unit)
+        self._note_reads([each for each in step.values if step.unit.expressions.get(each.node) is each])
+        self._keep(step.parent or (self._step_of.get(step.unit.user) if step.unit.user else None))
 
-    def _note_reads(self, node: ast.AST, step: Step) -> None:
-        is_read = isinstance(getattr(node, "ctx", None), ast.Load) or isinstance(step.node, ast.AugAssign)
-        is_for_effect = isinstance(step.node, ast.Expr) and node is getattr(step.node.value, "func", None)
-        if is_read and not is_for_effect and (key := self._flow.key_of(node, step.unit)):
-            self._read.add(key)
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.stmt) and child not in self.unread:
-                self._note_reads(child, step)
+    def _note_reads(self, values: list[Value]) -> None:
+        """Of an expression or a statement, less the arguments that are not needed, or not yet."""
+        left_out: set[Value] = set()
+        for value in reversed(values):
+            if value not in left_out and value in self._casting.unit_of:
+                for part in self._needless_parts(value) if isinstance(value, Call) else ():
+                    self.unread.add(part)
+                    left_out.update(parts_of(part))
+        for value in values:
+            if value not in left_out and value in self._casting.unit_of and value not in self._read:
+                self._read.add(value)
+                self._follow(value)
+
+    def _needless_parts(self, call: Call) -> Iterator[Value]:
+        flow, casting = self._flow, self._casting
+        if helper := casting.helpers.get(call):
+            bound = {each.argument for each in helper.scope.values if isinstance(each, Parameter)}
+            given = [each for each in call.inputs[1:] if each in bound or not helper.is_given_its_arguments]
+        elif call in casting.unwrapped:
+            given = [each for each in call.inputs[1:] if each not in casting.unwrapped[call]]
+        elif call.function not in flow.known and not flow.root(call).startswith(f"{LIBRARY}.free('text"):
+            # A call that is not run needs no arguments but those that come from the scene.
+            given = [each for each in call.inputs[1:] if not (self._follows_data and each in flow.staged)]
+            given = [each for each in given if each not in flow.holders]
+        else:
+            given = []
+        return (each for each in given if each not in self._read and not self._must_run(each))
+
+    def _follow(self, value: Value) -> None:
+        flow = self._flow
+        if isinstance(value, Call) and (helper := self._casting.helpers.get(value)):
+            if value in flow.known and not is_discarded(value):
+                for step in (each for each in self._steps if each.unit is helper and _gives_a_result(each)):
+                    self._keep(step)
+        elif isinstance(value, Name | Attribute) and not self._casting.is_replaced(value):
+            call = call_of(value)
+            if call and isinstance(value, Attribute) and (is_discarded(call) or call in self._casting.helpers):
+                return
+            variable = flow.variable(value)
+            # Once the excerpt assigns a variable, a free value has to overwrite that too.
+            is_computed = not flow.known.isdisjoint(flow.assigned.get(variable, ()))
+            for each in reaching(flow.definitions(value)):
+                if isinstance(each, Parameter):
+                    self._pass(each)
+                elif is_computed:
+                    self._keep(self._step_of.get(each))
+            for each in flow.changes.get(variable, ()) if is_computed else ():
+                self._keep(self._step_of.get(each))
+
+    def _pass(self, parameter: Parameter) -> None:
+        if parameter.argument in self.unread and parameter.argument:
+            self.unread.remove(parameter.argument)
+        if parameter.argument and parameter.argument is not parameter.default:
+            self._note_reads(parts_of(parameter.argument))
+
+    def _must_run(self, value: Value) -> bool:
+        return any(self._is_an_action(each) or each in self._casting.helpers for each in parts_of(value))
+
+    def _is_an_action(self, value: Value) -> bool:
+        return value in self._casting.watched or self._casting.codes.get(value, "").startswith(_ACTIONS)
 
     def _acts(self, step: Step) -> bool:
-        flow, unit = self._flow, step.unit
-        if any(map(_is_action, step.parts)):
+        flow, node = self._flow, step.node
+        if any(map(self._is_an_action, step.values)):
             return True
-        call = getattr(step.node, "value", None)
-        if isinstance(call, ast.Call) and root(call) not in flow.units:
-            given = (*call.args, *(each.value for each in call.keywords))
-            may_change_them = isinstance(step.node, ast.Expr) or flow.is_free(call.func, unit)
-            if may_change_them and any(
-                not isinstance(each, _MADE_FROM_THEM) and flow.holds(each, unit) for each in given
-            ):
+        result = step.value_of("value")
+        call = result and flow.spine(result)[0]
+        if isinstance(call, Call) and flow.spine(call)[-1] not in self._casting.helpers:
+            is_for_its_effect = isinstance(node, cst.Expr)
+            if is_for_its_effect or call.function not in flow.known:
+                handed = (flow.spine(each)[0] for each in call.inputs[1:])
+                if any(each in flow.holders and not _is_made_anew(each) for each in handed):
+                    return True
+            is_of_the_scene = flow.root(call).startswith(SCENE) and flow.root(call) != f"{SCENE}.module"
+            if call.function in flow.holders and (is_for_its_effect or is_of_the_scene):  # `model = model.half()`
                 return True
-        match step.node:
-            case ast.Expr(value=ast.Call(func=callee)):
-                return root(callee) not in flow.units and flow.holds(callee, unit)
-            case ast.Assign(targets=[ast.Attribute(value=changed) | ast.Subscript(value=changed)], value=value):
-                return flow.holds(changed, unit) and not (
-                    flow.is_free(value, unit) and ast.unparse(changed) == f"{SCENE}.module"
-                )
-            case ast.AugAssign(target=changed):
-                loop = step.parent.node if step.parent else None
-                is_an_item = isinstance(loop, ast.For) and root(changed) in ast.unparse(loop.target).split(", ")
-                return flow.holds(changed, unit) and (is_an_item or not isinstance(changed, ast.Name))
-            case ast.Assign(value=ast.Call() as call):  # `model = model.half()`
-                return (
-                    root(call) == SCENE
-                    and flow.holds(call.func, unit)
-                    and f"{SCENE}.module." not in ast.unparse(call.func)
-                )
+        return any(self._changes_the_scene(each, step) for each in step.values)
+
+    def _changes_the_scene(self, value: Value, step: Step) -> bool:
+        flow = self._flow
+        match value:
+            case AttributeStore() if value.base in flow.holders:
+                return value.value in flow.known or self._casting.codes.get(value.base) != f"{SCENE}.module"
+            case Operator(in_place=True, operands=[changed, *_]) if changed in flow.holders:
+                is_an_item = any(isinstance(each, Element) for each in reaching(changed.inputs))
+                return value.name == "setitem" or is_an_item or not isinstance(changed, Name)
         return False
 
-    def _is_needed(self, step: Step) -> bool:
-        flow = self._flow
-        inner = [each.iter for each in step.parts if isinstance(each, ast.comprehension)]
-        keys = [
-            flow.changed(step),
-            *(key for key, value in step.bindings if key[0] in ("", ".", step.unit.tree.name) and value not in inner),
-        ]
-        is_running = step.unit in self._running
-        if any(key in self._read and flow.is_known(key) for key in keys):
-            return True
-        if any(isinstance(each, ast.Yield | ast.YieldFrom) for each in step.parts):
-            return is_running
-        if isinstance(step.node, ast.Return) and is_running and ("", step.unit.tree.name) in self._read:
-            return True
-        return is_running and isinstance(step.node, _EXITS) and self._changes_the_course(step)
-
-    def _changes_the_course(self, leaving: Step) -> bool:
+    def _decides_the_course(self, step: Step) -> bool:
         """An exit under a test of free values is taken not to happen."""
-        left, branch = leaving.parent, leaving.parent
-        while left and (isinstance(leaving.node, ast.Return) or not isinstance(left.node, ast.For)):
-            left = left.parent
-        if branch is None or (left and left not in self.steps):
+        if step.unit not in self.running:
             return False
-        if branch in self.steps or not isinstance(branch.node, ast.If):
-            return branch in self.steps
-        names = (each for each in branch.parts if isinstance(each, ast.Name))
-        is_periodic = any(isinstance(each, ast.Mod) for each in branch.parts)
-        return is_periodic or not any(self._flow.is_free(name, leaving.unit) for name in names)
+        if not isinstance(step.node, cst.Return | cst.Break | cst.Continue):
+            return _gives_a_result(step)
+        left = branch = step.parent
+        while left and (isinstance(step.node, cst.Return) or not isinstance(left.node, cst.For | cst.While)):
+            left = left.parent
+        if branch is None or (left and left not in self._kept):
+            return False
+        return branch in self._kept or (isinstance(branch.node, cst.If) and self.is_decided(branch.values))
+
+    def is_decided(self, test: list[Value]) -> bool:
+        """Whether a short run can answer the test."""
+        is_periodic = any(isinstance(each, Operator) and each.name == "mod" for each in test)
+        read = (each for each in test if isinstance(each, Name) and each in self._casting.unit_of)
+        return is_periodic or self._flow.known.issuperset(read)
 
 
-def _only(kept: set[ast.stmt], body: list[ast.stmt], unit: Unit, flow: Dataflow) -> Iterator[ast.stmt]:
-    for node in (each for each in body if each in kept):
-        if isinstance(node, ast.If | ast.For | ast.With):
-            node.body = list(_only(kept, node.body, unit, flow)) or [ast.Pass()]
-        if isinstance(node, ast.If):
-            node.orelse = list(_only(kept, node.orelse, unit, flow))
-        if isinstance(node, ast.With) and all(flow.is_free(each.context_expr, unit) for each in node.items):
-            yield from node.body
-        else:
-            yield node
+def _is_made_anew(value: Value) -> bool:
+    return isinstance(value.node, cst.Call | cst.Subscript | cst.Dict | cst.BinaryOperation)
+
+
+def _gives_a_result(step: Step) -> bool:
+    return isinstance(step.node, cst.Return) or any(isinstance(each.node, cst.Yield) for each in step.values)
+
+
+def _inside(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """The statements of its blocks. No handler is run."""
+    match node:
+        case cst.SimpleStatementLine() | cst.IndentedBlock() | cst.SimpleStatementSuite():
+            return [*node.body]
+        case cst.If(orelse=cst.If() as other):
+            return [*node.body.body, other]
+        case cst.If() | cst.For() | cst.While() | cst.With() | cst.Try() | cst.TryStar():
+            later = filter(None, (getattr(node, part, None) for part in ("orelse", "finalbody")))
+            return [each for block in (node, *later) for each in block.body.body]
+        case cst.Match():
+            return [each for case in node.cases for each in case.body.body]
+    return []

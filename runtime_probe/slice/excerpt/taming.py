@@ -31,13 +31,13 @@ def _statement(statement: ast.stmt) -> list[ast.stmt]:
         case ast.If(test=ast.Constant(value=True)):
             return _block(statement.body)
         case ast.If():
-            statement.body, statement.orelse = _block(statement.body), _block(statement.orelse)
+            statement.body, statement.orelse = _block(statement.body) or [ast.Pass()], _block(statement.orelse)
         case ast.Delete(targets=[ast.Subscript()]):
             return [statement]
         case ast.Match() if SCENE in ast.unparse(statement):
             raise CannotSlice("the probe does not run `match` statements")
         case ast.With():
-            statement.body = _block(statement.body)
+            statement.body = _block(statement.body) or [ast.Pass()]
         case ast.For():
             return [_loop(_lenient(statement.target), statement.iter, _block(statement.body))]
         case ast.While():
@@ -55,7 +55,7 @@ def _block(statements: list[ast.stmt]) -> list[ast.stmt]:
 
 
 def _loop(variable: ast.expr, items: ast.expr, body: list[ast.stmt]) -> ast.For:
-    return ast.For(variable, _helper("few", items), body, [], lineno=0)
+    return ast.For(variable, _helper("few", items), body or [ast.Pass()], [], lineno=0)
 
 
 def _helper(name: str, argument: ast.expr) -> ast.Call:

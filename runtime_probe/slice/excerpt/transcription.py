@@ -1,148 +1,161 @@
-"""Picks the functions of the user's that an excerpt needs, and copies them."""
+"""Picks the functions of the user's that an excerpt needs, and what takes the place of their expressions.
+
+What a library name means is decided here, by the analysis. No import of the user's is copied.
+"""
 
 from __future__ import annotations
 
-import ast
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-import libcst as cst
+import re
 
 from trainlint.api import (
+    PREPARING_METHODS,
     Attribute,
+    AttributeStore,
     Call,
     Defined,
     Function,
     Module,
     Name,
+    Operator,
     Scope,
     Value,
+    api,
     call_of,
     callee_class,
+    constant,
     follow,
     is_at,
+    parts_of,
     reach_of,
     resolve,
+    spelling,
     target,
     text_of,
+    wrapped,
 )
 
-from ..program import CannotSlice
-from .plan import LIBRARY, Plan
-from .rewriting import Rewriter
-from .taming import tamed
+from ..program import literal
+from .library import NOT_RUN, PYTHON, constructor
+from .plan import LIBRARY, SCENE, Plan
+from .units import Casting, Unit
 
 MAX_HELPERS = 40
 MAX_HELPER_DEPTH = 3
 SHORT_HELPER_ROWS = 20
 
 
-@dataclass(eq=False)
-class Unit:
-    """One function of the excerpt. A helper has one for each call of it."""
-
-    tree: ast.FunctionDef
-    name: str
-    is_long: bool
-    """What such a helper returns is free, unless it comes from the scene."""
-    is_module: bool
-
-
 class Transcription:
     def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.units: list[Unit] = []
+        self._plan = plan
+        self.casting = Casting()
         values = [*plan.watched.values(), *plan.also]
         sites = [site for value in values for site in value.call_chain()]
         self._wanted = {site.scope.function for site in sites}
         self._callees = {site.scope.caller: site.scope for site in sites if site.scope.caller}
-        self._copied: set[Function | Module] = set()
         starts = {_owner(each): each for each in (*plan.before, *(list(v.call_chain())[-1].scope for v in values))}
         # Plans list a function before its caller. Copied in reverse, it is reached as a helper and needs no entry.
-        order = [*(each for each in starts if isinstance(each, Module)), *reversed(starts)]
-        names = {owner: self._unit(owner.scope, 0) for owner in order if owner not in self._copied}
-        self.entries = [names[owner] for owner in starts if owner in names]
+        entries: dict[Function | Module, Unit] = {}
+        for owner in (*(each for each in starts if isinstance(each, Module)), *reversed(starts)):
+            if all(_owner(each.scope) is not owner for each in self.casting.units):
+                entries[owner] = self._unit(owner.scope, None, 0)
+        self.entries = [entries[owner] for owner in starts if owner in entries]
 
-    def _unit(self, scope: Scope, depth: int) -> str:
-        function, name = scope.function, f"__unit{len(self.units)}__"
-        tree = ast.parse(f"def {name}(): pass").body[0]
-        assert isinstance(tree, ast.FunctionDef)
-        hint = function.name.strip("_<>") if function else "script"
+    def _unit(self, scope: Scope, user: Value | None, depth: int) -> Unit:
+        casting, function = self.casting, scope.function
+        if copied := next((each for each in casting.units if each.scope is scope), None):
+            return copied
         is_long = function is not None and function not in self._wanted and not _is_short(function)
-        self.units.append(Unit(tree, hint, is_long, is_module=not function))
-        self._copied.add(_owner(scope))
-        rewriter = Rewriter(self, scope, depth)
-        if function and depth:
-            tree.args = _signature(function.node.params, is_given_all=not scope.caller or follow(scope.caller) is scope)
-        tree.body = [line for node in _statements(scope) for line in tamed(_parsed(node.visit(rewriter)))]
-        return name
+        is_given_all = isinstance(user, Call) and follow(user) is scope
+        casting.units.append(unit := Unit(scope, f"__unit{len(casting.units)}__", user, is_long, is_given_all))
+        casting.unit_of |= dict.fromkeys(unit.values, unit)
+        stores = [each for each in unit.values if isinstance(each, AttributeStore)]
+        for value in reversed(unit.expressions.values()):  # The outermost first, as it may take its parts with it.
+            if value in casting.unit_of:
+                self._cast(value, stores)
+        for value in unit.expressions.values():
+            if value in casting.unit_of and not casting.is_replaced(value):
+                if found := self._helper(value) if isinstance(value, Call) else self._callback(value, depth):
+                    casting.helpers[value] = self._unit(found, value, depth + 1)
+                elif isinstance(value, Call) and (given := _acts_as(value)):
+                    casting.unwrapped[value] = given
+        return unit
 
-    def helper(self, call: Call, depth: int) -> tuple[str, Scope] | None:
-        """The unit that the call runs, if its function is worth copying."""
+    def _cast(self, value: Value, stores: list[AttributeStore]) -> None:
+        if marks := [name for name, watched in self._plan.watched.items() if is_at(value, watched)]:
+            self.casting.watched[value] = marks
+        if code := self._stand_in(value) or self._known(value, stores):
+            self.casting.codes[value] = re.sub(r"\bscene\.", f"{SCENE}.", code)
+            for part in parts_of(value)[:-1] if "{}" not in code else ():
+                self.casting.unit_of.pop(part, None)
+
+    def _stand_in(self, value: Value) -> str | None:
+        replaced = (code for site, code in self._plan.replaced.items() if is_at(value, site))
+        return next(replaced, None) or self._plan.stand_in(value)
+
+    def _known(self, value: Value, stores: list[AttributeStore]) -> str | None:
+        """A library's name, a setting that is assigned elsewhere, or a member that must not be reached."""
+        if isinstance(value, Operator) and value.name == "eq" and "__name__" in map(spelling, value.operands):
+            return "True"
+        if not isinstance(value, Name | Attribute | AttributeStore):
+            return None
+        is_barred = value.name.startswith("__") or (value.name in NOT_RUN and not isinstance(value, Name))
+        otherwise = f"{LIBRARY}.free('object').the_{value.name.strip('_')}" if is_barred else None
+        if isinstance(value, AttributeStore) or value.name.startswith("__"):
+            return otherwise
+        if isinstance(value, Attribute) and (not isinstance(value.base, Name | Attribute) or self._is_replaced(value)):
+            return otherwise
+        if name := api(value):
+            known = self._plan.library.get(name) or PYTHON.get(name)
+            known = known or (constructor(name) if self._plan.builds_layers else None)
+            is_patched = any(each.base is value for each in stores)  # A library's own objects are not to be changed.
+            return known if known and not is_patched else otherwise
+        if value.target is None and type(exact := constant(value)) in (bool, int, float):
+            is_stored = isinstance(value, Attribute) and any(each.name == value.name for each in stores)
+            return None if is_stored else literal(exact)
+        return otherwise
+
+    def _is_replaced(self, read: Attribute) -> bool:
+        return spelling(read.base) != "self" and self._stand_in(read.base) is not None
+
+    def _helper(self, call: Call) -> Scope | None:
+        """The body that the call runs, if it is worth copying."""
+        if SCENE in self.casting.codes.get(call.function, "") or api(call.function) in self._plan.library:
+            return None
         if scope := next((scope for caller, scope in self._callees.items() if is_at(call, caller)), None):
             followed = follow(call)
-            scope = followed if followed and followed.function is scope.function else scope
-            return self._unit(scope, depth + 1), scope
+            return followed if followed and followed.function is scope.function else scope
         callee = call.function
         is_near = isinstance(callee, Name) or (isinstance(callee, Attribute) and isinstance(callee.base, Name | Call))
-        found = target(call) if is_near and len(self.units) < MAX_HELPERS else None
-        if found and self._is_worth_copying(found.function, call) and (scope := follow(call)):
-            return self._unit(scope, depth + 1), scope
-        return None
+        found = target(call) if is_near and len(self.casting.units) < MAX_HELPERS else None
+        return follow(call) if found and self._is_worth_copying(found.function, call) else None
 
     def _is_worth_copying(self, function: Function, call: Call) -> bool:
         if function in self._wanted:
             return True
         if function.name == "forward" or callee_class(call) or call.scope.depth >= MAX_HELPER_DEPTH:
             return False
-        return _is_short(function) or self._leads_to_the_topic(function)
+        topic = self._plan.topic
+        return _is_short(function) or (topic is not None and function in reach_of(function).leading_to(topic))
 
-    def _leads_to_the_topic(self, function: Function) -> bool:
-        return self.plan.topic is not None and function in reach_of(function).leading_to(self.plan.topic)
-
-    def callback(self, value: Value, depth: int) -> str | None:
+    def _callback(self, value: Value, depth: int) -> Scope | None:
         """A function that is handed on, such as a `worker_init_fn`."""
-        passed = resolve(value)
+        passed = resolve(value) if isinstance(value, Name) and not call_of(value) else None
         function = passed.definition if isinstance(passed, Defined) else None
-        if (
-            isinstance(function, Function)
-            and not call_of(value)
-            and depth < MAX_HELPER_DEPTH
-            and len(self.units) < MAX_HELPERS
-        ):
-            if function in self._wanted or (self.plan.topic and self.plan.topic.is_in(function)):
-                return self._unit(function.scope, depth + 1)
+        if isinstance(function, Function) and depth < MAX_HELPER_DEPTH and len(self.casting.units) < MAX_HELPERS:
+            if function in self._wanted or (self._plan.topic and self._plan.topic.is_in(function)):
+                return function.scope
         return None
 
 
-def _signature(parameters: cst.Parameters, is_given_all: bool) -> ast.arguments:
-    header = _parsed(cst.FunctionDef(cst.Name("f"), parameters, cst.SimpleStatementSuite([cst.Pass()])))
-    assert isinstance(header, ast.FunctionDef)
-    signature = header.args
-
-    def default(name: str, given: ast.expr | None) -> ast.expr:
-        return given if isinstance(given, ast.Constant) else ast.parse(f"{LIBRARY}.free({name!r})", mode="eval").body
-
-    positional = [*signature.posonlyargs, *signature.args]
-    given = [*[None] * (len(positional) - len(signature.defaults)), *signature.defaults]
-    signature.defaults = [default(each.arg, value) for each, value in zip(positional, given, strict=True)]
-    del signature.defaults[: given.count(None) if is_given_all else 0]
-    signature.kw_defaults = list(map(default, (each.arg for each in signature.kwonlyargs), signature.kw_defaults))
-    for each in ast.walk(signature):
-        if isinstance(each, ast.arg):
-            each.annotation = None
-    return signature
-
-
-def _statements(scope: Scope) -> Iterator[cst.CSTNode]:
-    function = scope.function
-    if function and isinstance(function.node, cst.Lambda):
-        yield cst.Return(function.node.body)
-    elif function and not function.piece.members:
-        yield from cst.ensure_type(function.node, cst.FunctionDef).body.body
-    else:
-        pieces = function.piece.members if function else scope.module.pieces
-        yield from (node for each in pieces if each.kind not in ("def", "class") for node in each.statements()[1])
+def _acts_as(call: Call) -> list[Value]:
+    """The stand-ins stay on their device, and a progress bar, DDP or an accelerator gives back what it is given."""
+    if isinstance(call.function, Attribute):
+        if spelling(call) in ("to", "cuda", "cpu") and not api(call.function):
+            return [call.function.base]
+        if spelling(call) in PREPARING_METHODS:
+            return call.arguments
+    is_a_wrapper = call.arguments and (spelling(call) == "tqdm" or wrapped(call) is call.arguments[0])
+    return call.arguments[:1] if is_a_wrapper else []
 
 
 def _is_short(function: Function) -> bool:
@@ -151,12 +164,3 @@ def _is_short(function: Function) -> bool:
 
 def _owner(scope: Scope) -> Function | Module:
     return scope.function or scope.module
-
-
-def _parsed(node: object) -> ast.stmt:
-    assert isinstance(node, cst.CSTNode)
-    try:
-        body = ast.parse(text_of(node).strip()).body
-    except SyntaxError as error:
-        raise CannotSlice("the code has newer syntax than the Python that runs trainlint") from error
-    return body[0] if len(body) == 1 else ast.If(ast.Constant(True), body, [])
