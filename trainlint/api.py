@@ -114,7 +114,7 @@ from trainlint.facts.sharing import (
     may_be_read_by_workers,
 )
 from trainlint.facts.singularities import epsilons, singular_operand
-from trainlint.facts.timelines import Timeline
+from trainlint.facts.timelines import Timeline, is_unknown_call
 from trainlint.facts.tokens import (
     Alignment,
     Track,
@@ -245,7 +245,17 @@ from trainlint.library.packages import (
 from trainlint.library.precision import Precision
 from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEEDERS
 from trainlint.program.callers import MAX_CALLERS, as_in, calls_of, in_callers, with_less_context, with_more_context
-from trainlint.program.calls import expanded, follow, follow_into, is_own_method, result_of, returned, target, targets
+from trainlint.program.calls import (
+    Target,
+    expanded,
+    follow,
+    follow_into,
+    is_own_method,
+    result_of,
+    returned,
+    target,
+    targets,
+)
 from trainlint.program.classes import class_member, is_dataset_class, is_module_class, library_bases, lineage, method_of
 from trainlint.program.constants import (
     UNKNOWN,
@@ -410,6 +420,7 @@ __all__ = [
     "Site",
     "Span",
     "Stalls",
+    "Target",
     "Timeline",
     "Topic",
     "Track",
@@ -541,6 +552,7 @@ __all__ = [
     "is_the_same_on_every_rank",
     "is_torch",
     "is_trained",
+    "is_unknown_call",
     "is_upcast",
     "kind",
     "known",

@@ -113,7 +113,7 @@ def _judge(found: Operation) -> Report | None:
             loss.value,
             f"{model} is scored at position t against label t, and the data's labels are not shifted: it learns to "
             f"copy its input; {CURE}",
-            claim=Misaligned(loss, aligned),
+            claim=Misaligned(loss),
             severity="warning",
         )
         if model
@@ -130,7 +130,7 @@ def _where_labels_are_inputs(loss: Operation, contexts: list[Operation]) -> Iter
                 f"the labels are the input tokens, unshifted, so the model learns to copy its input; {CURE}",
                 related=[(context.value.scope.caller or aligned.layers[-1], "the same tokens go in here")],
                 fix=_fix(loss) if all(other.inputs and not other.shift for _, other in shifts) else None,
-                claim=Misaligned(context, aligned),
+                claim=Misaligned(context),
             )
             return
 
@@ -168,7 +168,7 @@ def _of_a_head(call: Value) -> list[Report]:
         f"given its input as labels, it learns to copy; {CURE}"
     )
     fix = None if users or has_unseen_callers(function) else _fix(loss)
-    return [Report(loss.value, message, fix=fix, claim=Misaligned(loss, aligned), severity="warning")]
+    return [Report(loss.value, message, fix=fix, claim=Misaligned(loss), severity="warning")]
 
 
 def _fix(loss: Operation) -> Fix | None:

@@ -121,9 +121,7 @@ def _own_loss(loss: Operation) -> Report | None:
     if not (aligned.inputs and aligned.shift == 2 and len(shifts) == 2):
         return None  # One slice by 2 is multi-token prediction.
     related = [(step, "a shift") for step in shifts]
-    return Report(
-        loss.value, f"the labels are shifted twice, {HARM}; shift once", related, claim=Misaligned(loss, aligned)
-    )
+    return Report(loss.value, f"the labels are shifted twice, {HARM}; shift once", related, claim=Misaligned(loss))
 
 
 def _loss_function(call: Call) -> Iterator[Report]:

@@ -87,7 +87,7 @@ def _judge(loss: Operation) -> Report | None:
             "this shift goes the wrong way and trains each position towards the previous token; cut the logits' end "
             "and the labels' start"
         )
-        return Report(loss.value, message, claim=Misaligned(loss, aligned))
+        return Report(loss.value, message, claim=Misaligned(loss))
     if aligned.labels.ahead != 1 or is_reduced(loss):
         return None
     for use in downstream(loss.value, lambda use: use.operation.name in RESHAPES | CASTS):

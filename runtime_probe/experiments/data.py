@@ -28,6 +28,7 @@ from trainlint.api import (
     constant,
     library_class,
     loaders_behind,
+    may_seed_unseen,
     randomness,
     resolve,
     seeds,
@@ -40,6 +41,7 @@ from ..slice.excerpt.plan import LIBRARY, Plan
 from ..slice.program import CannotSlice
 
 _SMALL_DATASET = "a dataset of 64 numbers stands in for the real one"
+_UNSEEN_SEED = "a function of another library is not run, and may set a seed"
 _RANK = re.compile(r"(?:^|_)(?:rank|process_index)$", re.IGNORECASE)
 _ABOUT_DATA = Topic(SEEDS.names | {"set_epoch", "get_worker_info"}, frozenset(["epoch"]), ("Sampler",))
 
@@ -77,6 +79,7 @@ def starts(claim: RunsDiffer) -> Plan:
         builds_layers=draw is not None,
         also=[seed.call for seed in every],
         topic=SEEDS,
+        doubts={"confirmed": _UNSEEN_SEED} if may_seed_unseen(claim.run, under_any_name=True) else {},
         assumptions=[f"`{source_of(draw)}` draws from `{generators[0]}`"] if draw else [_SMALL_DATASET] * bool(loader),
     )
 

@@ -18,10 +18,12 @@ from trainlint.api import (
     call_of,
     called,
     callee_class,
+    classes_built,
     constant,
     feeds,
     identity,
     ingredients,
+    is_foreign,
     is_own_method,
     names,
     objects,
@@ -96,7 +98,7 @@ def loop(claim: LoopDeparts) -> Plan:
         topic=EFFECTS,
         follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
         assumptions=assumptions,
-        doubts=doubts_about_weights(claim, step),
+        doubts=doubts_about_weights(claim, step) | _doubts_about_the_store(claim, backward),
         has_unseen_readers=may_read_the_gradients(timeline, step),
     )
 
@@ -109,7 +111,7 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
         raise CannotSlice("the scaler is set up not to scale, so one that does cannot stand in")
     if scene in ("SummedGradients", "ScaledStep") and claim.timeline.of("clip"):
         assumptions.append("what counts is the gradient before it is clipped")
-    if not any(effect.loops for effect in claim.effects):
+    if not any(region.kind == "loop" for effect in claim.effects for region in effect.value.regions()):
         assumptions.append("the function is called once for each batch")
         settings.append("repeats=True")
     if not backward:
@@ -185,6 +187,16 @@ def _kept(claim: LoopDeparts, replaced: dict[Value, str]) -> dict[str, Value]:
     if claim.aspect == "graph" and claim.kept:
         return {"store": claim.kept.inputs[1]}
     return {}
+
+
+def _doubts_about_the_store(claim: LoopDeparts, backward: Effect | None) -> dict[str, str]:
+    """What the backward pass goes through keeps the graph. Another function that is not run need not."""
+    if claim.aspect != "graph" or not (claim.kept and backward and backward.subject):
+        return {}
+    trained = set(map(identity, ingredients(backward.subject, limit=150)))
+    calls = (each for each in ingredients(claim.kept.inputs[1]) if is_foreign(each) and identity(each) not in trained)
+    unseen = next((each for each in calls if not (returned(each) or classes_built(each))), None)
+    return {"confirmed": f"`{source_of(unseen)}` is not run, and may detach the loss"} if unseen else {}
 
 
 def _store_from_elsewhere(claim: LoopDeparts) -> Value | None:

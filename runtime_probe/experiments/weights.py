@@ -17,6 +17,8 @@ from trainlint.api import (
     source_of,
 )
 
+from ..slice.excerpt.transcription import function_given
+
 
 def doubts_about_weights(claim: LoopDeparts, step: Effect | None) -> dict[str, str]:
     """The verdicts that could come from taking other weights for those of this step."""
@@ -31,6 +33,10 @@ def doubts_about_weights(claim: LoopDeparts, step: Effect | None) -> dict[str, s
         is_settled = any(same_object(owner, each) for each in models) or is_a_rivals(owner, timeline, step)
         if (models or rivals) and not is_settled and not _is_only_clipped(owner, timeline):
             doubts["dismissed"] = f"`{source_of(owner)}` may not hold all the weights that this optimizer trains"
+    backward = next((each for each in claim.effects if each.kind == "backward"), None)
+    between = [each for each in timeline.between(backward, step) if not function_given(each.value)] if backward else []
+    if any(timeline.escapes(each, between) for each in models):
+        doubts["confirmed"] = "a function that is not run gets the model before the step, and may set its gradients"
     clip = claim.effects[0]
     if clip.kind == "clip" and step.is_scaled and any(not each.is_scaled for each in rivals):
         clipped = (each for given in clip.value.inputs[1:] for each in ingredients(given))

@@ -69,7 +69,7 @@ from trainlint.api import (
 from . import unknowns
 from .program import Kind, Program, Step, literal
 from .spelling import IRRELEVANT, written
-from .ways import Way
+from .ways import Way, is_a_size
 
 MAX_DEPTH, MAX_STEPS = 30, 50
 LARGEST_SIZE = 16
@@ -220,6 +220,8 @@ class Slicer:
             or called(source) in _BUILTINS
             or (called(source) or "").startswith("math.")
         )
+        if (item := operation(source, "getitem")) and want == "size":
+            is_of_sizes = isinstance(self.way.source(item.input), Items) or is_a_size(item.input)
         if unknowns.is_learned(source) or (want == "size" and (not is_of_sizes or kind(source) == "tensor")):
             return None
         if found := operation_at(source):

@@ -194,13 +194,13 @@ class Way:
                 return None if None in answers else not answers.pop()
             decisive = found.name == "or"
             return decisive if decisive in answers else None if None in answers else not decisive
-        if called(found) == "builtins.all" and _is_a_size(found.inputs[-1]):
+        if called(found) == "builtins.all" and is_a_size(found.inputs[-1]):
             return True
         if isinstance(found, Operator) and found.name in _TESTS:
             sides = [self.settings(each) for each in found.operands]
             if [0] in sides:  # No tensor is empty.
                 sides = [
-                    side or [(1,) if "in" in found.name else 1] * _is_a_size(each)
+                    side or [(1,) if "in" in found.name else 1] * is_a_size(each)
                     for side, each in zip(sides, found.operands, strict=True)
                 ]
             pairs = product(*sides)
@@ -233,7 +233,7 @@ class Way:
         return given
 
 
-def _is_a_size(value: Value) -> bool:
+def is_a_size(value: Value) -> bool:
     """A shape, a length, or a share of one."""
     source = origin(value)
     if (
@@ -241,7 +241,7 @@ def _is_a_size(value: Value) -> bool:
         or operation(source, "getitem", "setitem", "floordiv", "mul")
         or called(source) in _LISTS
     ):
-        return _is_a_size(source.inputs[isinstance(source, Call)])
+        return is_a_size(source.inputs[isinstance(source, Call)])
     return spelling(source) in ("shape", "size", "numel", "len")
 
 

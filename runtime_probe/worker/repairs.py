@@ -12,7 +12,7 @@ from .machine import Unsuitable
 _EXITS = (ast.Return, ast.Break, ast.Continue)
 _COMPUTING = (ast.Assign, ast.AugAssign, ast.Return, ast.Expr)
 _MARKS = ("scene.watch", "scene.keep")
-_WRAPPERS = ("few", "often", "scene.batches", "small", "some", "one_by_one", "repeats", "weightless")
+_WRAPPERS = ("few", "often", "scene.batches", "small", "some", "one_by_one", "repeats", "weightless", "unread")
 Branch = ast.If | ast.IfExp
 
 

@@ -17,7 +17,7 @@ from trainlint.library import layers, names
 from trainlint.program.calls import targets
 from trainlint.program.classes import is_module_class
 from trainlint.program.constants import constant, reachable
-from trainlint.program.instances import candidates, classes_built
+from trainlint.program.instances import candidates, classes_built, objects
 from trainlint.program.naming import is_named
 from trainlint.program.operations import operation_at
 from trainlint.program.origins import called, origin, resolve
@@ -26,8 +26,10 @@ from trainlint.program.origins import called, origin, resolve
 def model_run_by(effect: Effect) -> Value | None:
     """The object that a call runs as a model: `model(x)`, `self.net(x)`, `model.generate(x)`."""
     call = effect.value
-    if effect.kind != "call" or not isinstance(call, Call) or operation_at(call) or called(call) or classes_built(call):
+    if effect.kind != "call" or not isinstance(call, Call) or called(call) or classes_built(call):
         return None
+    if operation_at(call) and "torch.nn.Sequential" not in map(called, objects(call.function)):
+        return None  # A `Sequential` passes for the operation that it ends in.
     callee = resolve(call.function)
     if isinstance(callee, Defined) or not call.inputs[1:]:
         return None

@@ -158,7 +158,7 @@ class Timeline(Walk):
             is_asked = any(same_object(receiver, each) for each in owners) and _is_inherited(call)
             if role(subject) == "optimizer" and spelling(call) not in _OPTIMIZER_METHODS:
                 is_asked |= same_object(receiver, subject)
-            if (is_handed or is_asked) and (call in self.cut_short or _is_unknown(call)):
+            if (is_handed or is_asked) and (call in self.cut_short or is_unknown_call(call)):
                 return True
         return False
 
@@ -205,7 +205,8 @@ def _is_inherited(call: Call) -> bool:
     )
 
 
-def _is_unknown(call: Call) -> bool:
+def is_unknown_call(call: Call) -> bool:
+    """Whether what it runs can be neither read nor looked up in the tables."""
     if operation_at(call) or targets(call) or classes_built(call) or spelling(call) in packages.PREPARING_METHODS:
         return False
     makers = [built_by(each) for each in objects(call.function.base)] if isinstance(call.function, Attribute) else []

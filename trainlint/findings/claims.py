@@ -9,7 +9,7 @@ from trainlint.facts.determinism import Determinism, Kernel
 from trainlint.facts.effects import Effect
 from trainlint.facts.masks import Fill
 from trainlint.facts.timelines import Timeline
-from trainlint.facts.tokens import Alignment, Track
+from trainlint.facts.tokens import Track
 from trainlint.graph.values import Call, Value
 from trainlint.program.flow import Use
 from trainlint.program.operations import Operation
@@ -175,7 +175,6 @@ class Misaligned:
     """The loss trains positions towards another token than the next."""
 
     loss: Operation
-    alignment: Alignment
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any
 from ..program import CannotSlice
 from .bounding import bound_sizes
 from .influence import Influence
+from .omissions import doubts_about_libraries, unread_calls
 from .plan import LIBRARY, SCENE, Plan
 from .pruning import Pruning
 from .rewriting import written
@@ -25,6 +26,7 @@ def excerpt(plan: Plan) -> dict[str, Any]:
     """What the worker gets: a function `sliced` of the scene, which returns the functions to run."""
     transcription = Transcription(plan)
     influence = Influence(transcription.casting, plan.follows_data)
+    transcription.casting.unread = unread_calls(plan, influence)
     pruning, every = Pruning(influence, plan.follows_data), transcription.casting.units
     trees = {unit: written(unit, influence, pruning) for unit in every if unit in pruning.running}
     trees = {unit: tree for unit, tree in trees.items() if tree.body}
@@ -58,7 +60,7 @@ def excerpt(plan: Plan) -> dict[str, Any]:
         "scene": plan.scene,
         "watched": list(plan.watched),
         "inputs": [],
-        "doubts": dict(plan.doubts),
+        "doubts": doubts_about_libraries(plan, influence) | dict(plan.doubts),
         "has_unseen_readers": plan.has_unseen_readers,
         "assumptions": [*plan.assumptions, *["what happens every n turns happens every few"] * ("often" in provided)],
     }

@@ -72,14 +72,10 @@ class Influence:
             for name, bindings in unit.scope.bindings.items():
                 owner = unit.scope if unit.scope.function else None
                 self.assigned[owner, name] += [value for _, value in bindings]
-        for value in self.casting.unit_of:
+        for value in (unit_of := self.casting.unit_of):
             if isinstance(value, AttributeStore):
                 self.assigned[".", value.name].append(value)
-            elif (
-                (changed := _changed_by(value)) in self.casting.unit_of
-                and changed
-                and value not in self.casting.helpers
-            ):
+            elif value not in self.casting.helpers and (changed := _changed_by(value)) and changed in unit_of:
                 holder = next((each for each in self.spine(changed) if isinstance(each, Name | Attribute)), None)
                 self.changes[holder and self.variable(holder)].append(value)
 
@@ -105,7 +101,7 @@ class Influence:
         casting = self.casting
         if casting.is_replaced(value) or value in casting.helpers:
             return [value]
-        if len(given := casting.unwrapped.get(value, ())) == 1:
+        if len(given := casting.unwrapped.get(value, [])) == 1:
             return self.spine(given[0])
         is_a_link = isinstance(value, Attribute | Call) or (isinstance(value, Operator) and value.name == "getitem")
         base = value.base if isinstance(value, Attribute) else value.inputs[0] if is_a_link else None
@@ -134,11 +130,11 @@ class Influence:
                 return parts_of(value)[:-1]
         return casting.unwrapped.get(value) or value.inputs
 
-    def _items(self, whole: Value) -> Sequence[Value]:
+    def _items(self, whole: Value) -> list[Value]:
         given: Sequence[Value] = (
             whole.items if isinstance(whole, Items) and not whole.keys else self.casting.unwrapped.get(whole, ())
         )
-        return given if len(given) > 1 else ()
+        return [*given] if len(given) > 1 else []
 
     def as_passed(self, argument: Value, parameter: Parameter) -> Value:
         """The engine binds a receiver to the object, and the excerpt passes the expression for it."""
@@ -183,10 +179,12 @@ class Influence:
                 return is_set or (isinstance(value, Attribute) and value.base in self.known)
             case Choice():
                 return not self.known.isdisjoint(value.inputs)
-            case Call() if value not in casting.unwrapped and _last_name(self.root(value)) not in _CONVERSIONS:
-                return value.function in self.known
             case Operator(name="getitem" | "setitem") | Opaque(node=cst.Call()):
                 return value.inputs[0] in self.known
+            case Call(arguments=[owner, *_]) if casting.codes.get(value.function) == f"{LIBRARY}.member":
+                return owner in self.known
+            case Call() if value not in casting.unwrapped and _last_name(self.root(value)) not in _CONVERSIONS:
+                return value.function in self.known
             case Opaque(node=cst.FormattedString() | cst.ConcatenatedString()):
                 return all(isinstance(each, Constant) for each in value.parts)
             case Call() | Operator(in_place=False) | Opaque(parts=[_, *_]):

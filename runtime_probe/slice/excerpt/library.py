@@ -19,11 +19,13 @@ BUILTINS = words(
 PYTHON = {
     **as_they_are(BUILTINS, "builtins."),
     **as_they_are(words("ceil floor sqrt log log2 exp cos pi inf"), "math."),
+    **as_they_are(words("add sub truediv iadd isub itruediv itemgetter"), "operator."),
     **as_they_are(words("chain count cycle islice repeat"), "itertools."),
     **as_they_are(words("no_grad is_grad_enabled float16 half bfloat16 float32"), "torch."),
     **as_they_are(words("collections.deque functools.partial")),
     "torch.inference_mode": f"{LIBRARY}.torch.no_grad",
     "torch.set_grad_enabled": "scene.set_grad_enabled",
+    "builtins.getattr": f"{LIBRARY}.member",
     "builtins.range": f"{LIBRARY}.counted",
     "tqdm.trange": f"{LIBRARY}.counted",
     "tqdm.auto.trange": f"{LIBRARY}.counted",
@@ -39,11 +41,6 @@ DATA = {
     "torch.utils.data.DistributedSampler": "scene.DistributedSampler",
 }
 _TENSORS = words("tensor zeros ones empty full eye rand randn Tensor FloatTensor")
-
-NOT_RUN = words(
-    "tofile dump ctypes cffi storage untyped_storage _typed_storage compile gi_frame state_dict load_state_dict"
-)
-"""Members of real arrays, tensors, modules and generators that lead to the disk or into the interpreter."""
 
 
 def constructor(name: str) -> str | None:

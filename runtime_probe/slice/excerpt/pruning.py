@@ -152,18 +152,29 @@ class Pruning:
         flow, node = self._flow, step.node
         if any(map(self._is_an_action, step.values)):
             return True
-        result = step.value_of("value")
-        call = result and flow.spine(result)[0]
-        if isinstance(call, Call) and flow.spine(call)[-1] not in self._casting.helpers:
-            is_for_its_effect = isinstance(node, cst.Expr)
-            if is_for_its_effect or call.function not in flow.known:
-                handed = (flow.spine(each)[0] for each in call.inputs[1:])
-                if any(each in flow.holders and not _is_made_anew(each) for each in handed):
-                    return True
-            is_of_the_scene = flow.root(call).startswith(SCENE) and flow.root(call) != f"{SCENE}.module"
-            if call.function in flow.holders and (is_for_its_effect or is_of_the_scene):  # `model = model.half()`
-                return True
+        result, is_for_its_effect = step.value_of("value"), isinstance(node, cst.Expr) or self._is_unwanted(step)
+        calls = [result and flow.spine(result)[0]]
+        if is_for_its_effect and result and (not isinstance(result, Call) or result.function in flow.known):
+            calls += [each for each in parts_of(result) if each in self._casting.unit_of]  # As in a comprehension.
+        if any(self._may_change_the_scene(each, is_for_its_effect) for each in calls if isinstance(each, Call)):
+            return True
         return any(self._changes_the_scene(each, step) for each in step.values)
+
+    def _is_unwanted(self, step: Step) -> bool:
+        """Whether it returns a value that the caller throws away."""
+        user = step.unit.user
+        return isinstance(step.node, cst.Return) and isinstance(user, Call) and is_discarded(user)
+
+    def _may_change_the_scene(self, call: Call, is_for_its_effect: bool) -> bool:
+        flow = self._flow
+        if flow.spine(call)[-1] in self._casting.helpers:
+            return False
+        if is_for_its_effect or call.function not in flow.known:
+            handed = (flow.spine(each)[0] for each in call.inputs[1:])
+            if any(each in flow.holders and not _is_made_anew(each) for each in handed):
+                return True
+        is_of_the_scene = flow.root(call).startswith(SCENE) and flow.root(call) != f"{SCENE}.module"
+        return call.function in flow.holders and (is_for_its_effect or is_of_the_scene)  # `model = model.half()`
 
     def _changes_the_scene(self, value: Value, step: Step) -> bool:
         flow = self._flow

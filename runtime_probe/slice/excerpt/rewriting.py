@@ -47,7 +47,6 @@ class _Rewriter(cst.CSTTransformer):
     def __init__(self, unit: Unit, influence: Influence, pruning: Pruning) -> None:
         self._unit, self._casting, self._known, self._pruning = unit, influence.casting, influence.known, pruning
         self._dropped = pruning.dropped(unit)
-        self._texts: dict[Value, str] = {}
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         if value := self._unit.expressions.get(node):
@@ -61,7 +60,7 @@ class _Rewriter(cst.CSTTransformer):
         value = self._unit.expressions.get(original_node)
         if value is None:
             return self._without_free_heads(original_node, updated_node)  # type: ignore[return-value]
-        code = self._texts[value] = "..." if value in self._pruning.unread else self._code(value, updated_node)
+        code = "..." if value in self._pruning.unread else self._code(value, updated_node)
         # The target of an annotated assignment cannot start with a parenthesis.
         is_bare = re.fullmatch(r"[A-Za-z_][\w.]*", code) or isinstance(value, AttributeStore)
         return updated_node if not code else cst.parse_expression(code if is_bare else f"({code})")  # type: ignore[return-value]
@@ -120,6 +119,8 @@ class _Rewriter(cst.CSTTransformer):
             arguments = [each for each in arguments if not re.search(r"\(+\.\.\.\)+$", each[:40])] or ["..."] * bool(
                 arguments
             )
+        if call in self._casting.unread:
+            callee = f"{LIBRARY}.unread({callee})"
         return f"{callee}({', '.join(arguments)})"
 
 

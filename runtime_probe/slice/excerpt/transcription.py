@@ -17,14 +17,19 @@ from trainlint.api import (
     Module,
     Name,
     Operator,
+    Parameter,
     Scope,
+    Target,
     Value,
     api,
     call_of,
     callee_class,
     constant,
     follow,
+    follow_into,
+    in_callers,
     is_at,
+    library_bases,
     parts_of,
     reach_of,
     resolve,
@@ -34,8 +39,9 @@ from trainlint.api import (
     wrapped,
 )
 
+from ...worker.scenes.free import Barred
 from ..program import literal
-from .library import NOT_RUN, PYTHON, constructor
+from .library import PYTHON, constructor
 from .plan import LIBRARY, SCENE, Plan
 from .units import Casting, Unit
 
@@ -57,7 +63,8 @@ class Transcription:
         entries: dict[Function | Module, Unit] = {}
         for owner in (*(each for each in starts if isinstance(each, Module)), *reversed(starts)):
             if all(_owner(each.scope) is not owner for each in self.casting.units):
-                entries[owner] = self._unit(owner.scope, None, 0)
+                is_whole = isinstance(owner, Function) and not (starts[owner].is_partial or starts[owner].caller)
+                entries[owner] = self._unit(starts[owner] if is_whole else owner.scope, None, 0)
         self.entries = [entries[owner] for owner in starts if owner in entries]
 
     def _unit(self, scope: Scope, user: Value | None, depth: int) -> Unit:
@@ -65,7 +72,7 @@ class Transcription:
         if copied := next((each for each in casting.units if each.scope is scope), None):
             return copied
         is_long = function is not None and function not in self._wanted and not _is_short(function)
-        is_given_all = isinstance(user, Call) and follow(user) is scope
+        is_given_all = isinstance(user, Call) and (follow(user) or function_given(user)) is scope
         casting.units.append(unit := Unit(scope, f"__unit{len(casting.units)}__", user, is_long, is_given_all))
         casting.unit_of |= dict.fromkeys(unit.values, unit)
         stores = [each for each in unit.values if isinstance(each, AttributeStore)]
@@ -98,7 +105,7 @@ class Transcription:
             return "True"
         if not isinstance(value, Name | Attribute | AttributeStore):
             return None
-        is_barred = value.name.startswith("__") or (value.name in NOT_RUN and not isinstance(value, Name))
+        is_barred = value.name.startswith("__") or (value.name in Barred.NAMES and not isinstance(value, Name))
         otherwise = f"{LIBRARY}.free('object').the_{value.name.strip('_')}" if is_barred else None
         if isinstance(value, AttributeStore) or value.name.startswith("__"):
             return otherwise
@@ -126,14 +133,20 @@ class Transcription:
             return followed if followed and followed.function is scope.function else scope
         callee = call.function
         is_near = isinstance(callee, Name) or (isinstance(callee, Attribute) and isinstance(callee.base, Name | Call))
-        found = target(call) if is_near and len(self.casting.units) < MAX_HELPERS else None
-        return follow(call) if found and self._is_worth_copying(found.function, call) else None
+        if not is_near or len(self.casting.units) >= MAX_HELPERS:
+            return None
+        if found := target(call):
+            return follow(call) if self._is_worth_copying(found.function, call) else None
+        body = function_given(call)
+        return body if body and body.function and self._is_worth_copying(body.function, call) else None
 
     def _is_worth_copying(self, function: Function, call: Call) -> bool:
         if function in self._wanted:
             return True
-        if function.name == "forward" or callee_class(call) or call.scope.depth >= MAX_HELPER_DEPTH:
+        if function.name == "forward" or call.scope.depth >= MAX_HELPER_DEPTH:
             return False
+        if cls := callee_class(call):  # A model, a dataset or an optimizer has a stand-in.
+            return _is_short(function) and not library_bases(cls)
         topic = self._plan.topic
         return _is_short(function) or (topic is not None and function in reach_of(function).leading_to(topic))
 
@@ -145,6 +158,14 @@ class Transcription:
             if function in self._wanted or (self._plan.topic and self._plan.topic.is_in(function)):
                 return function.scope
         return None
+
+
+def function_given(call: Value) -> Scope | None:
+    """The body of a function that is a parameter, where all of the project's callers give the same one."""
+    callee = resolve(call.function) if isinstance(call, Call) else None
+    given = [resolve(each) for each in in_callers(callee)] if isinstance(callee, Parameter) else []
+    function, *others = {each.definition if isinstance(each, Defined) else None for each in given} or {None}
+    return follow_into(call, Target(function)) if isinstance(function, Function) and not others else None
 
 
 def _acts_as(call: Call) -> list[Value]:

@@ -15,12 +15,14 @@ from trainlint.api import (
     Function,
     Module,
     Namespace,
+    Operation,
     Project,
     Run,
     Scope,
     Timeline,
     Value,
     follow,
+    operation_at,
     spelling,
 )
 
@@ -31,7 +33,12 @@ T = TypeVar("T")
 
 def with_fix(claim: Claim, fix: Fix, project: Project) -> Claim:
     edited = project.workspace.document(fix.edits[0].span.path).edited(fix.edits)
-    twins = _Twins(Project(project.workspace.with_overlay(edited)))
+    return moved_to(Project(project.workspace.with_overlay(edited)), claim)
+
+
+def moved_to(project: Project, claim: Claim) -> Claim:
+    """The project holds an edited version of the claim's code."""
+    twins = _Twins(project)
     return replace(claim, **{each.name: twins.of(getattr(claim, each.name)) for each in fields(claim)})
 
 
@@ -50,6 +57,8 @@ class _Twins:
             case Effect():
                 twin = self._value(old.value)
                 return _one([each for each in self._effects if each.value is twin])
+            case Operation():
+                return _one([*filter(None, [operation_at(self._value(old.value))])])
             case Run():
                 return Run(self._module(old.module))
             case tuple():

@@ -77,6 +77,8 @@ class Casting:
     """By the call of each, or by the name that hands it on."""
     unwrapped: dict[Value, list[Value]] = field(default_factory=dict)
     """Calls that give way to their receiver or their arguments."""
+    unread: set[Value] = field(default_factory=set)
+    """Calls of code that is not run, and may hold the cure."""
 
     def is_replaced(self, value: Value) -> bool:
         return "{}" not in self.codes.get(value, "{}")

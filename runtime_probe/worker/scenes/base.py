@@ -29,7 +29,7 @@ class Scene:
         """Stand-ins that an unknown function could change, to the code's credit."""
 
     def observe(self, sliced: Callable[[Any], list[Any]], control: str | None = None, **world: Any) -> Observation:
-        World.handed, World.numbers, World.was_cut_short = [], {}, False
+        World.handed, World.numbers, World.was_cut_short, World.unread = [], {}, False, None
         for name, value in ({"spread": 1} | world).items():
             setattr(World, name, value)
         World.visits.clear()
@@ -45,7 +45,8 @@ class Scene:
     def doubt(self) -> str | None:
         """Why a failure may be the fault of something that was not run."""
         in_place = (name for name, given in World.handed if name.endswith("_") and isinstance(given, torch.Tensor))
-        return next((f"`{name}` is not run, and may set it right" for name in in_place if "clip" not in name), None)
+        name = World.unread or next((each for each in in_place if "clip" not in each), None)
+        return f"`{name}` is not run, and may set it right" if name else None
 
     def set_grad_enabled(self, mode: Any) -> Any:
         return torch.set_grad_enabled(bool(mode))

@@ -22,11 +22,22 @@ class World:
     turns = 0
     was_cut_short = False
     handed: ClassVar[list[tuple[str, Any]]] = []
+    unread: str | None = None
+    """A function that was not run, although it got an object of the scene's and may hold the cure."""
     visits: ClassVar[Counter[int]] = Counter()
 
 
 def number_for(label: str) -> int:
     return World.number + World.numbers.setdefault(label, len(World.numbers) % World.spread)
+
+
+class Barred:
+    """Members of real arrays, tensors, modules and generators that lead to the disk or into the interpreter."""
+
+    NAMES = (
+        *("tofile", "dump", "ctypes", "cffi", "storage", "untyped_storage", "_typed_storage", "compile", "gi_frame"),
+        *("state_dict", "load_state_dict"),
+    )
 
 
 class Enough(BaseException):
@@ -204,6 +215,23 @@ def often(period: Any) -> Any:
 
 def as_it_is(value: Any, *_: Any, **__: Any) -> Any:
     return value
+
+
+def unread(function: Any) -> Callable[..., Any]:
+    def call(*arguments: Any, **options: Any) -> Any:
+        given = [*arguments, *options.values()]
+        parts = (part for each in given for part in (each.values() if isinstance(each, dict) else [each]))
+        if not all(each is None or isinstance(each, int | float | str) or is_carried(each) for each in parts):
+            World.unread = repr(function)
+        return function(*arguments, **options)
+
+    return call
+
+
+def member(owner: Any, name: Any, *default: Any) -> Any:
+    """`getattr`, for the names that the code could also have written out."""
+    is_open = isinstance(name, str) and not name.startswith("__") and name not in Barred.NAMES
+    return getattr(owner, name, *default) if is_open else Free(described([owner, name]))
 
 
 def keywords(given: Any) -> Any:

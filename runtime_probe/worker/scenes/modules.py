@@ -20,6 +20,9 @@ class Owner(torch.nn.Module):
                 raise
             return Free(f"self.{name}")
 
+    def forward(self, *_: Any, **__: Any) -> Free:
+        return Free("output")
+
     def apply(self, function: Any) -> Any:
         """It visits the layers that are registered, to set their weights."""
         return self if isinstance(function, Free) else super().apply(function)
@@ -74,7 +77,8 @@ class Registration(Scene):
 
     def doubt(self) -> str | None:
         return next(
-            (f"`{callee}` is given the {name}, and may register the layer" for callee, name in self.escapes()), None
+            (f"`{callee}` is given the {name}, and may register the layer" for callee, name in self.escapes()),
+            super().doubt(),
         )
 
 

@@ -106,7 +106,7 @@ class EvaluatedInTrainMode(Loop):
 
 
 class GraphsKept(Loop):
-    """Only what goes into the flagged store counts. Cured, that is detached. Planted, it is never let go."""
+    """Only what goes into the flagged store counts. Cured, that is detached. Planted, the loss is kept for good."""
 
     WINDOW = 32
     """So many recent losses are no leak."""
@@ -118,7 +118,16 @@ class GraphsKept(Loop):
         self.most_alive = 0
         super().train()
 
+    def forward(self, learns: bool = True) -> Loss:
+        loss = super().forward()
+        self.last_loss = loss if self.control == "planted" else None
+        return loss
+
     def watch(self, name: str, value: Any) -> Any:
+        if name == "store" and type(value) in (Loss, float):
+            value = self.last_loss or value
+        if name == "store" and type(value) is float:
+            self.tags.append(weakref.ref(torch.empty(())))  # A number holds no graph.
         if name == "store" and isinstance(value, Loss):
             self.most_alive = max(self.most_alive, sum(tag() is not None for tag in self.tags))
             with torch.enable_grad():
