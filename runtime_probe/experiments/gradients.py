@@ -23,6 +23,7 @@ from trainlint.api import (
     strip,
 )
 
+from ..slice.operations import step
 from ..slice.program import CannotSlice
 from ..slice.slicer import Slicer
 from ..slice.ways import Way, each_way
@@ -42,8 +43,8 @@ def gradient(claim: WrongGradient, precisions: Sequence[Precision]) -> dict[str,
         # The loss comes first, as the mask may be read from its labels.
         marks = {"source": source, "loss": slicer.code(loss.value)}
         unreduced = {key: each for key, each in loss.operands.items() if key not in ("size_average", "reduce")}
-        marks["cured"] = slicer.step(
-            replace(loss, operands=unreduced | {"reduction": loss.value}), {"reduction": "'none'"}
+        marks["cured"] = step(
+            slicer, replace(loss, operands=unreduced | {"reduction": loss.value}), {"reduction": "'none'"}
         )
         marks |= {"mask": slicer.code(claim.mask), "result": slicer.code(claim.result)}
         slicer.finish()

@@ -29,6 +29,7 @@ from trainlint.api import (
 )
 
 from ..slice.fixed import after_fix
+from ..slice.operations import step
 from ..slice.program import Step
 from ..slice.simplify import simplify
 from ..slice.slicer import MAX_STEPS, Slicer
@@ -118,7 +119,7 @@ def overflow(claim: Overflows, fix: Fix | None, precisions: Sequence[Precision])
             slicer.code(filled)
             slicer.steps_allowed = MAX_STEPS
         constant = slicer.program.let("constant", slicer.code(found[name], "bound"))
-        result = slicer.step(found, {name: constant})
+        result = step(slicer, found, {name: constant})
         end = follow(slicer, result, claim.path)
         last = claim.path[-1].operation if claim.path else found
         if last.name in ("softmax", "log_softmax"):

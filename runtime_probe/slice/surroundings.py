@@ -8,6 +8,7 @@ import libcst as cst
 
 from trainlint.api import Call, Operation, Operator, Use, Value, called, is_mask, kind, known, operation_at, uses, words
 
+from .operations import step
 from .program import Step
 from .slicer import Slicer
 
@@ -42,7 +43,7 @@ def follow(slicer: Slicer, variable: str, path: Sequence[Use]) -> str:
         found = operation_at(slicer.way.here(use.operation.value)) or use.operation
         slicer.way.reach(found.value)
         slicer.give(use.value, variable)
-        variable = slicer.step(found, {} if use.operand in ("tensors", "rest") else {use.operand: variable})
+        variable = step(slicer, found, {} if use.operand in ("tensors", "rest") else {use.operand: variable})
         slicer.give(found.value, variable)
     return variable
 

@@ -71,6 +71,17 @@ def _shown(code: str) -> str:
     return printable(code.replace("\t", "    "))
 
 
+def _trials(verdict: Verdict) -> Iterator[Text]:
+    """Precisions with the same result share a line, and those that decide the verdict come first."""
+    trials = sorted(dict.fromkeys(verdict.precisions.values()), key=lambda each: each.verdict != verdict.outcome)
+    names = [", ".join(name for name, each in verdict.precisions.items() if each == trial) for trial in trials]
+    for name, (outcome, witness, fix_holds) in zip(names, trials, strict=True):
+        line = Text(f"    {name:<{max(map(len, names))}}  ")
+        if outcome != verdict.outcome or not witness:
+            line.append(outcome + ": " * bool(witness), STYLES[outcome].removeprefix("bold "))
+        yield Text.assemble(line, printable(witness or ""), _FIX_NOTES[fix_holds])
+
+
 def _evidence(verdict: Verdict, judge: str) -> Iterator[Text]:
     yield Text.assemble(
         f"  {judge}: ",
@@ -78,13 +89,7 @@ def _evidence(verdict: Verdict, judge: str) -> Iterator[Text]:
         printable(f" on {verdict.device}: {verdict.reason}"),
     )
     if any(trial.witness for trial in verdict.precisions.values()):
-        for precision, (outcome, witness, fix_holds) in verdict.precisions.items():
-            yield Text.assemble(
-                f"    {precision:<9}",
-                (f"{outcome:<13}" if witness else outcome, STYLES[outcome].removeprefix("bold ")),
-                printable(witness or ""),
-                _FIX_NOTES[fix_holds],
-            )
+        yield from _trials(verdict)
     elif (holds := next((each.fix_holds for each in verdict.precisions.values()), None)) is not None:
         note, style = _FIX_NOTES[holds]
         yield Text(f"    {note.removeprefix('; ')}", style)

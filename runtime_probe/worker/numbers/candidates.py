@@ -86,7 +86,7 @@ class Candidates:
             self.recipe(("spike", -1), DOWN),
             self.recipe(POSITIVE, DOWN),
         ]
-        apart = [*self._one_apart(DOWN, STILL), *self._one_apart(UP, STILL), *self._one_apart(DOWN, (0, -1))]
+        apart = [*self._one_apart(UP, STILL), *self._one_apart(DOWN, STILL), *self._one_apart(DOWN, (0, -1))]
         alone = (plain[2]._replace(scales=each, only=at) for at, each in enumerate(self._one_apart(UP, STILL)))
         found = _at([*plain, *(plain[0]._replace(scales=each) for each in apart), *alone], LADDER)
         choices = islice(product(MASKS, repeat=len(self.masks)), 1, MAX_MASK_CHOICES)

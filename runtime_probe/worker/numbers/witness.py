@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 import torch
 
@@ -15,6 +16,14 @@ from .scripts import script
 ORDINARY, LARGE = 4, 100
 Benign = Callable[[], Run] | None
 """Makes ordinary inputs in fp32, on which a fix has to agree with the original."""
+
+
+class Peak(NamedTuple):
+    """An input's element of the largest magnitude."""
+
+    label: str
+    value: float
+    is_uniform: bool
 
 
 def of_an_error(judge: Judge, inputs: Run, error: Exception, benign: Benign) -> Trial:
@@ -46,22 +55,37 @@ def of_a_difference(judge: Judge, outcome: Outcome, candidate: Candidate, benign
         else "math.isfinite(got)"
     )
     ending = [f"got = {value}.flatten()[{column}].item()", f"assert {check}, f'the {found.what} is {{got}}{expected}'"]
-    inputs, assumptions = _unusual_inputs(judge, run, candidate)
+    peaks = _peaks(judge, run, candidate)
+    inputs, assumptions = _unusual_inputs(judge, peaks, candidate)
     assumed = (each for each in calculation.as_written if each.kind == "assumed")
     assumptions += ["the result goes into a softmax" for _ in assumed]
     return Trial(
         "confirmed",
         f"{inputs}: {found.what} {got:.3g}{expected}",
-        f"the {found.what} is {'wrong' if got - got == 0 else 'not finite'} for {_extremity(judge, candidate)}",
+        f"the {found.what} is {'wrong' if got - got == 0 else 'not finite'} for {_extremity(candidate, peaks)}",
         unless_it_raises(lambda: _fix_holds(judge, run, found, benign)),
         script(calculation, run, judge.precision, judge.machine.device, ending),
         assumptions,
     )
 
 
-def _extremity(judge: Judge, candidate: Candidate) -> str:
-    size, has_values = candidate.magnitude, any(factor for factor, _ in candidate.recipe.scales)
-    if not has_values or 1 / ORDINARY <= size <= ORDINARY:
+def _peaks(judge: Judge, run: Run, candidate: Candidate) -> list[Peak]:
+    """Of the inputs that the search has scaled."""
+    calculation, found = judge.calculation, []
+    is_ordinary = 1 / ORDINARY <= candidate.magnitude <= ORDINARY
+    feeding = calculation.feeding(calculation.marks["operand" if is_ordinary else "end"])
+    inputs = calculation.with_role("values", "probabilities")
+    for each, (factor, _) in zip(inputs, candidate.recipe.scales, strict=True):
+        if factor and each["name"] in feeding and run[each["name"]].numel():
+            tensor = run[each["name"]].detach().flatten().double()
+            peak = tensor[tensor.abs().argmax()].item() + 0.0
+            found.append(Peak(each["label"], peak, bool((tensor == peak).all())))
+    return found
+
+
+def _extremity(candidate: Candidate, peaks: list[Peak]) -> str:
+    size = max((abs(each.value) for each in peaks), default=1) if candidate.magnitude > 1 else candidate.magnitude
+    if not peaks or 1 / ORDINARY <= size <= ORDINARY:
         is_uniform = any(each in MASKS[1:3] for each in candidate.recipe.masks)
         return "a mask that is the same everywhere" if is_uniform else "ordinary inputs"
     if size < 1:
@@ -69,20 +93,15 @@ def _extremity(judge: Judge, candidate: Candidate) -> str:
     return f"{'large' if size <= LARGE else 'extreme'} inputs, of about {size:.3g}"
 
 
-def _unusual_inputs(judge: Judge, run: Run, candidate: Candidate) -> tuple[str, list[str]]:
+def _unusual_inputs(judge: Judge, peaks: list[Peak], candidate: Candidate) -> tuple[str, list[str]]:
     """In words, and as what the verdict assumes of them."""
     calculation, recipe = judge.calculation, candidate.recipe
-    feeding, told, assumptions = calculation.feeding(calculation.marks["end"]), [], []
-    is_ordinary = 1 / ORDINARY <= candidate.magnitude <= ORDINARY
-    for each, (factor, _) in zip(calculation.with_role("values", "probabilities"), recipe.scales, strict=True):
-        is_relevant = each["name"] in calculation.feeding(calculation.marks["operand"]) or not is_ordinary
-        if factor and each["name"] in feeding and is_relevant and run[each["name"]].numel():
-            tensor = run[each["name"]].detach().flatten().double()
-            peak = tensor[tensor.abs().argmax()].item() + 0.0
-            told.append(f"{each['label']} {'=' if (tensor == peak).all() else 'reaches'} {peak:.4g}")
-            assumptions += [f"`{each['label']}` can be {peak:.4g}, as nothing in the project rules that out"] * (
-                not is_ordinary
-            )
+    feeding = calculation.feeding(calculation.marks["end"])
+    told = [f"{label} {'=' if is_uniform else 'reaches'} {value:.4g}" for label, value, is_uniform in peaks]
+    unusual = () if 1 / ORDINARY <= candidate.magnitude <= ORDINARY else peaks
+    assumptions = [
+        f"`{each.label}` can be {each.value:.4g}, as nothing in the project rules that out" for each in unusual
+    ]
     for each, mask in zip(calculation.with_role("mask", "additive"), recipe.masks, strict=True):
         if mask in MASKS[1:3] and each["name"] in feeding:
             told.append(f"{each['label']} is {mask}")
