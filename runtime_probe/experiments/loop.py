@@ -12,6 +12,7 @@ from trainlint.api import (
     Items,
     LoopDeparts,
     Name,
+    Topic,
     Value,
     api,
     autocast_dtype,
@@ -27,6 +28,7 @@ from trainlint.api import (
     is_own_method,
     names,
     objects,
+    operation,
     operation_at,
     present,
     receiver_of,
@@ -36,6 +38,7 @@ from trainlint.api import (
     same_object,
     source_of,
     spelling,
+    words,
 )
 
 from ..slice.excerpt.library import as_they_are
@@ -96,6 +99,7 @@ def loop(claim: LoopDeparts) -> Plan:
         _LIBRARY,
         also=[each for each in replaced if list(each.call_chain())[-1].scope is timeline.scope],
         topic=EFFECTS,
+        cures=Topic(words("train eval training")) if claim.aspect == "modes" else None,
         follows_data=claim.aspect in _FOLLOWS_THE_LOSS,
         assumptions=assumptions,
         doubts=doubts_about_weights(claim, step) | _doubts_about_the_store(claim, backward),
@@ -155,25 +159,29 @@ def _losses(claim: LoopDeparts, backward: Effect) -> dict[Value, str]:
         raise CannotSlice("the loss is not in sight")
     passes = [each for each in claim.timeline.of("backward") if each.subject]
     same = [each for each in passes if each.subject and identity(each.subject) == identity(backward.subject)]
+    if claim.aspect not in _FOLLOWS_THE_LOSS:  # In another branch, another pass takes this one's place.
+        same += [each for each in passes if each.excludes(backward) and each not in same]
     replaced = {each.value.inputs[0]: "scene.backward" for each in same if each.through and not each.is_scaled}
     replaced |= {
         each.value: "scene.keep({})"
         for each in passes
         if each not in claim.effects and (each in same or claim.aspect in _FOLLOWS_THE_LOSS)
     }
-    sources = _forward_passes(backward.subject, claim.kept) if claim.aspect in _FOLLOWS_THE_LOSS else []
+    sources = _forward_passes(backward, backward.subject, claim.kept) if claim.aspect in _FOLLOWS_THE_LOSS else []
     if claim.aspect in _FOLLOWS_THE_LOSS and not sources:
         raise CannotSlice("the forward pass is not in sight")
     return replaced | dict.fromkeys(sources or filter(None, (each.subject for each in same)), "scene.forward()")
 
 
-def _forward_passes(loss: Value, block: Value | None) -> list[Value]:
+def _forward_passes(backward: Effect, loss: Value, block: Value | None) -> list[Value]:
     """The calls that the loss comes from: those under the block, else the model's, else the nearest."""
     calls: list[Value] = [
         each
         for each in ingredients(loss, limit=150)
         if isinstance(each, Call) and not operation_at(each) and not api(each.function)
     ]
+    # What is called before the loop builds the model.
+    calls = [each for each in calls if any(region.head in backward.loops for region in each.regions())] or calls
     inside = [each for each in calls if any(resolve(region.head) is block for region in each.regions())]
     models = [each for each in inside or calls if names.MODEL.search(spelling(each)) or spelling(each) == "self"]
     unfollowed = [each for each in inside or calls if not returned(each)]
@@ -215,15 +223,15 @@ def _is_the_same_field(one: Value, other: Value | None) -> bool:
 def _objects(claim: LoopDeparts, step: Effect | None) -> Callable[[Value], str | None]:
     subjects = {"scene.optimizer": step.subject if step else None}
     if claim.aspect == "modes":
-        subjects = {"scene.model": claim.effects[0].subject}
+        switches = (each for each in claim.effects if each.kind == "eval")
+        subjects = {"scene.model": next(switches, claim.effects[0]).subject}
     elif claim.aspect == "rate":
         subjects["scene.scheduler"] = claim.effects[0].subject
-
     elif store := _store_from_elsewhere(claim):
         subjects["scene.history"] = store
 
     def stand_in(value: Value) -> str | None:
-        if not isinstance(value, Name | Attribute) or api(value):
+        if not (isinstance(value, Name | Attribute) or operation(value, "getitem")) or api(value):
             return None
         for code, subject in subjects.items():
             if same_object(value, subject) or _is_the_same_field(value, subject):

@@ -7,6 +7,7 @@ from typing import Any
 
 from trainlint.api import (
     Alignment,
+    Element,
     Fix,
     Misaligned,
     Miscounts,
@@ -52,7 +53,7 @@ def _with_its_fix(loss: Operation, fix: Fix | None) -> Sliced:
 def _slice(loss: Operation) -> Sliced:
     aligned = _through_moves(alignment(loss))
     slicer = TokenSlicer()
-    if not aligned.inputs and _is_made_of_the_input(aligned):
+    if not (aligned.inputs or isinstance(aligned.labels.root, Element)) and _is_made_of_the_input(aligned):
         slicer.program.doubts["any confirmation"] = f"`{source_of(aligned.labels.root)}` is not run, and may shift them"
     return slicer.slice(loss, aligned)
 

@@ -25,6 +25,7 @@ from trainlint.api import (
     Parameter,
     Value,
     callee_class,
+    constant,
     is_discarded,
     known,
     parts_of,
@@ -207,7 +208,8 @@ class Influence:
             is_passed_on = is_the_probes and name not in _CONVERSIONS | _RESULTS
             return not self.holders.isdisjoint(value.inputs if is_passed_on else [value.function])
         if isinstance(value, Operator) and value.name in _NUMBERS | {"getitem"}:
-            return value.name == "getitem" and value.operands[0] in self.holders
+            is_a_setting = constant(value.operands[-1]) in ("lr", "weight_decay")
+            return value.name == "getitem" and value.operands[0] in self.holders and not is_a_setting
         return self._any(self.holders, value) or (isinstance(value, Attribute) and value.base in self.holders)
 
 

@@ -8,6 +8,7 @@ from trainlint.api import (
     Attribute,
     Call,
     Element,
+    Function,
     Value,
     api,
     called,
@@ -27,6 +28,7 @@ from trainlint.api import (
 from .influence import Influence
 from .plan import Plan
 
+MAX_FILES = 40
 _REFLECTIVE = ("operator.", "builtins.vars")
 """These can do anything to an object, unlike the rest of the standard library."""
 
@@ -71,9 +73,19 @@ def _loops(value: Value) -> set[object]:
 
 
 def _may_act(call: Call, plan: Plan) -> bool:
-    if (topic := plan.topic) and (functions := [each.function for each in targets(call)]):
+    if (topic := plan.cures or plan.topic) and (functions := [each.function for each in targets(call)] or _named(call)):
         return any(each in reach_of(each).leading_to(topic) for each in functions)
     return (is_unknown_call(call) and not _is_a_frameworks(call)) or (called(call) or "").startswith(_REFLECTIVE)
+
+
+def _named(call: Call) -> list[Function]:
+    """The project's methods of that name, where the receiver is not known."""
+    if not isinstance(call.function, Attribute) or api(call.function):
+        return []
+    module, name = call.scope.module, call.function.name
+    modules = filter(None, map(module.project.module, module.project.paths_mentioning(name, module)[:MAX_FILES]))
+    parts = (part for each in modules if not each.is_test for part in each.parts)
+    return [part for part in parts if isinstance(part, Function) and part.owner and part.name == name]
 
 
 def _is_a_frameworks(call: Call) -> bool:

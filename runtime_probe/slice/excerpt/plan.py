@@ -35,6 +35,8 @@ class Plan:
     """Bodies to run first, though nothing in the excerpt calls them."""
     topic: Topic | None = None
     """A long helper is copied only if it leads to these."""
+    cures: Topic | None = None
+    """Where these are fewer than the topic, the calls that could set the fault right."""
     follows_data: bool = False
     """Whether it matters what goes into a function that is not run, as its result is traced back to that."""
     assumptions: Sequence[str] = ()

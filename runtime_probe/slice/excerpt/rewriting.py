@@ -17,6 +17,7 @@ from trainlint.api import (
     callee_class,
     named_dtype,
     parts_of,
+    source_of,
     spelling,
     target,
     text_of,
@@ -120,7 +121,7 @@ class _Rewriter(cst.CSTTransformer):
                 arguments
             )
         if call in self._casting.unread:
-            callee = f"{LIBRARY}.unread({callee})"
+            callee = f"{LIBRARY}.unread({source_of(call.function)!r}, {callee})"
         return f"{callee}({', '.join(arguments)})"
 
 

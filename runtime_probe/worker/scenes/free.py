@@ -204,7 +204,8 @@ def counted(*bounds: Any, **_: Any) -> range:
     """`range`, which is never empty for lack of knowing its bounds."""
     if len(bounds) > 1 and any(isinstance(each, Free) for each in bounds[:2]):
         start = 0 if isinstance(bounds[0], Free) else bounds[0]
-        return range(start, max(int(bounds[1]), start + 2), *bounds[2:])
+        step = int(bounds[2]) if len(bounds) > 2 else 1
+        return range(start, start + max(int(bounds[1]) - start, 2) * step, step)
     return range(min(int(bounds[0]), World.length + 1)) if isinstance(bounds[0], Free) else range(*bounds)
 
 
@@ -217,12 +218,12 @@ def as_it_is(value: Any, *_: Any, **__: Any) -> Any:
     return value
 
 
-def unread(function: Any) -> Callable[..., Any]:
+def unread(name: str, function: Any) -> Callable[..., Any]:
     def call(*arguments: Any, **options: Any) -> Any:
         given = [*arguments, *options.values()]
         parts = (part for each in given for part in (each.values() if isinstance(each, dict) else [each]))
         if not all(each is None or isinstance(each, int | float | str) or is_carried(each) for each in parts):
-            World.unread = repr(function)
+            World.unread = name
         return function(*arguments, **options)
 
     return call

@@ -29,7 +29,7 @@ class Loss:
     __mul__, __rmul__ = arithmetic(operator.mul)
     __truediv__, __rtruediv__ = arithmetic(operator.truediv)
     div, mul = __truediv__, __mul__
-    __exit__ = lambda self, *_: None  # noqa: E731
+    __exit__ = __setitem__ = lambda self, *_: None
     __enter__ = __call__ = __getitem__ = __neg__ = __pow__ = lambda self, *_, **__: self
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = lambda self, _: Free("comparison")  # type: ignore[assignment]
 

@@ -76,10 +76,9 @@ class Registration(Scene):
         return False, "after the constructor, the module's state holds the layer's"
 
     def doubt(self) -> str | None:
-        return next(
-            (f"`{callee}` is given the {name}, and may register the layer" for callee, name in self.escapes()),
-            super().doubt(),
-        )
+        """It takes the module to register a layer."""
+        given = (callee for callee, name in self.escapes() if name == "module" or callee.startswith("self."))
+        return next((f"`{callee}` is not run, and may register the layer" for callee in given), None)
 
 
 class Dropout(Scene):
