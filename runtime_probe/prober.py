@@ -61,12 +61,7 @@ class Prober:
         except (CannotSlice, WorkerLost) as error:
             return Verdict("inconclusive", device, str(error))
         except Exception as error:
-            return Verdict(
-                "inconclusive",
-                device,
-                f"the code could not be sliced ({type(error).__name__})"
-                + (__import__("traceback").format_exc(-3) if __import__("os").environ.get("DBG") else ""),
-            )  # DBG
+            return Verdict("inconclusive", device, f"the code could not be sliced ({type(error).__name__})")
         trials = {name: Trial(**trial) for name, trial in reply["precisions"].items()}
         outcome: Outcome = reply["verdict"]
         return Verdict(outcome, device, reply["reason"], trials, tuple(reply["assumptions"]), reply["repro"])

@@ -17,10 +17,10 @@ ROOT = Path(__file__).parent.parent
 NEED_CUDA = ("TRN408", "TRN411")
 
 
-def verdicts(root, device, **options):
+def verdicts(root, device, *flags, **options):
     """Of the fixtures' marked lines, by folder, file, row and code."""
     command = [sys.executable, "-m", "trainlint", "probe", "--select=ALL", "--output-format=json", f"--device={device}"]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, **options)
+    done = subprocess.run([*command, *flags], cwd=root, capture_output=True, text=True, **options)
     assert done.returncode == 1, done.stderr
     marked = {(f"{each.folder}/{name}", row, code) for each in SNIPPETS for name, row, code, *_ in each.marks()}
     found = {
@@ -29,12 +29,12 @@ def verdicts(root, device, **options):
     return {place: probe for place, probe in found.items() if place in marked}
 
 
-def fixture_rows(root, **options):
+def fixture_rows(root, *flags, **options):
     """A name, the CPU's result, the device's, and whether that is as it should be."""
     for snippet in SNIPPETS:
         snippet.write(root)
     with ThreadPoolExecutor() as pool:
-        on_cpu, on_cuda = pool.map(lambda device: verdicts(root, device, **options), ("cpu", "cuda"))
+        on_cpu, on_cuda = pool.map(lambda device: verdicts(root, device, *flags, **options), ("cpu", "cuda"))
     for place in sorted(on_cpu.keys() | on_cuda.keys()):
         cpu, cuda = (each.get(place, {"verdict": "not listed", "reason": ""}) for each in (on_cpu, on_cuda))
         is_same = cpu["verdict"] == cuda["verdict"]

@@ -12,7 +12,9 @@ from trace_scripts import comment_at, trace
 ON_THE_DEVICE = (
     sys.executable,
     "-c",
-    "import runpy, torch; torch.set_default_device('cuda'); runpy.run_path('train.py', run_name='__main__')",
+    "import runpy, sys, torch; torch.set_default_device('cuda'); del sys.argv[0]; "
+    "runpy.run_path(sys.argv[0], run_name='__main__')",
+    "train.py",
 )
 BCE = """
 import torch
@@ -93,6 +95,7 @@ def test_the_jobs_own_device_side_assertion_is_passed_on(project, cuda):
 
 
 def test_every_fixture_gets_the_verdict_of_the_cpu(tmp_path, cuda):
-    rows = list(gpu_report.fixture_rows(tmp_path, env=cuda))
+    """A simulated device has the CPU's kernels, so it says nothing about those that do not repeat."""
+    rows = list(gpu_report.fixture_rows(tmp_path, f"--ignore={','.join(gpu_report.NEED_CUDA)}", env=cuda))
     assert len(rows) > 200
     assert "| NO |" not in gpu_report.table(rows, "CUDA"), [row for row in rows if not row[-1]]

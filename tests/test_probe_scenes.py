@@ -317,7 +317,7 @@ UNDECIDED = {
                 self.layers = [nn.Linear(8, 8)]
                 self.net = library.chain(self.layers)
         """,
-        "`library.chain` is given the layer",
+        "`library.chain` is not run, and may register the layer",
     ),
     "TRN501 an in-place function that is not run": (
         """

@@ -78,8 +78,4 @@ def _trial(sliced: Slice, request: Request, precision: str, machine: Machine) ->
         return Trial("inconclusive", None, str(error))
     except Exception as error:
         reason = OVER_THE_CAP if is_out_of_memory(error) else f"the slice did not run ({first_line(error)})"
-        return Trial(
-            "inconclusive",
-            None,
-            reason + (__import__("traceback").format_exc(-3) if __import__("os").environ.get("DBG") else ""),
-        )  # DBG
+        return Trial("inconclusive", None, reason)

@@ -160,8 +160,11 @@ class Run:
             self.many.add(step.name)
 
     def rows(self, name: str, tensor: Any = None) -> torch.Tensor:
-        """The named value, or a tensor of its shape, with one flat row for each candidate or one for them all."""
-        found = torch.as_tensor(self.values[name] if tensor is None else tensor)
+        """The named value, or a tensor of its shape, with one flat row for each candidate or one for them all.
+
+        Results are compared on the CPU, where plain numbers are too.
+        """
+        found = torch.as_tensor(self.values[name] if tensor is None else tensor).cpu()
         return found.reshape(len(found) if name in self.many else 1, -1)
 
 

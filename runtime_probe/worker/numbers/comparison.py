@@ -74,13 +74,13 @@ class Judge:
         marks, end = self.marks, self.marks["end"]
         operand = run.rows(marks["operand"]).detach()
         got, want = run.rows(end).detach(), cured.rows(end).detach()
-        is_reached = torch.ones(1, dtype=torch.bool, device=got.device)
+        is_reached = torch.ones(1, dtype=torch.bool)
         if self.request["cure"] != "tamed":
             is_reached = operand.isfinite().all(-1)
         if "other" in marks:
             is_reached = is_reached & run.rows(marks["other"]).isfinite().all(-1)
         if "passes" in marks:
-            is_reached = is_reached & run.rows(marks["passes"]).all(-1).to(got.device)
+            is_reached = is_reached & run.rows(marks["passes"]).all(-1)
         is_negative = is_reached & (operand < 0).any(-1) & bool(self.request.get("needs_no_negative"))
         is_reached = is_reached & ~is_negative
         if got.shape[1:] != want.shape[1:]:  # The cure has changed what a mask selects.

@@ -109,7 +109,11 @@ def _without(calculation: Calculation, step: Step | None, error: str) -> Calcula
         )
     else:
         raise Unsuitable(f"{reason} ({error.splitlines()[0][:80]})")
-    needed = Calculation(steps, inputs, marks).before(*marks.values())
+    rest = Calculation(steps, inputs, marks)
+    cut_off = {each.name for each in calculation.as_written} - {each.name for each in rest.as_written} - {step.name}
+    if "fixed" in marks and not cut_off.isdisjoint(rest.before(marks["fixed"])):
+        del marks["fixed"]  # The fix would compute the step again.
+    needed = rest.before(*marks.values())
     return Calculation(
         [each for each in steps if each.name in needed],
         [each for each in inputs if each["name"] in needed],

@@ -76,8 +76,13 @@ class Registration(Scene):
         return False, "after the constructor, the module's state holds the layer's"
 
     def doubt(self) -> str | None:
-        """It takes the module to register a layer."""
-        given = (callee for callee, name in self.escapes() if name == "module" or callee.startswith("self."))
+        """It takes the module to register a layer, unless the module keeps what a call made of the layer."""
+        kept = tuple(repr(each) for each in vars(self.module).values() if isinstance(each, Free))
+        given = (
+            callee
+            for callee, name in self.escapes()
+            if name == "module" or callee.startswith("self.") or any(each.startswith(callee) for each in kept)
+        )
         return next((f"`{callee}` is not run, and may register the layer" for callee in given), None)
 
 
