@@ -48,6 +48,9 @@ def test_nesting_within_the_limit_is_linted_and_past_it_refused(project, shape):
         "x = y.masked_fill(m, 10**10**10).masked_fill(m, 1 << 10**9) + 1 / 0 + " + "9" * 4000,
         "".join(f"if a[{i}]:\n    x = x * y\n" for i in range(600)),
         "x = y\n" + "x = x * y + x\n" * 3000,
+        "def f(model, helper):\n    return model(helper)\nif __name__ == '__main__':\n    helper = Helper()\n"
+        "    for batch in torch.utils.data.DataLoader(data, shuffle=True):\n        model(batch).backward()\n"
+        "        helper.clip_()\n        optimizer.step()\n        if x:\n            f(model, helper)",
     ],
     ids=[
         "recursion",
@@ -58,6 +61,7 @@ def test_nesting_within_the_limit_is_linted_and_past_it_refused(project, shape):
         "huge constants",
         "branches",
         "long chain",
+        "changed in place in a loop",
     ],
 )
 def test_analysis_ends(project, source):

@@ -403,3 +403,52 @@ def test_dependent_values_get_a_verdict_that_torch_bears_out(dependent_verdicts,
     assert fails_in_torch(name) == (name in FAILS | FAILS_WITHOUT_PROOF)
     verdict = "confirmed" if name in FAILS else "dismissed" if name in HOLDS else "inconclusive"
     assert dependent_verdicts[name]["verdict"] == verdict, dependent_verdicts[name]
+
+
+LAYER = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = {}
+
+    def forward(self, x):
+        return {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("layer", "result", "verdict"),
+    [
+        ("nn.Linear(8, 8)", "F.normalize(self.layer(x))", "inconclusive"),
+        ("nn.Linear(8, 8)", "F.normalize(self.layer(x).relu())", "confirmed"),
+        ("nn.Embedding(8, 8, padding_idx=0)", "F.normalize(self.layer(x))", "confirmed"),
+        ("nn.Linear(8, 8)", "self.layer(x).abs().log()", "confirmed"),
+        ("library.Spectrogram()", "self.layer(x).log()", "inconclusive"),
+    ],
+)
+def test_a_layer_gives_single_zeros_and_no_vector_of_them(project, layer, result, verdict):
+    probe = probed(project, PREAMBLE + LAYER.format(layer, result), "--select", "TRN112,TRN204", "--precision", "fp16")
+    assert probe["verdict"] == verdict, probe
+
+
+CALLED = """
+def _distance(x, is_squared):
+    total = (x * x).sum(-1)
+    if not is_squared:
+        return total.sqrt()
+    return total
+
+def main(x):
+    with {}:
+        return _distance(x, {})
+"""
+
+
+@pytest.mark.parametrize(
+    ("block", "is_squared", "is_confirmed"),
+    [("timer()", False, True), ("timer()", True, False), ("torch.no_grad()", False, False)],
+)
+def test_what_the_callers_rule_out_is_not_confirmed(project, block, is_squared, is_confirmed):
+    project.write("a.py", PREAMBLE + CALLED.format(block, is_squared))
+    found = [each["probe"]["verdict"] for each in project.findings("probe", "--select", "TRN108")]
+    assert ("confirmed" in found) == is_confirmed

@@ -75,7 +75,7 @@ PLACES = {
             class Model(nn.Module):
                 def __init__(self):
                     super().__init__()
-                    self.head = nn.Linear(8, 8)
+                    self.head = nn.Embedding(8, 8, padding_idx=0)
 
                 def forward(self, x, y, mask):
                     x = self.head(x)

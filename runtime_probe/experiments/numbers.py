@@ -24,7 +24,6 @@ from trainlint.api import (
     operation_at,
     origin,
     possible_operations,
-    records_gradients,
     source_of,
 )
 
@@ -34,7 +33,7 @@ from ..slice.program import Step
 from ..slice.simplify import simplify
 from ..slice.slicer import MAX_STEPS, Slicer
 from ..slice.surroundings import follow, guard, repairs_after
-from ..slice.ways import Way, each_way
+from ..slice.ways import Way, each_way, is_differentiated
 
 Request = dict[str, Any]
 POSITIONS = 4096
@@ -82,7 +81,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         "ordinary": isinstance(claim, WrongLoss),
         "needs_no_negative": isinstance(claim, Singular) and is_a_root,
         "operand": source_of(operand),
-        "differentiated": records_gradients(claim.result),
+        "differentiated": is_differentiated(claim.result),
         **each_way(precisions, cut),
     }
 

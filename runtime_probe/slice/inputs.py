@@ -56,6 +56,9 @@ def unknown(slicer: Slicer, value: Value, source: Value, want: Want) -> str:
     role = "additive" if role in ("mask", "values") and want != "condition" and lowest_fill(source) else role
     role = "additive" if want == "term" and is_flags else role
     facts = {"dtypes": unknowns.dtypes_of(source), **unknowns.range_of(source), "is_open": is_open}
+    if role == "values":
+        facts["is_dense"] = unknowns.is_dense(slicer.way, source)
+        facts["may_be_bounded"] = unknowns.may_end_in_a_bound(slicer.way, source)
     facts["has_known_dtype"] = not unknowns.may_be_cast_unseen(source)
     if want == "index":
         facts["is_scalar"] = unknowns.is_one_position(value)

@@ -17,6 +17,7 @@ from trainlint.api import (
     Choice,
     Defined,
     Element,
+    Function,
     Name,
     Opaque,
     Operation,
@@ -86,8 +87,38 @@ def is_learned(value: Value) -> bool:
     if name := api(callee):
         return name.endswith((".embedding", ".checkpoint", ".functional_call")) or ".conv" in name
     if isinstance(callee, Attribute):
-        return bool(instance(callee.base)) or is_named(callee.base, names.MODEL)
+        is_code = callee.name in known.OTHER_PURE or _is_a_method_here(callee)
+        return bool(instance(callee.base)) or (is_named(callee.base, names.MODEL) and not is_code)
     return any(map(_has_weights, callables(callee)))
+
+
+def _is_a_method_here(member: Attribute) -> bool:
+    methods = (each for each in member.scope.module.parts if isinstance(each, Function) and each.owner)
+    return member.name != "forward" and any(each.name == member.name for each in methods)
+
+
+def is_dense(way: Way, value: Value) -> bool:
+    """Whether weights decide it, so that it is hardly ever a whole vector of zeros."""
+    learned = _learned_parts(way, value)
+    return bool(learned) and not any(map(_starts_with_zeros, learned))
+
+
+def may_end_in_a_bound(way: Way, value: Value) -> bool:
+    """Whether it comes out of a model that may be more than one of torch's layers with weights."""
+    models = (each for each in _learned_parts(way, value) if isinstance(each, Call) and not operation_at(each))
+    built = ({called(layer) or "" for layer in callables(each.function)} or {""} for each in models)
+    return any(name.removeprefix("torch.nn.") not in layers.WITH_WEIGHTS for each in built for name in each)
+
+
+def _learned_parts(way: Way, value: Value) -> list[Value]:
+    return list(filter(is_learned, (way.source(value), *free_parts(way, value))))
+
+
+def _starts_with_zeros(learned: Value) -> bool:
+    if found := operation(learned, "parameter"):
+        return operation(found.input, "zeros", "zeros_like") is not None
+    built = callables(learned.function) if isinstance(learned, Call) else ()
+    return any(isinstance(each, Call) and "padding_idx" in each.keywords for each in built)
 
 
 def _has_weights(layer: Value) -> bool:

@@ -38,6 +38,7 @@ from trainlint.api import (
     may_enter,
     operation,
     origin,
+    records_gradients,
     serves_others,
     settled_values,
     source_of,
@@ -81,6 +82,7 @@ class Way:
         """Those in which the branches so far can be taken."""
         self.regions: list[Region] = []
         self._answers: dict[Hashable, bool] = {}
+        self._is_finished = False
         self.assumptions: list[str] = []
 
     def pick(self, key: Hashable, options: Sequence[T]) -> T:
@@ -104,6 +106,7 @@ class Way:
         found = origin(self.here(value))
         for _ in self._callers:
             found = origin(self.here(found))
+        enters = enters and not self._is_finished
         if enters and len(self._callers) < MAX_CALLER_DEPTH and (scopes := self.callers_giving(found)):
             function = found.scope.function
             assert function
@@ -164,6 +167,13 @@ class Way:
     def can_compute(self, value: Value) -> bool:
         return all(map(self._can_enter, self.here(value).regions()))
 
+    def finish(self) -> bool:
+        """Whether the constants that the callers give allow every branch on the way."""
+        self._is_finished, self._answers = True, {}
+        return bool(self.precisions) and all(
+            self._truth(each.head) in (None, each.kind == "if") for each in self.regions
+        )
+
     def _can_enter(self, region: Region | None) -> bool:
         if region is None or region.kind not in ("if", "else"):
             return True
@@ -222,6 +232,8 @@ class Way:
             if not all(parts):
                 return []
             return list(product(*parts))[:1] if isinstance(found, Items) else [each for part in parts for each in part]
+        if self._is_finished:  # Users may change a default.
+            return []
         if isinstance(found, Parameter) and found.default and not self.callers_giving(found):
             # A tensor that may be left out is still given as a rule.
             given = [each for each in self.settings(found.default, depth + 1) if each is not None]
@@ -243,6 +255,16 @@ def is_a_size(value: Value) -> bool:
     ):
         return is_a_size(source.inputs[isinstance(source, Call)])
     return spelling(source) in ("shape", "size", "numel", "len")
+
+
+def is_differentiated(value: Value, levels: int = MAX_CALLER_DEPTH) -> bool:
+    """False where every caller runs it without gradients."""
+    function = value.scope.function
+    if not records_gradients(value) or function is None or not levels or _may_have_other_callers(function):
+        return records_gradients(value)
+    calls = calls_of(function)
+    is_contained = _is_also_in_a_container(function, [each.scope for each in in_callers(value)])
+    return is_contained or not calls or any(is_differentiated(each, levels - 1) for each in calls)
 
 
 def _name_of(function: Function) -> str:
@@ -270,7 +292,7 @@ def each_way(precisions: Sequence[Precision], cut: Callable[[Way], dict[str, Any
         if not pending or len(slices) == MAX_WAYS:
             break
         way = Way(precisions, pending.pop(0))
-        if (sliced := _cut_along(way, cut)) and way.precisions:
+        if (sliced := _cut_along(way, cut)) and way.finish():
             sliced["doubts"] |= {"any confirmation": way.outside_caller} if way.outside_caller else {}
             sliced["precisions"] = [each.value for each in way.precisions]
             sliced["assumptions"] = list(dict.fromkeys([*way.calls(), *way.assumptions, *sliced["assumptions"]]))

@@ -89,7 +89,8 @@ class _Stage:
                 world = LONG
             elif not self._excerpt.force(*obstacle):
                 break
-        raise Unsuitable(f"no run on the stand-ins reaches the {done.missing[0] if done.missing else 'end'}")
+        place = done.missing[0].rstrip(" 0123456789") if done.missing else "end"
+        raise Unsuitable(f"no run on the stand-ins reaches the {place}")
 
     def _decisive(self, done: Take) -> tuple[Take, str | None]:
         """A run that shows no failure is repeated: longer, and with every unknown setting off."""

@@ -158,15 +158,16 @@ class Walk:
         given = [*call.inputs[1:], *(receiver.inputs[1:] if isinstance(receiver, Call) else ())]
         return any(self._is_about_the_topic(resolve(each)) for each in given if not isinstance(each, Attribute))
 
-    def _is_about_the_topic(self, value: Value) -> bool:
+    def _is_about_the_topic(self, value: Value, seen: tuple[Value, ...] = ()) -> bool:
+        if value in seen:  # An object that a loop changes in place leads back to itself.
+            return False
         if isinstance(value, Defined):
             return value.definition.name in self._leading_names
         if isinstance(value, Choice):
-            return any(
-                self._is_about_the_topic(each) for each in map(resolve, value.inputs) if not isinstance(each, Choice)
-            )
+            options = (each for each in map(resolve, value.inputs) if not isinstance(each, Choice))
+            return any(self._is_about_the_topic(each, (*seen, value)) for each in options)
         if isinstance(value, Call) and (inner := wrapped(value)):
-            return self._is_about_the_topic(resolve(inner))
+            return self._is_about_the_topic(resolve(inner), (*seen, value))
         return isinstance(value, Call) and (
             spelling(value) in self._topic.names or spelling(value) in self._leading_names
         )

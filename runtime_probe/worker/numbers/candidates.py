@@ -21,6 +21,8 @@ LADDER = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, PLAUSIBLE, 2**-1, 2**-3, 2**-5,
 SHORT_LADDER = (1, 16, 256, PLAUSIBLE, 0)
 FINE_LADDER = (*(2 ** (each / 4) for each in range(24)), 256, PLAUSIBLE)
 BEYOND = (8192, 60000)
+FAINT = 1e-3
+"""A whole vector that weights decide is not smaller than this."""
 MAX_MASK_CHOICES = 64
 LARGEST_TILE = 4096
 MASKS = ("partly set", "all 0", "all 1", "noise")
@@ -50,9 +52,13 @@ class Candidate(NamedTuple):
     magnitude: float
 
     @property
-    def strangeness(self) -> float:
+    def has_zeros(self) -> bool:
+        return self.recipe.pattern[0] == "spike"
+
+    def strangeness(self, minds_zeros: bool) -> float:
         """0 for ordinary inputs. Exact zeros count as much as values of 30."""
         size = abs(math.log(self.magnitude)) if self.magnitude else math.log(30)
+        size = max(size, math.log(31)) if minds_zeros and self.has_zeros else size
         scaled = sum(bool(size and factor) for factor, _ in self.recipe.scales)
         return size + 0.01 * (scaled + sum(each != MASKS[0] for each in self.recipe.masks))
 
@@ -64,6 +70,8 @@ class Candidates:
     steered: list[dict[str, torch.Tensor]] = field(default_factory=list)
     """Patterns that the slice's own gradient chose."""
     not_negative: set[str] = field(default_factory=set)
+    keeps_dense: bool = False
+    """Whether an input that weights decide has single zeros only."""
 
     def __post_init__(self) -> None:
         self.values = self.calculation.with_role("values", "probabilities")
@@ -134,6 +142,8 @@ class Candidates:
                     rows
                 ]
                 tensor = tensor * (scales[:, 0] * magnitudes + scales[:, 1]).view(-1, *[1] * len(shape))
+                if self.keeps_dense and described.get("is_dense"):
+                    tensor = tensor.where(tensor.abs() >= FAINT, tensor + _tiled("faint", 1, 0, shape))
             tensor = self._as_held(tensor, described, dtype).to(self.device)
             tensor = tensor if are_many else tensor[0]
             values[name] = tensor.requires_grad_(described in self.values and dtype.is_floating_point)
@@ -176,9 +186,10 @@ def _at(recipes: Sequence[Recipe], magnitudes: Sequence[float]) -> list[Candidat
 def _tiled(kind: str, setting: int, position: int, shape: tuple[int, ...]) -> torch.Tensor:
     """The setting is an axis or, for noise, whether each input gets its own."""
     small = shape if math.prod(shape) <= LARGEST_TILE else tuple(min(each, PERIODS[-1]) for each in shape)
-    if kind in ("noise", "positive"):
+    if kind in ("noise", "positive", "faint"):
         noise = torch.rand(small, generator=torch.Generator().manual_seed(abs(setting) * position), device="cpu")
-        tile = noise * 2 - 1 if kind == "noise" else noise / 2 + 0.25
+        tile = noise * 2 - 1 if kind == "noise" else noise / 2 + 0.25 if kind == "positive" else (noise + 2) * FAINT
+        tile.view(-1)[0] *= kind != "faint"
     elif kind == "halves" and len(shape) >= -setting:
         tile = along(setting, small, [1.0 if 2 * at < small[setting] else -1.0 for at in range(small[setting])])
     else:

@@ -92,14 +92,14 @@ class Search:
             return self._confirmation(self._ordinary, self._layout) if first.failing.any() else self._dismissal(first)
         self._keep_signs()
         if doubt := self._judge.request.get("doubt") or self._calculation.doubts.get("dismissed"):
-            failing = self._mildest(self._candidates.likely())
+            failing = self._plausible(self._candidates.likely())
             return (
                 self._confirmation(self._narrowed(failing), self._layout)
                 if failing
                 else Trial("inconclusive", None, doubt)
             )
         for candidates in self._stages():
-            if failing := self._mildest(candidates):
+            if failing := self._plausible(candidates):
                 return self._confirmation(self._narrowed(failing), self._layout)
         return self._at_real_sizes() or self._dismissal(first)
 
@@ -154,10 +154,26 @@ class Search:
     def _one(self, candidate: Candidate, layout: Layout | None = None) -> Outcome:
         return self._judge.compare(self._inputs(candidate, layout))
 
+    def _plausible(self, candidates: Sequence[Candidate]) -> Candidate | None:
+        """The mildest that fails without a whole vector of zeros from a layer."""
+        failing = self._mildest(candidates)
+        dense = next((each for each in self._candidates.values if each.get("is_dense")), None)
+        if not failing or not dense or self._candidates.keeps_dense:
+            return failing
+        self._candidates.keeps_dense = True
+        if self._one(failing).failing.any():
+            self._candidates.keeps_dense = False
+            return failing
+        self._doubt = f"weights hardly ever give a vector of zeros, and only one in `{dense['label']}` fails"
+        return self._mildest(candidates)
+
+    def _strangeness(self, candidate: Candidate) -> float:
+        return candidate.strangeness(minds_zeros=self._judge.request["cure"] in ("moved", "float64"))
+
     def _mildest(self, candidates: Sequence[Candidate]) -> Candidate | None:
         """A candidate counts only if it fails by itself too, in the code exactly as it is written."""
         failing = sorted(
-            self._failing(candidates), key=lambda each: (each in self._only_in_gradients, each.strangeness)
+            self._failing(candidates), key=lambda each: (each in self._only_in_gradients, self._strangeness(each))
         )
         found = next((each for each in failing[:8] if self._one(each).failing.any()), None)
         if failing and not found:
@@ -175,7 +191,7 @@ class Search:
                 return self._failing(candidates)
             found += self._noted(part, outcome)
         for each in candidates[:: 1 + len(candidates) // MAX_SINGLE_RUNS] if self._batch == 1 else ():
-            if not found or each.strangeness < found[-1].strangeness:
+            if not found or self._strangeness(each) < self._strangeness(found[-1]):
                 try:
                     found += self._noted([each], self._one(each))
                 except (RuntimeError, IndexError) as error:
@@ -279,6 +295,9 @@ class Search:
         """An error comes whatever the values are, and no bound on the scores keeps a constant from overflowing."""
         roles = ["mask", "additive", "index" if self._judge.request["cure"] == "tamed" else "values"]
         doubt = self._calculation.unseen(roles if needs_values else ())
+        for each in self._candidates.values if needs_values and not doubt else ():
+            if each.get("may_be_bounded") and each["name"] in self._candidates.not_negative:
+                doubt = f"code that was not run keeps `{each['label']}` from being negative, and may keep it from 0"
         return Trial("inconclusive", None, doubt) if doubt else trial
 
     def _dismissal(self, ordinary: Outcome) -> Trial:

@@ -97,7 +97,8 @@ def _unusual_inputs(judge: Judge, peaks: list[Peak], candidate: Candidate) -> tu
     """In words, and as what the verdict assumes of them."""
     calculation, recipe = judge.calculation, candidate.recipe
     feeding = calculation.feeding(calculation.marks["end"])
-    told = [f"{label} {'=' if is_uniform else 'reaches'} {value:.4g}" for label, value, is_uniform in peaks]
+    verb = "holds zeros and" if candidate.has_zeros and judge.request["cure"] != "stable" else "reaches"
+    told = [f"{label} {'=' if is_uniform else verb} {value:.4g}" for label, value, is_uniform in peaks]
     unusual = () if 1 / ORDINARY <= candidate.magnitude <= ORDINARY else peaks
     assumptions = [
         f"`{each.label}` can be {each.value:.4g}, as nothing in the project rules that out" for each in unusual

@@ -54,7 +54,7 @@ class Starts(Process):
                 break
             if "loader" in self.seen and self.unseeded:
                 seen["the order of the samples"].add(tuple(self.order()))
-            for name in self.generators:
+            for name in sorted(self.generators, reverse=True):  # The first is named, and `torch` says the most.
                 seen[f"what `{name}` draws"].add(self.seen["draw"][0] if "draw" in self.seen else self.draw(name))
             if seen and all(len(each) > 1 for each in seen.values()):
                 return True, f"two starts differ in {next(iter(seen))}"
