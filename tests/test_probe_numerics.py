@@ -422,6 +422,7 @@ class Net(nn.Module):
         ("nn.Linear(8, 8)", "F.normalize(self.layer(x))", "inconclusive"),
         ("nn.Linear(8, 8)", "F.normalize(self.layer(x).relu())", "confirmed"),
         ("nn.Embedding(8, 8, padding_idx=0)", "F.normalize(self.layer(x))", "confirmed"),
+        ("torch.ones(8, 8)", "F.normalize(F.linear(x, self.layer))", "confirmed"),
         ("nn.Linear(8, 8)", "self.layer(x).abs().log()", "confirmed"),
         ("library.Spectrogram()", "self.layer(x).log()", "inconclusive"),
     ],
@@ -452,3 +453,13 @@ def test_what_the_callers_rule_out_is_not_confirmed(project, block, is_squared, 
     project.write("a.py", PREAMBLE + CALLED.format(block, is_squared))
     found = [each["probe"]["verdict"] for each in project.findings("probe", "--select", "TRN108")]
     assert ("confirmed" in found) == is_confirmed
+
+
+def test_a_gradient_that_no_caller_takes_is_not_confirmed(project):
+    method = "    def _distance(self, x):\n        return (x * x).sum(-1).sqrt()\n\n"
+    caller = "    @torch.no_grad()\n    def report(self, x):\n        return self._distance(x)\n"
+    probe = probed(project, f"{PREAMBLE}class Meter:\n{method}{caller}", "--select", "TRN108")
+    assert (probe["verdict"], probe["reason"]) == (
+        "inconclusive",
+        "only the gradient fails, and the project's callers take none",
+    )

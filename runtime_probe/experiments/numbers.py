@@ -20,10 +20,12 @@ from trainlint.api import (
     WrongLoss,
     is_at,
     known,
+    may_require_grad,
     operation,
     operation_at,
     origin,
     possible_operations,
+    records_gradients,
     source_of,
 )
 
@@ -44,6 +46,7 @@ STEPS_TO_THE_SCORES = 10
 def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisions: Sequence[Precision]) -> Request:
     *others, operand = claim.operands if isinstance(claim, Singular) else (claim.operand,)
     flagged = _among_the_choices(origin(claim.result), claim)
+    is_trained = is_differentiated(claim.result)
 
     def cut(way: Way) -> Request | None:
         slicer = Slicer(way)
@@ -71,6 +74,10 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         if fix and (replacement := after_fix(way.here(claim.result), fix)):
             fixed, slicer.program.reuses_steps = operation_at(replacement), True
             marks["fixed"] = _each_sample(slicer, fixed) if fixed and fixed.name in LOSSES else slicer.code(replacement)
+        if not is_trained:
+            slicer.program.doubts["gradient"] = "the project's callers take none"
+        elif slicer.not_run and not may_require_grad(way.here(operand)):
+            slicer.program.doubts["gradient"] = "the operand is not seen to take one"
         return _finish(slicer, marks, claim.result)
 
     is_a_root = flagged is not None and flagged.name in ("log", "sqrt", "pow")
@@ -81,7 +88,7 @@ def sweep(claim: Unstable | Singular | LosesPrecision, fix: Fix | None, precisio
         "ordinary": isinstance(claim, WrongLoss),
         "needs_no_negative": isinstance(claim, Singular) and is_a_root,
         "operand": source_of(operand),
-        "differentiated": is_differentiated(claim.result),
+        "differentiated": records_gradients(claim.result),
         **each_way(precisions, cut),
     }
 

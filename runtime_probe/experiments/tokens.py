@@ -23,6 +23,7 @@ from trainlint.api import (
     operation,
     operation_at,
     present,
+    resolve,
     source_of,
     track,
 )
@@ -53,7 +54,8 @@ def _with_its_fix(loss: Operation, fix: Fix | None) -> Sliced:
 def _slice(loss: Operation) -> Sliced:
     aligned = _through_moves(alignment(loss))
     slicer = TokenSlicer()
-    if not (aligned.inputs or isinstance(aligned.labels.root, Element)) and _is_made_of_the_input(aligned):
+    is_handed_over = all(isinstance(resolve(each), Element) for each in present(aligned.labels.root))
+    if not (aligned.inputs or is_handed_over) and _is_made_of_the_input(aligned):
         slicer.program.doubts["any confirmation"] = f"`{source_of(aligned.labels.root)}` is not run, and may shift them"
     return slicer.slice(loss, aligned)
 

@@ -100,7 +100,7 @@ def _is_a_method_here(member: Attribute) -> bool:
 def is_dense(way: Way, value: Value) -> bool:
     """Whether weights decide it, so that it is hardly ever a whole vector of zeros."""
     learned = _learned_parts(way, value)
-    return bool(learned) and not any(map(_starts_with_zeros, learned))
+    return bool(learned) and not any(map(_can_give_zeros, learned))
 
 
 def may_end_in_a_bound(way: Way, value: Value) -> bool:
@@ -114,9 +114,11 @@ def _learned_parts(way: Way, value: Value) -> list[Value]:
     return list(filter(is_learned, (way.source(value), *free_parts(way, value))))
 
 
-def _starts_with_zeros(learned: Value) -> bool:
+def _can_give_zeros(learned: Value) -> bool:
     if found := operation(learned, "parameter"):
         return operation(found.input, "zeros", "zeros_like") is not None
+    if found := operation_at(learned):  # A filter without a bias gives 0 where its input is flat.
+        return "bias" not in found.operands
     built = callables(learned.function) if isinstance(learned, Call) else ()
     return any(isinstance(each, Call) and "padding_idx" in each.keywords for each in built)
 

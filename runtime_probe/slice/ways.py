@@ -35,6 +35,7 @@ from trainlint.api import (
     in_callers,
     kind,
     known,
+    library_bases,
     may_enter,
     operation,
     origin,
@@ -250,7 +251,7 @@ def is_a_size(value: Value) -> bool:
     source = origin(value)
     if (
         isinstance(source, Element)
-        or operation(source, "getitem", "setitem", "floordiv", "mul")
+        or operation(source, "getitem", "setitem", "floordiv", "mul", "add")
         or called(source) in _LISTS
     ):
         return is_a_size(source.inputs[isinstance(source, Call)])
@@ -258,13 +259,14 @@ def is_a_size(value: Value) -> bool:
 
 
 def is_differentiated(value: Value, levels: int = MAX_CALLER_DEPTH) -> bool:
-    """False where every caller runs it without gradients."""
+    """False where each of the project's callers runs it without gradients."""
     function = value.scope.function
-    if not records_gradients(value) or function is None or not levels or _may_have_other_callers(function):
+    if not records_gradients(value) or function is None or not levels or len(calls_of(function)) >= MAX_CALLERS:
         return records_gradients(value)
     calls = calls_of(function)
+    is_a_hook = function.owner and library_bases(function.owner) - {"torch.nn.Module"}
     is_contained = _is_also_in_a_container(function, [each.scope for each in in_callers(value)])
-    return is_contained or not calls or any(is_differentiated(each, levels - 1) for each in calls)
+    return bool(is_a_hook or is_contained) or not calls or any(is_differentiated(each, levels - 1) for each in calls)
 
 
 def _name_of(function: Function) -> str:

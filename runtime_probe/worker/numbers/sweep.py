@@ -202,7 +202,8 @@ class Search:
         """Those that fail."""
         count = len(candidates)
         usable = outcome.usable.expand(count)
-        if self._judge.request["cure"] == "float64":  # Such a finding is about the value, so that is the witness.
+        # A finding about precision is about the value, so that is the witness. So it is where no gradient is taken.
+        if self._judge.request["cure"] == "float64" or "gradient" in self._calculation.doubts:
             is_wrong = outcome.differences[0].wrong.any(-1).expand(count).tolist()
             self._only_in_gradients.update(each for each, wrong in zip(candidates, is_wrong, strict=True) if not wrong)
         self._is_undefined |= outcome.is_undefined
@@ -286,6 +287,8 @@ class Search:
             return Trial(
                 "inconclusive", None, f"it fails only for inputs of {candidate.magnitude:.0f}, which is not plausible"
             )
+        if (doubt := self._calculation.doubts.get("gradient")) and not outcome.differences[0].wrong.any():
+            return Trial("inconclusive", None, f"only the gradient fails, and {doubt}")
         trial = witness.of_a_difference(
             self._judge, outcome, candidate, self._benign if layout is self._layout else None
         )

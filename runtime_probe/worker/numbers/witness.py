@@ -57,6 +57,7 @@ def of_a_difference(judge: Judge, outcome: Outcome, candidate: Candidate, benign
     ending = [f"got = {value}.flatten()[{column}].item()", f"assert {check}, f'the {found.what} is {{got}}{expected}'"]
     peaks = _peaks(judge, run, candidate)
     inputs, assumptions = _unusual_inputs(judge, peaks, candidate)
+    assumptions += ["a backward pass goes through this line"] * (found.what == "gradient")
     assumed = (each for each in calculation.as_written if each.kind == "assumed")
     assumptions += ["the result goes into a softmax" for _ in assumed]
     return Trial(
