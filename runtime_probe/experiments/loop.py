@@ -113,6 +113,8 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
     assumptions, settings = ["a tiny model and SGD stand in for the real ones"], []
     if scene.startswith("Scale") and not all(map(_may_scale, claim.timeline.effects)):
         raise CannotSlice("the scaler is set up not to scale, so one that does cannot stand in")
+    if claim.aspect == "modes":
+        assumptions.append("the model has a layer that minds the mode, such as dropout or batch norm")
     if scene in ("SummedGradients", "ScaledStep") and claim.timeline.of("clip"):
         assumptions.append("what counts is the gradient before it is clipped")
     if not any(region.kind == "loop" for effect in claim.effects for region in effect.value.regions()):
