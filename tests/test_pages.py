@@ -28,3 +28,13 @@ def test_the_rule_in_the_guide_works(project, monkeypatch):
     project.write("a.py", bad)
     assert project.run("--fix", "--no-cache").status == 0
     assert project.read("a.py") == good
+
+
+def test_the_probes_page_shows_real_verdicts(project):
+    page = (ROOT / "docs/probe.md").read_text()
+    for source, name in re.findall(r"```python\n(# (\S+)\n.*?)```", page, re.DOTALL):
+        project.write(name, source)
+    printed = project.run("probe", "--precision", "fp32,fp16", "--device", "cpu").out
+    shown = re.findall(r"```text\n(.*?)```", page, re.DOTALL)
+    assert len(shown) == printed.count("probe: ")
+    assert [each for each in shown if each not in printed] == []
