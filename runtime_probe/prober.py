@@ -8,7 +8,21 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from trainlint.api import OWN_CODES, Claim, Finding, Fix, Outcome, Precision, Trial, Verdict
+from trainlint.api import (
+    OWN_CODES,
+    Claim,
+    Finding,
+    Fix,
+    Function,
+    Outcome,
+    Precision,
+    Trial,
+    Value,
+    Verdict,
+    claims,
+    is_unused,
+    part_of,
+)
 from trainlint.linting.checker import Checker
 from trainlint.linting.progress import tracked
 
@@ -64,4 +78,25 @@ class Prober:
             return Verdict("inconclusive", device, f"the code could not be sliced ({type(error).__name__})")
         trials = {name: Trial(**trial) for name, trial in reply["precisions"].items()}
         outcome: Outcome = reply["verdict"]
+        if outcome == "confirmed" and (function := _function_of(claim)) and is_unused(function):
+            name = ".".join(each.name for each in (function.owner, function) if each)
+            return Verdict(
+                "inconclusive", device, f"nothing in the project is seen to run `{name}`; if it ran, {reply['reason']}"
+            )
         return Verdict(outcome, device, reply["reason"], trials, tuple(reply["assumptions"]), reply["repro"])
+
+
+def _function_of(claim: Claim) -> Function | None:
+    """The one that holds the flagged code. A claim about a whole run has none."""
+    match claim:
+        case claims.LoopDeparts():
+            flagged = claim.effects[0].value
+        case claims.Overflows():
+            flagged = claim.fill.operation.value
+        case claims.Misaligned():
+            flagged = claim.loss.value
+        case claims.RunsDiffer() | claims.KernelDiffers() | claims.Miscounts():
+            return None
+        case _:
+            flagged = next(each for each in vars(claim).values() if isinstance(each, Value))
+    return part_of(flagged.scope)

@@ -463,3 +463,46 @@ def test_a_gradient_that_no_caller_takes_is_not_confirmed(project):
         "inconclusive",
         "only the gradient fails, and the project's callers take none",
     )
+
+
+LOSSES = """
+def used(x):
+    return helper(x)
+
+def helper(x):
+    return x.sigmoid().log()
+
+def forgotten(x):
+    return x.sigmoid().log()
+
+def picked_by_a_string(x):
+    return x.sigmoid().log()
+
+class Layer(nn.Module):
+    def forward(self, x):
+        return x.sigmoid().log()
+
+    def spare(self, x):
+        return x.sigmoid().log()
+
+class Spare(nn.Module):
+    def forward(self, x):
+        return x.sigmoid().log()
+"""
+SCRIPT = """
+from ours import losses
+
+if __name__ == "__main__":
+    losses.used(data) + losses.Layer()(data) + getattr(losses, "picked_by_a_string")(data)
+"""
+
+
+def test_code_that_no_script_runs_is_confirmed_only_in_a_library(project):
+    project.write("ours/__init__.py", "")
+    project.write("ours/losses.py", PREAMBLE + LOSSES)
+    project.write("train.py", SCRIPT)
+    reasons = [each["probe"]["reason"] for each in project.findings("probe")]
+    unused = [each.split("`")[1] for each in reasons if each.startswith("nothing in the project is seen to run")]
+    assert (len(reasons), unused) == (6, ["forgotten", "Layer.spare", "Spare.forward"])
+    project.write("setup.py", "import setuptools")
+    assert {each["probe"]["verdict"] for each in project.findings("probe")} == {"confirmed"}

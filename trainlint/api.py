@@ -127,6 +127,7 @@ from trainlint.facts.tokens import (
     track,
 )
 from trainlint.facts.training import first_training_step, loaded_models, only_evaluates, trains, weight_casts
+from trainlint.facts.usage import is_unused
 from trainlint.findings import claims
 from trainlint.findings.claims import (
     Claim,
@@ -169,7 +170,7 @@ from trainlint.findings.rewrite.formulas import logarithm_formulas, substitute
 from trainlint.findings.rewrite.limits import limit_fix
 from trainlint.findings.rewrite.matching import Formula
 from trainlint.findings.rule import Rule, rule
-from trainlint.graph.definitions import Class, Function, Module, Namespace
+from trainlint.graph.definitions import Class, Function, Module, Namespace, part_of
 from trainlint.graph.expressions import ExpressionLowering
 from trainlint.graph.parts import is_a_merge, parts_of, reaching, with_lambdas
 from trainlint.graph.project import Project
@@ -293,7 +294,7 @@ from trainlint.program.operations import (
 from trainlint.program.options import option_values, settled_values
 from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
 from trainlint.program.reach import Topic, reach_of
-from trainlint.program.references import helpers, project_mentions, references, subclasses
+from trainlint.program.references import helpers, project_mentions, references, subclasses, users
 from trainlint.program.runs import Run, runs_once
 from trainlint.program.variables import reads_of
 from trainlint.program.walks import Walk
@@ -553,6 +554,7 @@ __all__ = [
     "is_torch",
     "is_trained",
     "is_unknown_call",
+    "is_unused",
     "is_upcast",
     "kind",
     "known",
@@ -607,6 +609,7 @@ __all__ = [
     "overwritten_by",
     "packages",
     "padding_of",
+    "part_of",
     "parts_of",
     "path_to_softmax",
     "plain",
@@ -669,6 +672,7 @@ __all__ = [
     "unbounded_exp",
     "unordered",
     "unrepeatable_kernels",
+    "users",
     "users_of",
     "uses",
     "viewed_by",

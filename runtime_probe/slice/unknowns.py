@@ -30,6 +30,7 @@ from trainlint.api import (
     call_of,
     callables,
     called,
+    calls_of,
     candidates,
     carriers,
     contents,
@@ -52,6 +53,7 @@ from trainlint.api import (
     spelling,
     targets,
     telling_names,
+    users,
     words,
 )
 
@@ -98,9 +100,13 @@ def _is_a_method_here(member: Attribute) -> bool:
 
 
 def is_dense(way: Way, value: Value) -> bool:
-    """Whether weights decide it, so that it is hardly ever a whole vector of zeros."""
+    """Whether weights decide it, or callers that were not followed, so that it is hardly a whole vector of zeros."""
     learned = _learned_parts(way, value)
-    return bool(learned) and not any(map(_can_give_zeros, learned))
+    given = (
+        each.scope.function for each in (way.source(value), *free_parts(way, value)) if isinstance(each, Parameter)
+    )
+    has_callers = any(each and not each.owner and users(each) and not calls_of(each) for each in given)
+    return (bool(learned) or has_callers) and not any(map(_can_give_zeros, learned))
 
 
 def may_end_in_a_bound(way: Way, value: Value) -> bool:

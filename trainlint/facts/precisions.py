@@ -42,14 +42,14 @@ def precisions_in_use(value: Value) -> tuple[Precision, ...]:
     """Those of the scripts that reach the code. A library gets all."""
     *_, site = value.call_chain()
     module, function = site.scope.module, part_of(site.scope)
-    return EVERY_PRECISION if _is_exported(module) else _of_callers(function or module)
+    return EVERY_PRECISION if is_exported(module) else _of_callers(function or module)
 
 
 def serves_others(function: Function) -> bool:
     """Whether it is a package's, and is there for code outside the project: none of its scripts leads to it."""
     module = function.module
     is_packaged = module.project.module(os.path.join(os.path.dirname(module.path), "__init__.py"))
-    return _is_exported(module) or bool(is_packaged and not starts_of([function]).scripts)
+    return is_exported(module) or bool(is_packaged and not starts_of([function]).scripts)
 
 
 @remembered
@@ -71,7 +71,7 @@ def _scripts_registering(module: Module) -> list[Module]:
 
 
 @remembered
-def _is_exported(module: Module) -> bool:
+def is_exported(module: Module) -> bool:
     """Whether it lies in a package that others can install."""
     project, folder = module.project, os.path.dirname(module.path)
     root = project.root_of(module)

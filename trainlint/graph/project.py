@@ -216,6 +216,11 @@ class Project:
 
         return [value for path, content in files.items() for value in values_of(option, path, content)]
 
+    def is_in_a_config(self, word: str, near: Module) -> bool:
+        root = self.root_of(near)
+        self._read.add(config_key(root, word))
+        return bool(self.workspace.search(root).configs_mentioning(word))
+
     def text_of_file(self, path: str) -> str:
         """Of a file that is not code. Empty where there is none."""
         with suppress(Unreadable):

@@ -80,7 +80,7 @@ class Reach:
             self._class_users[cls] += users
             self._add(Statement(cls.piece, cls.module), *users)
             for part in cls.parts if is_new else ():
-                if isinstance(part, Statement) or _is_implicit(part) or part.name in self._used:
+                if isinstance(part, Statement) or is_implicit(part) or part.name in self._used:
                     self._add(part)
                 else:
                     self._waiting[part.name].append(part)
@@ -155,7 +155,7 @@ class Reach:
         return [*builders, *by_name]
 
 
-def _is_implicit(method: Function) -> bool:
+def is_implicit(method: Function) -> bool:
     return method.name.startswith(("__", "on_")) or method.name in (*frameworks.HOOKS, *frameworks.OTHER_HOOKS)
 
 
