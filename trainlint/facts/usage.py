@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from trainlint.facts.neighbours import is_imported
@@ -24,10 +23,18 @@ def is_unused(function: Function) -> bool:
     module, project = function.module, function.module.project
     if module.is_test or module.document.is_notebook or is_exported(module):
         return False
-    is_packaged = project.module(os.path.join(os.path.dirname(module.path), "__init__.py"))
-    has_scripts = any(project.paths_mentioning(each, module) for each in ("__main__", "argparse"))
-    is_among_scripts = has_scripts and (is_packaged or is_imported(module))
-    return bool(is_among_scripts or is_entry_point(module)) and not _is_used(function, {})
+    scripts = {path for word in ("__main__", "argparse") for path in project.paths_mentioning(word, module)}
+    if _is_in_a_package(module.path, module):  # A project that is all packages is a library.
+        is_among_scripts = not all(_is_in_a_package(each, module) for each in scripts)
+    else:
+        is_among_scripts = is_entry_point(module) or bool(scripts and is_imported(module))
+    return is_among_scripts and not _is_used(function, {})
+
+
+def _is_in_a_package(path: str, near: Module) -> bool:
+    root = near.project.root_of(near)
+    folders = (each for each in Path(path).parents if each.is_relative_to(root))
+    return any(near.project.module(str(each / "__init__.py")) for each in folders)
 
 
 def _is_used(code: Part | Class, climbed: Climbed) -> bool:
