@@ -71,7 +71,11 @@ def test_output_status_and_the_environments_own_startup_pass_through(project):
 
 def test_json_on_stdout_is_alone_there_and_seeing_nothing_is_no_success(project):
     done = project.spawn("trace", "--output-format", "json", "--", "echo", "hello")
-    assert json.loads(done.out) == {"findings": [], "events": []}
+    report = json.loads(done.out)
+    assert (report["findings"], report["events"]) == ([], [])
+    assert {(each["status"], each["reason"]) for each in report["checks"]} == {
+        ("not checked", "no training was watched")
+    }
     assert done.err.startswith("hello\n")
     assert "Nothing was seen" in done.err
     assert done.status == 2

@@ -63,8 +63,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     group.add_argument("--repro", metavar="DIR", help="write a standalone script for each confirmed finding")
     group.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="for each finding; default: 60")
     _add_trace_options(commands.add_parser("trace", help="watch a real run"))
-    explain = commands.add_parser("explain", help="show a rule's page, or list the rules")
-    explain.add_argument("rule", nargs="?", help="a code or a name")
+    explain = commands.add_parser("explain", help="show the page of a rule or of a trace's event, or list them")
+    explain.add_argument("rule", nargs="?", help="a rule's code or name, or a kind of event")
     commands.add_parser("server", help="speak the Language Server Protocol over stdio")
     if linting := {"check": check, "probe": probe}.get(words[0]):
         # Options may stand between paths, which subparsers alone do not allow.
@@ -74,8 +74,12 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def _add_trace_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--steps", type=int, metavar="N", help="stop after N optimizer steps; default: run to the end")
+    parser.add_argument("--from-step", type=int, default=1, metavar="N", help="run at full speed until step N")
+    parser.add_argument("--stop-on-event", action="store_true", help="end the run at the first event")
+    precisions = ("fp32", "fp16", "bf16", "amp-fp16", "amp-bf16")
+    parser.add_argument("--precision", choices=precisions, help="report what would overflow in this precision")
     parser.add_argument("--twice", action="store_true", help="run two times and report where the runs first differ")
-    parser.add_argument("--output-format", choices=("full", "json"), default="full")
+    parser.add_argument("--output-format", choices=("full", "concise", "json"), default="full")
     parser.add_argument("-o", "--output-file", metavar="FILE")
     parser.add_argument("--config", metavar="FILE", help="use this configuration for every file")
     parser.add_argument("traced", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="such as `python train.py`")

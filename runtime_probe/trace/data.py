@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from trainlint.api import Related, Span
 from trainlint.reporters.text import counted
 
-from .agent.messages import Snapshot
+from .agent.messages import COMPARED_PASSES, Snapshot
 from .event import Event, Kind
 from .recording import Recording
 from .spans import Spans
@@ -41,12 +41,20 @@ def events(recording: Recording, spans: Spans) -> Iterator[Event]:
 
 def _labels(process: Snapshot, spans: Spans) -> Iterator[Event]:
     for alignment in process["alignments"]:
-        if alignment["ahead"] in MISALIGNED:
+        if alignment["peeks"] is not None:
+            message = (
+                "this attention lets each position see the next token, which is its target, so the model learns to "
+                "copy; mask every later position, as is_causal=True does"
+            )
+            related = (Related(spans.users_own(alignment["stack"]), "the next tokens are the targets here"),)
+            span = spans.users_own(alignment["peeks"])
+            yield Event("sees-future", span, alignment["step"], process["rank"], message, related)
+        elif alignment["ahead"] in MISALIGNED:
             kind, message = MISALIGNED[alignment["ahead"]]
             span, loss = spans.users_own(alignment["stack"]), spans.innermost(alignment["stack"])
-            related = (Related(loss, "the loss is computed here"),) * (loss != span)
+            inside = (Related(loss, "the loss is computed here"),) * (loss != span)
             message = message.format(f"{counted(alignment['positions'], 'position')} of a batch")
-            yield Event(kind, span, alignment["step"], process["rank"], message, related)
+            yield Event(kind, span, alignment["step"], process["rank"], message, inside)
 
 
 def _workers(process: Snapshot, spans: Spans) -> Iterator[Event]:
@@ -68,10 +76,17 @@ def _ranks(recording: Recording, spans: Spans) -> Iterator[Event]:
         yield Event("duplicate-batches", spans.users_own(stack), 1, rank, message)
 
 
+def has_compared(recording: Recording) -> bool:
+    ranks = {each["rank"] for each in recording.processes if each["feed"]["weights"] is not None}
+    return len(ranks) > 1 or any(each["has_compared_workers"] for each in recording.processes)
+
+
 def ranks_alike(recording: Recording) -> list[list[int]]:
     """Ranks that hold different parts of one model rightly share their batches, so the weights must match too."""
     feeds = [(each["rank"], each["feed"]) for each in recording.processes if each["feed"]["weights"] is not None]
     passes = min((len(feed["inputs"]) for _, feed in feeds), default=0)
+    if passes < COMPARED_PASSES and recording.ending.how == "running":
+        return []
     alike = defaultdict(set)
     for rank, feed in feeds:
         alike[feed["weights"], tuple(feed["inputs"][:passes])].add(rank)

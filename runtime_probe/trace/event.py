@@ -7,7 +7,28 @@ from typing import Any, Literal
 
 from trainlint.api import Related, Span
 
-Kind = Literal["non-finite", "unshifted-labels", "double-shift", "divergence", "duplicate-batches"]
+Kind = Literal[
+    "non-finite",
+    "not-optimized",
+    "no-gradient",
+    "no-update",
+    "learning-rate",
+    "stale-gradients",
+    "wrong-mode",
+    "partial-load",
+    "incomplete-resume",
+    "broadcast",
+    "sample-mixing",
+    "token-targets",
+    "sees-future",
+    "unshifted-labels",
+    "double-shift",
+    "duplicate-batches",
+    "replica-drift",
+    "collective-mismatch",
+    "half-overflow",
+    "divergence",
+]
 
 
 @dataclass(frozen=True)

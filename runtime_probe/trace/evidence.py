@@ -9,7 +9,9 @@ from typing import NamedTuple
 from trainlint.api import Outcome, Span
 
 from .agent.messages import Site, Stack
+from .checks import Check
 from .comparison import Divergence
+from .event import Event
 from .limits import Gauge
 from .recording import Recording
 from .spans import Spans
@@ -27,6 +29,10 @@ class Evidence:
     spans: Spans
     compared: bool
     divergence: Divergence | None
+    events: Sequence[Event]
+    checks: Sequence[Check]
+    precision: str | None
+    """The one that was rehearsed."""
 
     def sites(self, places: Sequence[Span], outside: Sequence[Span] = ()) -> list[Site]:
         every = (site for process in self.recording.processes for site in process["sites"])

@@ -49,7 +49,7 @@ def judged_findings(words: Sequence[str], evidence: Evidence, checker: Checker, 
 
 
 def _project_files(words: Sequence[str], recording: Recording, checker: Checker) -> set[str]:
-    named = {os.path.abspath(word) for word in words if word.endswith(".py") and os.path.isfile(word)}
+    named = {os.path.abspath(word) for word in words if word.endswith((".py", ".ipynb")) and os.path.isfile(word)}
     folders = {os.getcwd(), *map(os.path.dirname, named)}
     roots = tuple(os.path.join(checker.workspace.project_root(folder) or folder, "") for folder in folders)
     imported = {path for process in recording.processes for path in process["files"] if path.startswith(roots)}

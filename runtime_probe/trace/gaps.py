@@ -11,7 +11,7 @@ from .recording import Recording
 LONGEST_COMMAND = 200
 
 
-def gaps(recording: Recording) -> Iterator[str]:
+def gaps(recording: Recording, from_step: int = 1) -> Iterator[str]:
     for cause in recording.faults:
         yield f"Watching ended early, and the job went on, because {cause}"
     for each in dict.fromkeys(recording.unreached):
@@ -23,6 +23,8 @@ def gaps(recording: Recording) -> Iterator[str]:
             "in which no step was seen. Updates by hand are not steps beside an optimizer, or if they change only "
             "a model's input."
         )
+    if from_step > 1 and recording.trainers and not any(each["passes"] for each in recording.processes):
+        yield f"Nothing was watched: the run ended before step {from_step}."
     if recording.faults or recording.unreached or uncounted or recording.trainers:
         return
     if recording.processes:

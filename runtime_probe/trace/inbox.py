@@ -8,10 +8,14 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from .agent.messages import Standstill
+
 
 class Inbox:
     def __init__(self, folder: Path) -> None:
         self.training: set[int] = set()
+        self.news = 0
+        self._standstills: dict[int, tuple[Standstill, float]] = {}
         self.stopped: dict[int, int] = {}
         """Each with the number of ranks on this machine."""
         self.faults: dict[int, str] = {}
@@ -38,6 +42,10 @@ class Inbox:
                 for line in lines:
                     self._note(*json.loads(line))
 
+    def standstills(self) -> list[tuple[Standstill, float]]:
+        """Each with the seconds since it was told."""
+        return [(each, time.monotonic() - since) for each, since in self._standstills.values()]
+
     def close(self) -> None:
         """Agents then go on as they would after trainlint's death."""
         while self._ends:
@@ -47,6 +55,13 @@ class Inbox:
         match kind:
             case "training":
                 self.training.add(pid)
+            case "saved":
+                self.news += 1
+            case "standstill":
+                self.news += 1
+                self._standstills.pop(pid, None)
+                with suppress(ValueError):  # It has ended, or its text was too long.
+                    self._standstills[pid] = json.loads(text), time.monotonic()
             case "stopped":
                 self.stopped[pid] = int(text)
             case "fault":

@@ -1,10 +1,11 @@
-"""Waits for a running command. Only `--steps` and a second Ctrl-C make trainlint end it."""
+"""Waits for a running command. Only `--steps`, `--stop-on-event` and a second Ctrl-C make trainlint end it."""
 
 from __future__ import annotations
 
 import math
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -17,12 +18,13 @@ from .unreached import Lookout
 POLL_SECONDS = 0.05
 LOOK_SECONDS = 0.25
 """Listing the processes costs more than a poll. Importing torch takes longer than this, so none slips through."""
+STILL_SECONDS = 10
 SLOW_RANK_SECONDS = 60
 STRAGGLER_SECONDS = 3
 LATE_START_SECONDS = 30
 """For a Python in the background to load torch, which is slow from a network disk."""
 
-How = Literal["finished", "stopped", "cut off", "failed", "interrupted"]
+How = Literal["running", "finished", "stopped", "event", "cut off", "failed", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,17 @@ class Ending:
 
 
 class Job:
-    def __init__(self, pid: int, has_limit: bool, descendants: Descendants, inbox: Inbox, relay: Relay) -> None:
+    def __init__(
+        self,
+        pid: int,
+        has_limit: bool,
+        descendants: Descendants,
+        inbox: Inbox,
+        relay: Relay,
+        must_end: Callable[[], bool],
+    ) -> None:
+        """`must_end` is asked whenever an agent has news, and now and then while a rank stands still."""
+        self._must_end = must_end
         self.lookout = Lookout(inbox)
         self._pid, self._has_limit = pid, has_limit
         self._descendants, self._inbox, self._relay = descendants, inbox, relay
@@ -50,7 +62,7 @@ class Job:
             self._stand_by()
             raise
         is_interrupted = signal.SIGINT in self._relay.received
-        if self._has_limit or is_interrupted:
+        if self._has_limit or is_interrupted or how in ("event", "stopped"):
             self._descendants.kill()
         self._inbox.read()
         code = self._code or 0
@@ -62,11 +74,16 @@ class Job:
         return Ending(how, status, self._relay.received, len(self._descendants.alive()))
 
     def _follow(self) -> How:
-        next_look, last_state = 0.0, None
+        next_look, last_state, last_news = 0.0, None, None
         while True:
             self._attend()
             if self._relay.received.count(signal.SIGINT) > 1:
                 return "interrupted"
+            news = self._inbox.news, [int(seconds) // STILL_SECONDS for _, seconds in self._inbox.standstills()]
+            if news != last_news and self._code is None:
+                last_news = news
+                if self._must_end():
+                    return "event"
             state = self._code, len(self._inbox.stopped)
             if time.monotonic() >= next_look or state != last_state:
                 next_look, last_state = time.monotonic() + LOOK_SECONDS, state

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ from .agent.settings import Settings
 from .descendants import Descendants
 from .inbox import Inbox
 from .job import Job
+from .options import Options
 from .recording import Recording
 from .signals import IGNORED_BY_PYTHON, Relay
 from .witness import Witness
@@ -23,10 +24,9 @@ from .witness import Witness
 
 @dataclass(frozen=True)
 class Command:
-    words: Sequence[str]
-    steps: int | None
-    journal: bool
-    keeps_off_stdout: bool
+    options: Options
+    has_events: Callable[[Recording], bool]
+    """It is shown the run as that goes on."""
     blocked_signals: set[int]
     """As trainlint found them."""
 
@@ -38,26 +38,32 @@ class Command:
             folder.mkdir()
         except OSError:
             faults.append("no temporary folder could be made")
-        descendants = Descendants()
+        descendants, options = Descendants(), self.options
+
+        def must_end() -> bool:
+            return self.has_events(Recording.so_far(folder, inbox)) and options.stop_on_event
+
         # The witness comes first, so that no moment is left in which a kill would leave the folder behind.
-        with closing(Inbox(folder)) as inbox, closing(Witness(self.words, scratch)) as witness:
+        with closing(Inbox(folder)) as inbox, closing(Witness(options.words, scratch)) as witness:
             descendants.strangers.add(witness.pid)
-            pid = self._start(Settings(str(folder), inbox.paths, inbox.inode, self.steps, self.journal))
+            asked = options.steps, options.twice, options.from_step, options.stop_on_event, options.precision
+            pid = self._start(Settings(str(folder), inbox.paths, inbox.inode, *asked))
             witness.saw()  # The command was not yet there for these.
-            job = Job(pid, self.steps is not None, descendants, inbox, Relay(pid, descendants, witness, inbox))
+            relay = Relay(pid, descendants, witness, inbox)
+            job = Job(pid, options.steps is not None, descendants, inbox, relay, must_end)
             ending = job.wait()
         return Recording.read(folder, ending, inbox, faults, list(job.lookout.found.values()))
 
     def _start(self, settings: Settings) -> int:
         """It gets trainlint's process group, terminal and open files, as it would have had them alone."""
-        words = reaching(self.words, settings)
+        words = reaching(self.options.words, settings)
         environment = {**os.environ, "PYTHONPATH": settings.python_path(os.environ.get("PYTHONPATH"))}
         try:
             return os.posix_spawnp(
                 words[0],
                 words,
                 environment | shells.variables(words[0], environment, settings),
-                file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] * self.keeps_off_stdout,
+                file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)] * self.options.keeps_off_stdout,
                 setsigmask=self.blocked_signals,
                 setsigdef=IGNORED_BY_PYTHON,
             )

@@ -62,7 +62,7 @@ def gauges(sites: Sequence[Site]) -> list[Gauge]:
         ]
         if found:
             return found
-    return result_gauges(sites)
+    return [each for each in result_gauges(sites) if each.dtype == "float16"]  # The others' limits are out of reach.
 
 
 def result_gauges(sites: Sequence[Site]) -> list[Gauge]:

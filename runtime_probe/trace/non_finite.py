@@ -69,7 +69,9 @@ def _story(failure: Failure, blamed: Moment, recording: Recording) -> str:
     if blamed is not source:
         return f"{_operator(blamed)} gives NaN for an operand that holds {kind}"
     if source["operator"] == BATCH:
-        return f"a batch from this loader holds {kind}"
+        return f"a batch from this loader holds {kind}" + (f" in its field {source['note']}" if source["note"] else "")
+    if source["operator"].startswith("nll_loss") and kind == "NaN" and not source["node"]:
+        return "every target of the batch is ignored, as -100 is, so the mean loss is 0 / 0"
     if _was_given(source):
         makers = ["compiled code"] * ("compiled" in recording.unseen) + ["another rank"] * (len(recording.trainers) > 1)
         maker = " or ".join([*makers, "outside torch"])

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trainlint.api import FLOATS, HALVES, Finding, Overflows, Value, span_of
+from trainlint.api import AUTOCAST, FLOATS, HALVES, Finding, Overflows, Precision, Value, dtype, span_of
 from trainlint.reporters.text import counted
 
 from .agent.messages import UPDATE, Site
@@ -19,17 +19,21 @@ NUMERIC_ERROR = re.compile("overflow|between 0 and 1")
 
 
 class Expression:
-    def __init__(self, finding: Finding, result: Value | None, evidence: Evidence) -> None:
+    def __init__(self, finding: Finding, result: Value | None, subject: Value | None, evidence: Evidence) -> None:
         self._evidence = evidence
         self._places = [finding.span, *(span for span, _ in finding.related)]
         self._places += [span_of(result)] if result else []
         self._own = evidence.sites([finding.span])
+        self._rehearsed: str | None = None
+        """The half dtype that the expression would have, in a run in which it has another."""
+        if evidence.precision and subject and (meant := dtype(subject, Precision(evidence.precision))) in HALVES:
+            self._rehearsed = None if meant in _dtypes(self._own) else meant
 
     def untested(self) -> Judgement:
         if not self._own:
             return Judgement("inconclusive", "trace has no test for this finding")
         seen = _failure(self._own) or "the line ran"
-        return Judgement("inconclusive", f"{seen}; trace has no test for this finding", gauges(forward(self._own)))
+        return Judgement("inconclusive", f"{seen}; trace has no test for this finding")
 
     def unstable(self, operands: Sequence[Value]) -> Judgement:
         """What goes wrong in computing the operands is not this expression's fault."""
@@ -37,7 +41,7 @@ class Expression:
             return self._evidence.unreached()
         inner = [span for span in map(span_of, operands) if span not in self._places]
         sites = self._evidence.sites(self._places, outside=inner)
-        measured = gauges(forward(sites))
+        measured = gauges(self._as_rehearsed(forward(sites)))
         if failure := _failure(sites):
             return Judgement("confirmed", failure, measured)
         if epsilon := _swamping_epsilon(forward(sites)):
@@ -51,12 +55,18 @@ class Expression:
         dtypes = _dtypes(sites)
         # An exponential overflows in any dtype.
         ruled_out = dtypes and dtypes[0] not in HALVES and all(site["operator"] != "exp" for site in sites)
-        if self._own and ruled_out and judgement.outcome != "confirmed" and not self._evidence.recording.unseen:
+        if (
+            self._own
+            and ruled_out
+            and not self._rehearsed
+            and judgement.outcome != "confirmed"
+            and not self._evidence.recording.unseen
+        ):
             return Judgement("dismissed", f"in this run it is computed in {dtype_text(dtypes[0])}", judgement.gauges)
         return judgement
 
     def collides(self, positions: Value) -> Judgement:
-        sites = forward(self._evidence.sites([*self._places, span_of(positions)]))
+        sites = self._as_rehearsed(forward(self._evidence.sites([*self._places, span_of(positions)])))
         measured = [
             Gauge("positions", each.dtype, each.low, each.high, 2 / FLOATS[each.dtype].eps, is_ceiling=True)
             for each in result_gauges([site for site in sites if site["operator"] in ("arange", "_to_copy")])
@@ -71,6 +81,7 @@ class Expression:
             return self._evidence.unreached()
         steps = [claim.fill.operation.value, *(use.operation.value for use in claim.path)]
         dtypes = _dtypes(forward(self._evidence.sites([span_of(step) for step in steps])))
+        dtypes = [self._rehearsed] if self._rehearsed else dtypes
         constant = max(claim.fill.amounts(), key=abs, default=None)  # None where it is infinite on purpose.
         measured = []
         if constant and dtypes:
@@ -92,7 +103,19 @@ class Expression:
                 return Judgement("confirmed", f"the logits were {range_text(low, high)}, as probabilities are")
         return self.untested() if self._own else self._evidence.unreached()
 
+    def _as_rehearsed(self, sites: list[Site]) -> list[Site]:
+        half, is_mixed = self._rehearsed, str(self._evidence.precision).startswith("amp-")
+        lifted = AUTOCAST["lifts"] | AUTOCAST["lifts_unless_told"] if is_mixed else frozenset()
+        return [
+            {**each, "dtype": each["dtype"] and half, "input_dtype": each["input_dtype"] and half}
+            if half and each["operator"] not in lifted
+            else each
+            for each in sites
+        ]
+
     def _not_yet(self, measured: Sequence[Gauge]) -> Judgement:
+        if any(each.distance < 0 and each.dtype == self._rehearsed and each.subject != "constant" for each in measured):
+            return Judgement("confirmed", f"its real values lie past the limit in {self._evidence.precision}", measured)
         steps = counted(self._evidence.recording.steps, "step")
         beyond = ", though it has passed its limit" * any(gauge.distance < 0 for gauge in measured)
         return Judgement("inconclusive", f"reached, and has not failed yet in {steps}{beyond}", measured)
@@ -110,7 +133,7 @@ def half_updates(evidence: Evidence) -> Judgement:
 
 def _dtypes(sites: Sequence[Site]) -> list[str]:
     """Narrowest first."""
-    return [dtype for dtype in FLOATS if any(dtype in (site["dtype"], site["input_dtype"]) for site in sites)]
+    return [each for each in FLOATS if any(each in (site["dtype"], site["input_dtype"]) for site in sites)]
 
 
 def _failure(sites: Sequence[Site]) -> str | None:

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 import signal
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from rich.console import Console
 from rich.text import Text
 
-from trainlint.api import Workspace
+from trainlint.api import FLOATS, Workspace
 from trainlint.reporters import full
 from trainlint.reporters.json import finding_data, place_data, related_data
-from trainlint.reporters.text import counted, printable
+from trainlint.reporters.text import counted, location, printable, verdict_line
 
+from .checks import Check
 from .event import Event
 from .findings import Judged
 from .recording import Recording
@@ -30,16 +31,18 @@ UNSEEN = {
 ENDINGS = {
     "finished": "the command finished",
     "stopped": "stopped by --steps",
+    "event": "stopped by --stop-on-event",
     "cut off": "stopped, because --steps cannot count the steps of a process that is not watched",
     "failed": "the command failed with status {}",
     "interrupted": "interrupted",
 }
 
 
-def write_json(findings: Sequence[Judged], events: Sequence[Event], stream: TextIO) -> None:
+def write_json(findings: Sequence[Judged], events: Sequence[Event], checks: Sequence[Check], stream: TextIO) -> None:
     data = {
         "findings": [finding_data(each.with_verdict(pictures=False)) for each in findings],
         "events": [_event_data(event) for event in events],
+        "checks": [check._asdict() for check in checks],
     }
     print(json.dumps(data, indent=2), file=stream)
 
@@ -58,10 +61,32 @@ def _event_data(event: Event) -> dict[str, Any]:
 
 def write_full(findings: Sequence[Judged], events: Sequence[Event], workspace: Workspace, stream: TextIO) -> None:
     print(file=stream)
-    full.write([each.with_verdict(pictures=True) for each in findings], workspace, stream, judge="trace")
     console = Console(file=stream, soft_wrap=True)
     for event in events:
         console.print(Text("\n").join(_event_lines(event, workspace)), end="\n\n")
+    full.write([each.with_verdict(pictures=True) for each in findings], workspace, stream, judge="trace")
+
+
+def write_concise(findings: Sequence[Judged], events: Sequence[Event], workspace: Workspace, stream: TextIO) -> None:
+    for event in events:
+        print(event_line(event), file=stream)
+    for each in findings:
+        finding = each.finding
+        line = f"{location(finding.span)}: {finding.code} {finding.name}: {finding.message}"
+        print(printable(f"{line} (trace: {verdict_line(each.verdict)})"), file=stream)
+
+
+def event_line(event: Event) -> str:
+    return printable(f"{location(event.span)}: {event.kind}: {event.message} (step {event.step}, rank {event.rank})")
+
+
+def check_lines(checks: Sequence[Check]) -> Iterator[str]:
+    """Checks with the same result share a line."""
+    groups = defaultdict(list)
+    for check in sorted(checks, key=lambda each: ("failed", "passed", "not checked").index(each.status)):
+        groups[check.status, check.reason].append(check.kind)
+    for (status, reason), kinds in groups.items():
+        yield f"{status.capitalize()}: {', '.join(kinds)}" + f" ({reason})" * bool(reason) + "."
 
 
 def _event_lines(event: Event, workspace: Workspace) -> Iterator[Text]:
@@ -92,5 +117,13 @@ def closing_lines(recording: Recording, findings: Sequence[Judged], events: Sequ
         yield f"Still running, and no longer watched: {ending.left_running} of the command's processes."
     if forgiven := max((each["forgiven"] for each in processes), default=0):
         yield f"No alarm: scaled gradients overflowed {counted(forgiven, 'time')}, and a GradScaler skips such steps."
+    peaks = {
+        name: peak for each in processes for name, peak in each["checks"]["half-overflow"].get("peaks", ()) if peak
+    }
+    if closest := sorted(peaks, key=peaks.__getitem__, reverse=True)[:3]:
+        shares = (
+            f"{printable(name)} at {peaks[name]:,.0f} ({peaks[name] / FLOATS['float16'].max:.1%})" for name in closest
+        )
+        yield f"Closest to the limit of fp16: {', '.join(shares)}."
     for reason in sorted(recording.unseen):
         yield f"Not seen: {UNSEEN[reason]}."

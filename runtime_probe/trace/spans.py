@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
 from trainlint.api import Position, Span, Workspace
 
 from .agent.messages import Frame, Stack
@@ -13,9 +16,31 @@ def is_installed(path: str) -> bool:
     return "site-packages" in path or "dist-packages" in path
 
 
+class Cell(NamedTuple):
+    path: str
+    number: int | None
+    rows_above: int
+
+
 class Spans:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, notebooks: Sequence[str]) -> None:
         self._workspace = workspace
+        self._notebooks = notebooks
+        self._cells: dict[str, Cell] = {}
+
+    def learn_cells(self, sources: Mapping[str, str]) -> None:
+        """A kernel compiles each cell under the name of a temporary file, with its magics rewritten."""
+        documents = list(filter(None, map(self._workspace.readable, self._notebooks)))
+        for path in sources.keys() - self._cells.keys():
+            ran, best = sources[path].splitlines(), 0
+            for document, (number, source) in ((each, cell) for each in documents for cell in each.cells):
+                lines = source.splitlines()
+                for above in range(max(len(lines) - len(ran), 0) + 1):  # Blank lines, or a cell magic.
+                    equal = sum(
+                        bool(one.strip()) and one == other for one, other in zip(ran, lines[above:], strict=False)
+                    )
+                    if 2 * equal - abs(len(lines) - len(ran)) / 100 > max(best, sum(map(bool, ran)) - 1):
+                        best, self._cells[path] = 2 * equal, Cell(document.path, number, above)
 
     def innermost(self, stack: Stack) -> Span:
         return self.of(stack[0]) if stack else UNKNOWN
@@ -26,24 +51,28 @@ class Spans:
 
     def of(self, frame: Frame) -> Span:
         path, row, column, end_row, end_column = frame
-        first, last = self._line(path, row), self._line(path, end_row)
+        path, cell, above = self._cells.get(path) or Cell(path, None, 0)
+        row, end_row = row + above, end_row + above
+        first, last = self._line(path, cell, row), self._line(path, cell, end_row)
         start = len(first) - len(first.lstrip()) if column is None else _characters(first, column)
         end = len(last) if end_column is None else _characters(last, end_column)
         if first.startswith("for ", start):  # Python 3.11 places the fetching of an item at the whole loop.
             end_row, end = row, len(first)
-        return Span(path, None, Position(row, start + 1), Position(end_row, end + 1))
+        return Span(path, cell, Position(row, start + 1), Position(end_row, end + 1))
 
     def passes_through(self, stack: Stack, span: Span) -> bool:
         """Without columns, any operator on the span's rows counts."""
-        frames = (frame for frame in stack if frame[0] == span.path and span.start.row <= frame[3] <= span.end.row)
-        return any(
-            frame[2] is None or (span.start <= (own := self.of(frame)).start and own.end <= span.end)
-            for frame in frames
-        )
+        for frame in stack:
+            path, cell, above = self._cells.get(frame[0]) or (frame[0], None, 0)
+            if (path, cell) == (span.path, span.cell) and span.start.row <= frame[3] + above <= span.end.row:
+                if frame[2] is None or (span.start <= (own := self.of(frame)).start and own.end <= span.end):
+                    return True
+        return False
 
-    def _line(self, path: str, row: int) -> str:
+    def _line(self, path: str, cell: int | None, row: int) -> str:
         document = self._workspace.readable(path)
-        return document.lines[row - 1] if document and row <= len(document.lines) else ""
+        lines = document.cell_lines(cell) if document else []
+        return lines[row - 1] if row <= len(lines) else ""
 
 
 def _characters(line: str, byte_count: int) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
@@ -14,39 +14,44 @@ from trainlint.api import UsageError
 from trainlint.linting.checker import Checker
 from trainlint.reporters.text import print_errors
 
-from . import data, divergence, non_finite, report, signals
+from . import divergence, report, signals
+from .checks import checks_of, events_of
 from .evidence import Evidence
 from .findings import judged_findings
 from .gaps import gaps
 from .launch import Command
+from .live import Live
+from .options import Options
 from .spans import Spans
 from .twice import Comparison, compared, obstacle
 
 
-def trace(
-    words: Sequence[str], steps: int | None, twice: bool, as_json: bool, output_file: str | None, checker: Checker
-) -> int:
-    spans = Spans(checker.workspace)
-    with _output(output_file) as stream, signals.held() as blocked, _scratch() as scratch:
-        command = Command(words, steps, twice, keeps_off_stdout=as_json and not output_file, blocked_signals=blocked)
+def trace(options: Options, checker: Checker) -> int:
+    notebooks = [os.path.abspath(word) for word in options.words if word.endswith(".ipynb")]
+    spans, twice = Spans(checker.workspace, notebooks), options.twice
+    with _output(options.output_file) as stream, signals.held() as blocked, _scratch() as scratch:
+        command = Command(options, Live(spans).has_events, blocked)
         runs = [first := command.run(scratch, "first")]
         if twice and not obstacle(first):
             runs.append(command.run(scratch, "second"))
         signals.allow_ending()
         comparison = compared(runs) if twice else Comparison("", is_made=False)
-        evidence = Evidence(first, spans, comparison.is_made, comparison.divergence)
-
-        events = [*non_finite.events(first, spans), *data.events(first, spans)]
-        events += [divergence.event(evidence.divergence, spans)] if evidence.divergence else []
+        events = events_of(first, spans)
+        events += [divergence.event(comparison.divergence, spans)] if comparison.divergence else []
+        checks = list(checks_of(first, events, comparison))
+        evidence = Evidence(first, spans, comparison.is_made, comparison.divergence, events, checks, options.precision)
         errors: list[str] = []
-        findings = list(judged_findings(words, evidence, checker, errors))
-        missed = [gap for run in runs for gap in gaps(run)]
+        findings = list(judged_findings(options.words, evidence, checker, errors))
+        missed = [gap for run in runs for gap in gaps(run, options.from_step)]
         closing = [*report.closing_lines(first, findings, events), *missed, *[comparison.text] * twice]
+        as_json = options.output_format == "json"
         try:
             if as_json:
-                report.write_json(findings, events, stream)
+                report.write_json(findings, events, checks, stream)
             else:
-                report.write_full(findings, events, checker.workspace, stream)
+                write = report.write_full if options.output_format == "full" else report.write_concise
+                write(findings, events, checker.workspace, stream)
+                closing += report.check_lines(checks)
             print(*closing, sep="\n", file=sys.stderr if as_json else stream)
             stream.flush()
         except OSError as error:

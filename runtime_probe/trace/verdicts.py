@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from trainlint.api import Finding, claims
+from trainlint.api import Finding, Value, claims, span_of
 
 from . import numeric_verdicts, run_verdicts
 from .evidence import Evidence, Judgement
+from .loop_verdicts import by_check
 
 
 def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> Judgement:
-    expression = numeric_verdicts.Expression(finding, getattr(claim, "result", None), evidence)
+    expression = numeric_verdicts.Expression(finding, getattr(claim, "result", None), _subject(claim), evidence)
     match claim:
         case claims.WrongLoss():
             return expression.wrong_loss()
@@ -37,4 +38,30 @@ def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> J
             return run_verdicts.runs_differ(claim, finding.span, evidence)
         case claims.KernelDiffers():
             return run_verdicts.kernel_differs(evidence)
+        case claims.LoopDeparts(aspect="stale"):
+            return by_check("stale-gradients", [finding.span], evidence, can_dismiss=_has_run(claim, evidence))
+        case claims.LoopDeparts(aspect="modes"):
+            places = [span_of(site) for each in claim.effects for site in each.value.call_chain()]
+            places += [span_of(region.head) for each in claim.effects for region in each.value.regions()]
+            return by_check("wrong-mode", places, evidence, can_dismiss=False)  # No evaluation may have come yet.
+        case claims.Unregistered():
+            return by_check("not-optimized", [], evidence, can_dismiss=False)
+        case None if finding.name == "fp16-unsafe-model":
+            return by_check("half-overflow", [], evidence, can_dismiss=False)
     return expression.untested()
+
+
+def _subject(claim: claims.Claim | None) -> Value | None:
+    """The value whose dtype decides."""
+    match claim:
+        case claims.Unstable() | claims.LosesPrecision():
+            return claim.operand
+        case claims.Collides():
+            return claim.positions
+        case claims.Overflows():
+            return claim.path[-1].value if claim.path else claim.fill.operation.value
+    return None
+
+
+def _has_run(claim: claims.LoopDeparts, evidence: Evidence) -> bool:
+    return bool(evidence.sites([span_of(claim.effects[-1].value)]))

@@ -23,6 +23,7 @@ class Traced:
     err: str
     findings: list
     events: list
+    checks: list
 
 
 def install(project, name):

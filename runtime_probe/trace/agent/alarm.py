@@ -35,6 +35,11 @@ class Alarm:
         else:
             self._tested = self._tested or (harm, tested_at_node)
 
+    def fatal_operand(self, value: Value, step: int) -> None:
+        """Of a loss that refuses what is not finite."""
+        if value.trouble:
+            self._sound(Harm(value.trouble, "the loss", step))
+
     def losses(self, values: list[Value], step: int, oldest_node: int) -> None:
         # A graph that is older than the test lives on, so the script only left out a term.
         if self._tested and oldest_node >= self._tested[1]:

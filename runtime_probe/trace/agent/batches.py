@@ -13,10 +13,9 @@ from weakref import WeakKeyDictionary
 import torch
 
 from .gauges import joint_digest, tensors_in
-from .messages import Feed, Loader, Stack
+from .messages import COMPARED_PASSES, Feed, Loader, Stack
 
 ROUNDS = 2
-COMPARED_PASSES = 8
 
 
 @dataclass
@@ -29,6 +28,7 @@ class Epoch:
 class Loaders:
     def __init__(self) -> None:
         self.repeating: dict[str, Loader] = {}
+        self.has_compared = False
         self._epochs: WeakKeyDictionary[Any, Epoch] = WeakKeyDictionary()
 
     def epoch(self, iterator: Any) -> Epoch:
@@ -47,6 +47,7 @@ class Loaders:
         batches.append(joint_digest(tensors_in(batch)))
         if len(batches) < ROUNDS * workers:
             return
+        self.has_compared = True
         rounds = [set(batches[start : start + workers]) for start in range(0, len(batches), workers)]
         if all(len(each) == 1 for each in rounds) and len(set(batches)) == ROUNDS:  # Constant data is no copy.
             dataset = iterator._dataset
@@ -67,12 +68,17 @@ class ModelInputs:
         self.feed: Feed = {"stack": [], "weights": None, "inputs": []}
         self._call: FrameType | None = None
         self._digest: int | None = None
+        self._is_sharded = False
 
-    def see_call(self, call: FrameType, stack: Stack) -> None:
-        if call is self._call or len(self.feed["inputs"]) >= COMPARED_PASSES:
+    def is_new(self, call: FrameType) -> bool:
+        is_new, self._call = call is not self._call, call
+        return is_new
+
+    def see_call(self, model: torch.nn.Module, given: Any, stack: Stack) -> None:
+        if len(self.feed["inputs"]) >= COMPARED_PASSES:
             return
-        self._call = call
-        digest = joint_digest(tensors_in([call.f_locals["args"], call.f_locals["kwargs"]]))
+        self._is_sharded = self._is_sharded or _is_sharded_over_all_ranks(model)
+        digest = joint_digest(tensors_in(given))
         if digest is not None:
             self._digest = hash((self._digest or 0, digest))
             self.feed["stack"] = self.feed["stack"] or stack
@@ -80,6 +86,15 @@ class ModelInputs:
     def end_pass(self, weights: Iterator[torch.Tensor]) -> None:
         if self._digest is not None:
             if not self.feed["inputs"]:
-                self.feed["weights"] = joint_digest(weights)
+                self.feed["weights"] = 0 if self._is_sharded else joint_digest(weights)
             self.feed["inputs"].append(self._digest)
         self._call = self._digest = None
+
+
+def _is_sharded_over_all_ranks(model: torch.nn.Module) -> bool:
+    """Under FSDP alone, every rank computes with the same whole weights."""
+    if not hasattr(model, "_get_fsdp_state"):
+        return False
+    group = getattr(model._get_fsdp_state(), "_fsdp_param_group", None)  # type: ignore[operator]
+    mesh = getattr(getattr(group, "mesh_info", None), "mesh", None)
+    return mesh is not None and bool(mesh.size() == torch.distributed.get_world_size())

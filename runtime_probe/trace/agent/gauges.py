@@ -46,6 +46,15 @@ def tensors_in(item: Any) -> Iterator[torch.Tensor]:
         yield item
 
 
+def fields_of(batch: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """Its tensors, each with the way to it, such as `[0]` or `["x"]`."""
+    if isinstance(batch, Mapping | list | tuple):
+        for key, each in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
+            yield from fields_of(each, f"{name}[{key!r}]")
+    elif is_measurable(batch):
+        yield name, batch
+
+
 def digest(tensor: torch.Tensor) -> torch.Tensor:
     """Depends on every bit and its position. Integer sums wrap around, so their order does not matter."""
     flat = tensor.detach().resolve_conj().resolve_neg().contiguous().as_strided((tensor.numel(),), (1,))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,6 +24,16 @@ def nodes(roots: Iterable[Any]) -> Iterator[Any]:
 def leaves(roots: Iterable[Any]) -> list[torch.Tensor]:
     """The tensors that can receive gradients."""
     return [node.variable for node in nodes(roots) if type(node).__name__ == "AccumulateGrad"]
+
+
+def first_uses(roots: Iterable[Any]) -> list[tuple[torch.Tensor, int]]:
+    """Each leaf, with the number of the earliest node that reads it."""
+    found: dict[Any, int] = {}
+    for node in nodes(roots):
+        for following, _ in node.next_functions:
+            if type(following).__name__ == "AccumulateGrad":
+                found[following] = min(node._sequence_nr(), found.get(following, sys.maxsize))
+    return [(node.variable, number) for node, number in found.items()]
 
 
 def is_nested() -> bool:

@@ -48,6 +48,9 @@ def install(settings: Settings) -> None:
 def _begin_watching() -> None:
     global _kernels
     _observe(torch.amp.GradScaler, "scale", Training.scale)
+    _observe(torch.optim.lr_scheduler.LRScheduler, "step", Training.scheduler_step)
+    _observe(torch, "load", Training.load)
+    _observe(torch.nn.Module, "load_state_dict", Training.load_weights)
     _observe(dataloader._BaseDataLoaderIter, "__next__", Training.next_batch)
     _observe(dataloader._BaseDataLoaderIter, "_next_index", Training.next_indices)
     _kernels = keep_composites_exact(_give_up)

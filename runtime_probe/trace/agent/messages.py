@@ -17,6 +17,8 @@ BATCH = "batch"
 RECEIVED = "received"
 UPDATE = "optimizer.step"
 
+COMPARED_PASSES = 8
+
 Unseen = Literal["captured", "compiled", "subclass"]
 
 
@@ -42,6 +44,8 @@ class Moment(Where):
     operands: list[Operand]
     numbers: list[float]
     result: Operand
+    note: str | None
+    """For a batch, the field."""
 
 
 class Failure(TypedDict):
@@ -78,6 +82,8 @@ class Alignment(TypedDict):
     ahead: int
     """How far the targets lie ahead of the inputs: 1 is right."""
     positions: int
+    peeks: Stack | None
+    """Where a position sees the token that it predicts."""
 
 
 class Loader(TypedDict):
@@ -96,6 +102,45 @@ class Feed(TypedDict):
     stack: Stack
     weights: int | None
     inputs: list[int]
+
+
+class CheckEvent(TypedDict):
+    stack: Stack
+    step: int
+    message: str
+    parameters: list[str]
+
+
+class Replica(TypedDict):
+    """Digests of one optimizer's weights."""
+
+    stack: Stack
+    start: int | None
+    digests: list[tuple[int, int | None]]
+    """After some of its steps."""
+
+
+class ForAllRanks(TypedDict, total=False):
+    """What only trainlint can judge, as it sees every rank."""
+
+    replicas: list[Replica]
+    peaks: list[tuple[str, float]]
+    """The layers that come closest to the limit of fp16."""
+
+
+class Checked(ForAllRanks):
+    not_checked: str | None
+    events: list[CheckEvent]
+
+
+class Standstill(TypedDict):
+    """A rank that has run no operator for a while."""
+
+    rank: int
+    stack: Stack
+    collectives: int
+    last: str
+    communicates: bool
 
 
 class Snapshot(TypedDict):
@@ -117,6 +162,11 @@ class Snapshot(TypedDict):
     alignments: list[Alignment]
     loaders: list[Loader]
     feed: Feed
+    has_compared_workers: bool
+    has_collectives: bool
+    cells: dict[str, str]
+    """The source of each notebook cell, by the name under which the kernel compiled it."""
+    checks: dict[str, Checked]
     unseen: list[Unseen]
 
 

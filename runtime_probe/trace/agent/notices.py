@@ -9,8 +9,9 @@ from typing import Literal
 
 from .settings import Settings
 
-Kind = Literal["training", "stopped", "signal", "fault", "uncounted"]
-"""`stopped` gives the number of ranks on this machine. After `uncounted`, the process cannot keep to `--steps`."""
+Kind = Literal["training", "saved", "standstill", "stopped", "signal", "fault", "uncounted"]
+"""`stopped` gives the number of ranks on this machine. After `uncounted`, the process cannot keep to `--steps`. A
+`standstill` without a text has ended."""
 ATOMIC_BYTES = 4096 if sys.platform == "linux" else 512
 
 

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from .alarm import Alarm
 from .batches import Loaders, ModelInputs
 from .capture import Capture
+from .checks.every import Checks
+from .collectives import Collectives
 from .handlers import reraise_if_from_handler
 from .journal import Journal
 from .messages import Alignment, Unseen
+from .settings import Settings
 from .tape import Tape
 from .values import Value
 
@@ -17,13 +20,16 @@ from .values import Value
 class Observations:
     """To be read and changed within `bookkeeping`."""
 
-    def __init__(self, journal: Journal | None, on_fault: Callable[[Exception], None]) -> None:
+    def __init__(self, settings: Settings, journal: Journal | None, on_fault: Callable[[Exception], None]) -> None:
         self.journal = journal
         self.tape = Tape(journal)
         self.capture = Capture(self.tape.accelerators)
         self.alarm = Alarm()
         self.inputs = ModelInputs()
         self.loaders = Loaders()
+        self.collectives = Collectives(settings)
+        self.checks = Checks(settings.precision)
+        self.tape.on_value = next((each.measured for each in self.checks if each.wants_values), None)
         self.alignments: dict[str, Alignment] = {}
         self.unseen: set[Unseen] = set()
         self.passes = 0
@@ -32,7 +38,14 @@ class Observations:
         """Possible losses that are not measured yet, each with its step and the node at which the script tested it."""
         self.is_over = False
         """The job goes on unwatched."""
+        self.is_waiting = settings.from_step > 1
+        """For the step from which the user wants it watched."""
         self._on_fault = on_fault
+
+    def event_count(self) -> int:
+        """Of those that one process can tell."""
+        misaligned = sum(each["ahead"] != 1 or each["peeks"] is not None for each in self.alignments.values())
+        return bool(self.alarm.failure) + misaligned + len(self.loaders.repeating) + self.checks.event_count()
 
     def settle(self) -> None:
         if self.capture.is_under_way():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import sys
 import sysconfig
@@ -9,9 +10,9 @@ import threading
 from collections import defaultdict
 from functools import cache
 from itertools import islice
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, ClassVar, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
 
@@ -58,6 +59,8 @@ class Places:
     _stacks: ClassVar[dict[tuple[Any, ...], tuple[Frame, ...]]] = {}
     _places: ClassVar[dict[tuple[Any, ...], Place]] = {}
     _names: ClassVar[WeakKeyDictionary[torch.nn.Module, str]] = WeakKeyDictionary()
+    roots: ClassVar[WeakSet[torch.nn.Module]] = WeakSet()
+    """The modules that were called from outside any other."""
 
     def __init__(self) -> None:
         self.backward_call = threading.get_ident(), Place()
@@ -79,7 +82,10 @@ class Places:
         number = node._sequence_nr() - name.endswith("CopySlices")
         thread, call = self.backward_call
         made = call if name.endswith("AccumulateGrad") else self._makers[thread][number % REMEMBERED_NODES]
-        return Place(place.stack or made.stack or call.stack, made.module, name, place.compiled)
+        found = Place(place.stack or made.stack or call.stack, made.module, name, place.compiled)
+        if torch.is_grad_enabled():  # With `create_graph`, a second derivative will ask where this came from.
+            self._claim_new_nodes(found)
+        return found
 
     def _here(self) -> Place:
         """The nearest frames outside torch, and the nearest one of the user's own."""
@@ -115,11 +121,16 @@ class Places:
         self.module_calls = []
         return place
 
-    def parameter_names(self) -> dict[int, str]:
+    @classmethod
+    def name_of(cls, module: torch.nn.Module) -> str:
+        return cls._names.get(module, type(module).__name__)
+
+    @classmethod
+    def parameter_names(cls) -> dict[int, str]:
         """By id, for the modules that have run."""
         return {
             id(parameter): name
-            for module, path in list(self._names.items())
+            for module, path in list(cls._names.items())
             for name, parameter in module.named_parameters(prefix=path, recurse=False)
         }
 
@@ -127,7 +138,7 @@ class Places:
         module = calls[0].f_locals["self"]
         name = self._names.get(module)
         if name is None:
-            root = calls[-1].f_locals["self"]
+            self.roots.add(root := calls[-1].f_locals["self"])
             self._names.update({each: path for path, each in root.named_modules(prefix=type(root).__name__)})
             name = self._names.setdefault(module, type(module).__name__)
         return name
@@ -139,6 +150,36 @@ class Places:
         for number in range(max(self._node_counts.get(thread, 0), count - REMEMBERED_NODES), count):
             makers[number % REMEMBERED_NODES] = place
         self._node_counts[thread] = count
+
+
+def place_of_function(node: Any, reader: Place) -> tuple[str, Place] | None:
+    """The name and the `forward` of a custom autograd function, unless it is torch's own."""
+    code = getattr(getattr(getattr(node, "_forward_cls", None), "forward", None), "__code__", None)
+    if code is None or kind_of(code.co_filename) < LIBRARY:
+        return None
+    return f"{node._forward_cls.__name__}.forward", Place(_start_of(code), reader.module)
+
+
+@cache
+def _start_of(code: CodeType) -> tuple[Frame, ...]:
+    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
+    row = code.co_firstlineno + next((at for at, line in enumerate(lines) if line.lstrip().startswith("def ")), 0)
+    return ((os.path.abspath(code.co_filename), row, None, row, None),)
+
+
+def stack_of(frame: FrameType | None) -> list[Frame]:
+    """From this frame outwards: the nearest in a library, and the nearest of the user's own."""
+    nearest: dict[int, Frame] = {}
+    while frame and PROJECT not in nearest:
+        if (kind := kind_of(frame.f_code.co_filename)) >= LIBRARY:
+            nearest.setdefault(kind, _position(frame))
+        frame = frame.f_back
+    return list(nearest.values())
+
+
+def notebook_cells() -> dict[str, str]:
+    cached = {path: entry for path, entry in list(linecache.cache.items()) if "ipykernel_" in os.path.dirname(path)}
+    return {path: "".join(entry[2]) for path, entry in cached.items() if len(entry) == 4}
 
 
 def _position(frame: FrameType) -> Frame:

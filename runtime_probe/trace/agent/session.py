@@ -17,7 +17,7 @@ from .handlers import bookkeeping, reraise_if_from_handler
 from .journal import Journal
 from .messages import Snapshot, Unseen
 from .observations import Observations
-from .places import project_files
+from .places import notebook_cells, project_files
 from .settings import Settings
 from .steps import Steps
 from .stop import stop
@@ -37,17 +37,25 @@ class Session:
         self._saved_news: object = None
         self._has_lost_count = False
         self._uncounted = self._final_steps = 0
-        self.seen = Observations(Journal(self._stem) if settings.journal else None, self._report_fault)
+        self.seen = Observations(settings, Journal(self._stem) if settings.journal else None, self._report_fault)
         self.steps = Steps(self.seen.capture, self._on_count)
         self.threads = Threads(self.seen, self.steps, self.lose_count)
 
     def _on_count(self, done: int) -> None:
         seen, limit = self.seen, self.settings.steps
         seen.tape.step = done + 1
+        seen.checks.run.advance(done + 1, self.settings.from_step)
+        if self.settings.from_step > 1 and not seen.is_over:
+            seen.is_waiting = done + 1 < self.settings.from_step
+            if not seen.is_waiting:
+                self.threads.current().watcher.rejoin()
         if limit is not None and done >= limit and not self.steps.is_preparing():
             stop(self.settings, _local_ranks, self._save_all)
         # A process that is killed saves nothing, so save along the way, and whatever is worth an event at once.
-        news = seen.alarm.failure is None, len(seen.alignments), len(seen.loaders.repeating), done.bit_length()
+        events = 0 if seen.is_over or seen.is_waiting else seen.event_count()
+        if events and done and self.settings.stops_on_event:
+            stop(self.settings, _local_ranks, self._save_all)
+        news = events, len(seen.alignments), done.bit_length()
         if done and (news != self._saved_news or time.monotonic() > self._saved_at + SAVE_SECONDS):
             self._saved_at, self._saved_news = time.monotonic(), news
             if not notices.send(self.settings, "training"):
@@ -60,6 +68,10 @@ class Session:
         if self.settings.steps is not None:
             self._uncounted = self.steps.uncounted(self.settings.steps)
         self._final_steps = self.steps.total()
+        if not (self.seen.is_over or hasattr(sys, "last_value")):  # That holds the exception that ended the script.
+            with self.threads.current().watcher.own_work():
+                for check in self.seen.checks:
+                    check.finish()
         self._save_all()
 
     def _save_all(self) -> None:
@@ -101,6 +113,7 @@ class Session:
             with bookkeeping:
                 temporary.write_text(json.dumps(self._snapshot()), encoding="utf-8")
                 temporary.replace(f"{self._stem}.snapshot")
+            notices.send(self.settings, "saved")
         except Exception as error:
             self.seen.give_up(error)
             with suppress(OSError):
@@ -129,6 +142,10 @@ class Session:
             "alignments": list(seen.alignments.values()),
             "loaders": list(seen.loaders.repeating.values()),
             "feed": seen.inputs.feed,
+            "has_compared_workers": seen.loaders.has_compared,
+            "has_collectives": seen.collectives.count > 0,
+            "cells": notebook_cells(),
+            "checks": seen.checks.results(),
             "unseen": sorted(seen.unseen | {reason for reason, holds in also_unseen.items() if holds}),
         }
 

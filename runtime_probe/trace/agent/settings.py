@@ -18,6 +18,9 @@ class Settings(NamedTuple):
     inbox_inode: int
     steps: int | None
     journal: bool
+    from_step: int = 1
+    stops_on_event: bool = False
+    precision: str | None = None
 
     @classmethod
     def from_entry(cls, entry: str) -> Settings:

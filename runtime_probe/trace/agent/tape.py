@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.autograd.function import BackwardCFunction
 
 from . import blame
 from .gauges import FLOATS, digest, fetch, is_measurable
 from .journal import Journal
 from .messages import OUTSIDE, PART, PATCH, RECEIVED
-from .places import Place
+from .places import Place, place_of_function
 from .sites import Sites
 from .storages import ByStorage
 from .values import Operation, Value
@@ -26,6 +27,7 @@ class Tape:
         self.sites = Sites()
         self.accelerators: set[str] = set()
         self.pending: list[tuple[Operation, Value]] = []
+        self.on_value: Callable[[Operation, Value], None] | None = None
         self._journal = journal
         self._contents: ByStorage[Value] = ByStorage()
         self._ranges: list[tuple[Value, tuple[torch.Tensor, torch.Tensor]]] = []
@@ -50,6 +52,13 @@ class Tape:
     def read(self, tensor: torch.Tensor, place: Place) -> Value:
         storage = tensor.untyped_storage()
         known = self._contents.get(storage)
+        if isinstance(tensor.grad_fn, BackwardCFunction) and not (known and known.is_rechecked):
+            # A custom function's kernel may have written through a pointer.
+            if made := place_of_function(tensor.grad_fn, place):
+                value = self.write(Operation(made[0], made[1], self.step, [known] if known else [], [], []), tensor)
+                known = self._contents.get(storage) or value
+                known.is_rechecked = True
+                return value
         # Memory that cannot be resized is shared with NumPy or another process, which write unseen.
         if known and known.fills_storage and known.dtype is tensor.dtype and storage.resizable():
             if _spans(tensor, storage):
@@ -95,6 +104,8 @@ class Tape:
                 _combine(value, operation.operands)
             elif operation.name not in (PART, OUTSIDE):
                 self.sites.note(operation, value)
+                if self.on_value:
+                    self.on_value(operation, value)
             if not -blame.FP16_MAX <= value.low <= value.high <= blame.FP16_MAX:
                 blame.assign(operation, value)
             if self._journal:

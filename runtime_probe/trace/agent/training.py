@@ -8,13 +8,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from . import graph
 from .blame import Trouble
+from .checks.run import Stepper
 from .exactness import NODES, keep_node_exact
-from .gauges import is_measurable, plain, tensors_in
+from .gauges import fields_of, is_measurable, plain
 from .labels import labels_for
-from .messages import BATCH, UPDATE
+from .messages import BATCH, UPDATE, Stack
 from .operators import flattened
 from .shield import Function
 from .steps import Steps
@@ -39,6 +41,8 @@ class Training:
         """`autograd.grad` comes here too, and gives its gradients as the result."""
         watcher, places = self.watcher, self.watcher.places
         watcher.is_awake = True
+        if self._seen.is_waiting and _get_current_dispatch_mode() is not watcher:
+            return proceed(tensors, *args, **kwargs)
         leaves, oldest_node = _prepare(tensors)
         _, keeps_graph, _, inputs, *_ = args
         accumulates, nested = kwargs.get("accumulate_grad"), graph.is_nested()
@@ -49,6 +53,8 @@ class Training:
         with watcher.own_work():
             places.backward_call = threading.get_ident(), outer_call[1] if nested else places.of_hook()
             self._leaves += leaves * bool(accumulates)
+            for check in self._seen.checks if accumulates else ():
+                check.backward(tensors, leaves, list(places.backward_call[1].stack))
             if not nested:
                 losses = self._scaled[1] if self._scaled else self._read(tensors)
         result = ()
@@ -98,21 +104,67 @@ class Training:
 
     def keep_alignments(self) -> None:
         for alignment in self.watcher.labels.alignments() if self.watcher.labels else []:
-            self._seen.alignments.setdefault(repr((alignment["stack"], alignment["ahead"])), alignment)
+            self._seen.alignments.setdefault(
+                repr([alignment["stack"], alignment["ahead"], alignment["peeks"]]), alignment
+            )
 
     def new_optimizer(self, proceed: Function, optimizer: Any) -> Any:
         self.watcher.is_awake = True
+        if not self._seen.is_over:
+            with self.watcher.own_work():
+                self._stepper(optimizer)
         return proceed(optimizer)
+
+    def _stepper(self, optimizer: Any) -> Stepper | None:
+        return self._seen.checks.run.stepper(optimizer, self._stack())
+
+    def _stack(self) -> Stack:
+        return list(self.watcher.places.of_hook().stack)
+
+    def scheduler_step(self, proceed: Function, scheduler: Any, *args: Any, **kwargs: Any) -> Any:
+        result = proceed(scheduler, *args, **kwargs)
+        if not self._seen.is_over and not (self._seen.is_waiting and scheduler._step_count > 2):
+            with self.watcher.own_work():
+                optimizer = scheduler.optimizer
+                while isinstance(inner := getattr(optimizer, "optimizer", None), torch.optim.Optimizer):
+                    optimizer = inner
+                if stepper := self._stepper(optimizer):
+                    stepper.schedulers.add(scheduler)
+                    for check in self._seen.checks:
+                        check.scheduler_step(stepper, scheduler._step_count <= 1, self._stack())
+        return result
+
+    def load(self, proceed: Function, *args: Any, **kwargs: Any) -> Any:
+        content = proceed(*args, **kwargs)
+        if self.watcher.can_measure():
+            with self.watcher.own_work():
+                for check in self._seen.checks:
+                    check.checkpoint(content, self._stack())
+        return content
+
+    def load_weights(self, proceed: Function, model: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        keys = proceed(model, state_dict, *args, **kwargs)
+        if self.watcher.can_measure():
+            with self.watcher.own_work():
+                for check in self._seen.checks:
+                    check.weights_loaded(model, state_dict, keys, self._stack())
+        return keys
 
     def optimizer_step(self, proceed: Function, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """The update counts as one operation: watching its parts would cost more than they tell."""
-        if self._seen.is_over and not self._is_stepping and not graph.is_nested():
+        if (self._seen.is_over or self._seen.is_waiting) and not self._is_stepping and not graph.is_nested():
             self.watcher.leave()  # The job gets its speed back, as an optimizer's steps are counted without a mode.
         if self._is_stepping or not self.watcher.can_measure():  # The first is an optimizer that calls another.
             return proceed(optimizer, *args, **kwargs)
         # Lightning and L-BFGS run the model in a closure.
         args = tuple(self._watched(each) if callable(each) else each for each in args)
         kwargs = {name: self._watched(each) if callable(each) else each for name, each in kwargs.items()}
+        stepper = None
+        with self.watcher.own_work():
+            if stepper := self._stepper(optimizer):
+                stepper.steps += 1
+                for check in self._seen.checks:
+                    check.before_step(stepper)
         self._is_stepping = True
         try:
             with self.watcher.switched(on=False):
@@ -122,6 +174,10 @@ class Training:
         if self.watcher.can_measure():
             with self.watcher.own_work():
                 self._record_update(optimizer)
+                if stepper:
+                    stack = self._stack()
+                    for check in self._seen.checks:
+                        check.after_step(stepper, stack)
         return result
 
     def _record_update(self, optimizer: Any) -> None:
@@ -163,10 +219,14 @@ class Training:
     def _record_batch(self, iterator: Any, batch: Any) -> None:
         tape, loaders, place = self._tape, self._seen.loaders, self.watcher.places.of_hook()
         loaders.see_batch(iterator, batch, list(place.stack), tape.step)
-        operation = tape.begin(BATCH, place, [loaders.epoch(iterator).order])
-        for tensor in filter(tape.follows, tensors_in(batch)):
-            tape.forget(tensor)
-            tape.write(operation, tensor)
+        for check in self._seen.checks:
+            check.batch(iterator, batch, list(place.stack))
+        for name, tensor in fields_of(batch):
+            if tape.follows(tensor):
+                operation = tape.begin(BATCH, place, [loaders.epoch(iterator).order])
+                operation.note = name
+                tape.forget(tensor)
+                tape.write(operation, tensor)
 
     def _watched(self, closure: Function) -> Function:
         def watched(*args: Any, **kwargs: Any) -> Any:

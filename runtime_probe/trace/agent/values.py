@@ -25,6 +25,7 @@ class Value:
     low: float = 0.0
     high: float = 0.0
     digest: int | None = None
+    is_rechecked: bool = False
     offset: int = -1
     """In the journal."""
     trouble: Trouble | None = None
@@ -58,6 +59,7 @@ class Operation:
     weights: list[Value]
     random: bool = False
     site: Site | None = None
+    note: str | None = None
 
     @property
     def numbers(self) -> list[float]:
@@ -74,6 +76,7 @@ class Operation:
             "operands": [operand.data() for operand in self.operands],
             "numbers": self.numbers,
             "result": result,
+            "note": self.note,
         }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,10 +11,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode, _push_mode
 
 from .handlers import bookkeeping
-from .labels import Labels, labels_for
+from .labels import Labels, labels_for, token_call
 from .observations import Observations
 from .operators import LOSSES, TESTS, Operator, flattened, operator_of
-from .places import Place, Places, node_count
+from .places import Place, Places, node_count, stack_of
 from .shield import never_compile, set_compiler
 from .updates import Updates
 from .values import Operation
@@ -39,6 +40,8 @@ class Watcher(TorchDispatchMode):
         self.active = True
         self.is_awake = awake
         """A thread that only loads, logs or saves is left alone. One wakes when it first builds a graph."""
+        self._has_left = False
+        self._thread = threading.get_ident()
         self._updates = updates
         self._lose_count = lose_count
 
@@ -58,9 +61,16 @@ class Watcher(TorchDispatchMode):
     def leave(self) -> None:
         if _get_current_dispatch_mode() is self:
             _pop_mode()
+            self._has_left = True
+
+    def rejoin(self) -> None:
+        if self._has_left and _get_current_dispatch_mode() is None and torch._C._current_autograd_node() is None:
+            _push_mode(self)
+            self._has_left = False
 
     def can_measure(self) -> bool:
-        return not (self.seen.is_over or self.seen.capture.is_under_way() or _is_symbolic())
+        seen = self.seen
+        return not (seen.is_over or seen.is_waiting or seen.capture.is_under_way() or _is_symbolic())
 
     @contextmanager
     def switched(self, on: bool) -> Iterator[None]:
@@ -97,6 +107,7 @@ class Watcher(TorchDispatchMode):
             kwargs = kwargs or {}
             operator = arguments = operation = None
             try:
+                self.seen.collectives.operators += 1
                 operator = operator_of(func) if self.active else None
                 if operator and (operator.computes or self.labels) and self._looks_at(args):
                     arguments = operator.bind(args, kwargs)
@@ -139,17 +150,25 @@ class Watcher(TorchDispatchMode):
     def _note_failure(self, operation: Operation, failure: RuntimeError) -> None:
         with suppress(RuntimeError):  # After a device error, nothing can be fetched.
             self.seen.settle()
+        if operation.name == "binary_cross_entropy" and operation.operands:
+            self.seen.alarm.fatal_operand(operation.operands[0], self.tape.step)
         self.tape.sites.note(operation, None)["error"] = str(failure).partition("\n")[0]
 
     def _after(self, operator: Operator, operation: Operation | None, arguments: dict[str, Any], output: Any) -> None:
         if operation:
             self._end(operator, operation, arguments, output)
+            if not operation.place.node:
+                for check in self.seen.checks:
+                    if check.wants_operators:
+                        check.operator(operator.name, arguments, output, operation.place, self.places.module_calls)
         # A reentrant checkpoint runs its part of a training pass without gradients.
         if self.labels and (torch.is_grad_enabled() or self.labels.has_begun):
             self._examine(self.labels, operator, operation.place if operation else Place(), arguments, output)
 
     def _begin(self, operator: Operator, arguments: dict[str, Any], types: Any) -> Operation | None:
         place = self.places.of_operator()
+        if operator.communicates:
+            self.seen.collectives.see(operator.name, arguments, self._thread)
         if place.compiled or types:
             self.seen.unseen.add("compiled" if place.compiled else "subclass")
             for tensor in filter(self.tape.follows, flattened(map(arguments.get, operator.written))):
@@ -161,6 +180,9 @@ class Watcher(TorchDispatchMode):
         unread = operator.unread
         read = flattened([argument for name, argument in arguments.items() if name not in unread])
         operation = self.tape.begin(operator.name, place, read)
+        if operator.name == "binary_cross_entropy" and not arguments["self"].is_cpu and operation.operands:
+            self.seen.settle()  # On a NaN it asserts, after which nothing can be fetched.
+            self.seen.alarm.fatal_operand(operation.operands[0], self.tape.step)
         operation.random = operator.seeded and operator.draws(arguments)
         return operation
 
@@ -183,7 +205,15 @@ class Watcher(TorchDispatchMode):
         labels.see(operator.name, arguments, output, place, self.tape.step)
         if calls := self.places.module_calls:
             labels.causality.see_module(calls[0].f_locals["self"])
-            self.seen.inputs.see_call(calls[-1], list(place.stack))
+            if self.seen.inputs.is_new(calls[-1]):
+                self._see_model_call(labels, calls[-1].f_locals, place)
+
+    def _see_model_call(self, labels: Labels, call: dict[str, Any], place: Place) -> None:
+        self.seen.inputs.see_call(call["self"], [call["args"], call["kwargs"]], list(place.stack))
+        if torch.is_grad_enabled() and (tokens := token_call(call["self"], call["args"], call["kwargs"])):
+            labels.see_call(tokens, Place(tuple(stack_of(self.places.module_calls[-1]))), self.tape.step)
+            for check in self.seen.checks:
+                check.tokens(tokens, stack_of(self.places.module_calls[-1]))
 
 
 def _is_symbolic() -> bool:
