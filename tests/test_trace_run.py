@@ -24,7 +24,7 @@ def assert_all_gone(project):
 def test_losses_and_random_streams_are_bit_identical(project):
     traced = trace(project, "exact", options=["--twice"])
     assert traced.out == 2 * untraced()
-    assert traced.events == []
+    assert [each["kind"] for each in traced.events] == ["sees-future"]  # Its attention has no mask.
 
 
 def test_compiled_code_stays_compiled_and_the_report_says_what_was_not_seen(project):

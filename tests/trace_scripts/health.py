@@ -6,8 +6,10 @@ They run one after another in forks of this process, so that torch loads once.
 import copy
 import io
 import os
+import pickle
 import sys
 import traceback
+import weakref
 from types import SimpleNamespace
 
 import torch
@@ -283,6 +285,76 @@ def fine_hooks_fire_once():
     model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6), nn.Tanh())
     model[1].register_forward_hook(lambda *given: given[2].register_hook(lambda _: TRAINED.append(0)) and None)
     train_on_a_loader(model)
+
+
+def layers_in_a_list():
+    model = Net()
+    layers = [nn.Linear(16, 16) for _ in range(3)]
+    model.body.register_forward_hook(lambda *given: layers[2](layers[1](layers[0](given[2]))))
+    train(model, torch.optim.Adam(model.parameters()))  # layers_in_a_list
+
+
+def mixed_in_the_first_layer():
+    rnn = nn.LSTM(2, 3)
+    optimizer = torch.optim.Adam(rnn.parameters())
+    for (x,) in DataLoader(TensorDataset(X.view(-1, 4, 2)), 8):
+        optimizer.zero_grad()
+        rnn(x)[0].sum().backward()  # mixed_in_the_first_layer
+        optimizer.step()
+
+
+def crossed_target():
+    model = Net()
+    train(model, loss=lambda x, y: F.mse_loss(model(x), y.flatten() + model(x).detach()))  # crossed_target
+
+
+def fine_sorted_samples():
+    model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6), nn.Linear(6, 6))
+    model[1].forward = lambda x: x[x[:, 0].argsort()].tanh()
+    train_on_a_loader(model)
+
+
+def fine_loss_inside_the_model():
+    model = nn.Sequential(nn.Linear(8, 6), nn.Linear(6, 6), nn.Identity())
+    model[2].forward = lambda z: (z - z.mean(0)).square().mean()
+    train_on_a_loader(model)
+
+
+def fine_critic_in_eval_mode():
+    actor, critic = nn.Linear(8, 8), Net()
+    for_actor, for_critic = (torch.optim.Adam(each.parameters()) for each in (actor, critic))
+    for x, _ in BATCHES:
+        for optimizer, mode, weight in ((for_critic, True, 0), (for_actor, False, 1)):  # The critic starts late.
+            optimizer.zero_grad()
+            (weight * critic.train(mode)(actor(x)).mean()).backward()
+            optimizer.step()
+
+
+def fine_fixed_target_in_the_optimizer():
+    model = nn.ModuleList([Net(), nn.Linear(8, 1)])
+    train(model, loss=lambda x, y: F.mse_loss(model[0](x), model[1](x).detach()))
+
+
+def fine_statistics_are_recomputed():
+    train(model := Net())
+    torch.optim.swa_utils.update_bn(DataLoader(X, 8), model)
+
+
+def fine_sparse_gradients():
+    table = nn.Embedding(8, 2, sparse=True)
+    optimizer = torch.optim.SparseAdam(table.parameters())
+    for _ in range(6):
+        optimizer.zero_grad(set_to_none=False)
+        table(torch.arange(3)).sum().backward()
+        optimizer.step()
+
+
+def fine_nothing_is_held():
+    model = nn.Sequential(nn.Linear(8, 6), nn.Linear(6, 1))
+    outputs = [weakref.ref(model(x)) for x in list(DataLoader(X, 8))]
+    train_on_a_loader(model)
+    torch.utils.swap_tensors(model[0].weight, nn.Parameter(torch.ones(6, 8)))
+    TRAINED.append([each() for each in outputs] + [pickle.loads(pickle.dumps(torch.load)) is torch.load])
 
 
 def fine_plain():

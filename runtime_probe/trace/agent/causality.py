@@ -16,7 +16,7 @@ class Causality:
     def __init__(self) -> None:
         self._attention: dict[int, bool] = {}
         """For each sequence length, whether all attention over it was causal."""
-        self._recurrent: set[torch.nn.RNNBase] = set()
+        self._recurrent: set[torch.nn.Module] = set()
         self._moved = False
         self._is_all_causal: bool | None = None
         """Of the attention operators of other packages, such as flash-attn."""
@@ -38,11 +38,11 @@ class Causality:
         if self._is_all_causal is not None:
             return self._is_all_causal and self._attention.get(length, True)
         if self._recurrent and not self._attention:  # A second network may be a decoder.
-            return len(self._recurrent) == 1 and not next(iter(self._recurrent)).bidirectional
+            return len(self._recurrent) == 1 and not getattr(next(iter(self._recurrent)), "bidirectional", True)
         return self._attention.get(length, False)
 
     def see_module(self, module: torch.nn.Module) -> None:
-        if isinstance(module, torch.nn.RNNBase):
+        if isinstance(module, torch.nn.RNNBase | torch.nn.RNNCellBase):
             self._recurrent.add(module)
 
     def see(self, name: str, arguments: dict[str, Any], output: Any, place: Place) -> None:

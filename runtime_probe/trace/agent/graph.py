@@ -10,7 +10,10 @@ import torch
 
 
 def nodes(roots: Iterable[Any]) -> Iterator[Any]:
-    waiting: list[Any] = [root.grad_fn for root in roots if getattr(root, "grad_fn", None)]
+    return nodes_from([root.grad_fn for root in roots if getattr(root, "grad_fn", None)])
+
+
+def nodes_from(waiting: list[Any]) -> Iterator[Any]:
     seen = set(waiting)
     while waiting:
         node = waiting.pop()
@@ -26,14 +29,14 @@ def leaves(roots: Iterable[Any]) -> list[torch.Tensor]:
     return [node.variable for node in nodes(roots) if type(node).__name__ == "AccumulateGrad"]
 
 
-def first_uses(roots: Iterable[Any]) -> list[tuple[torch.Tensor, int]]:
-    """Each leaf, with the number of the earliest node that reads it."""
+def first_uses(roots: Iterable[Any]) -> dict[int, int]:
+    """For the id of each leaf, the number of the earliest node that reads it."""
     found: dict[Any, int] = {}
     for node in nodes(roots):
         for following, _ in node.next_functions:
             if type(following).__name__ == "AccumulateGrad":
                 found[following] = min(node._sequence_nr(), found.get(following, sys.maxsize))
-    return [(node.variable, number) for node, number in found.items()]
+    return {id(node.variable): number for node, number in found.items()}
 
 
 def is_nested() -> bool:

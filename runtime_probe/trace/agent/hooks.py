@@ -49,7 +49,8 @@ def _begin_watching() -> None:
     global _kernels
     _observe(torch.amp.GradScaler, "scale", Training.scale)
     _observe(torch.optim.lr_scheduler.LRScheduler, "step", Training.scheduler_step)
-    _observe(torch, "load", Training.load)
+    _observe(torch.serialization, "load", Training.load)
+    torch.load = torch.serialization.load  # Pickle looks for it by both names.
     _observe(torch.nn.Module, "load_state_dict", Training.load_weights)
     _observe(dataloader._BaseDataLoaderIter, "__next__", Training.next_batch)
     _observe(dataloader._BaseDataLoaderIter, "_next_index", Training.next_indices)

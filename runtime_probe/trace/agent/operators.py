@@ -19,6 +19,8 @@ LOSSES = {
     *("nll_loss_forward", "nll_loss2d_forward", "mse_loss", "smooth_l1_loss", "huber_loss"),
     *("binary_cross_entropy", "binary_cross_entropy_with_logits"),
 }
+LOWERED = {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "convolution", "linear", "mkldnn_rnn_layer", "_cudnn_rnn"}
+"""The products of layers. CUDA's autocast runs them in half, as it does attention."""
 TESTS = {"isnan", "isinf", "eq", "ne"}
 """`isfinite` compares a tensor with itself."""
 FROM_PYTHON = "lift_fresh"

@@ -61,6 +61,8 @@ class Places:
     _names: ClassVar[WeakKeyDictionary[torch.nn.Module, str]] = WeakKeyDictionary()
     roots: ClassVar[WeakSet[torch.nn.Module]] = WeakSet()
     """The modules that were called from outside any other."""
+    strays: ClassVar[WeakSet[torch.nn.Module]] = WeakSet()
+    """Those that were called by another, of which they are no registered part."""
 
     def __init__(self) -> None:
         self.backward_call = threading.get_ident(), Place()
@@ -140,6 +142,7 @@ class Places:
         if name is None:
             self.roots.add(root := calls[-1].f_locals["self"])
             self._names.update({each: path for path, each in root.named_modules(prefix=type(root).__name__)})
+            self.strays.update([module] * (module not in self._names))
             name = self._names.setdefault(module, type(module).__name__)
         return name
 

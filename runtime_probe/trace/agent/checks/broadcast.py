@@ -35,7 +35,7 @@ class Broadcast(Check):
         given: Any = arguments.get("self")
         if name == "sub" and _is_crossed(given, arguments["other"]):
             self._difference = weakref.ref(output.untyped_storage())
-        elif (name in LOSSES and _is_crossed(given, arguments["target"])) or (
+        elif (name in LOSSES and _is_crossed(given, arguments["target"], is_a_loss=True)) or (
             name in DISTANCES
             and self._difference
             and is_measurable(given)
@@ -49,13 +49,13 @@ class Broadcast(Check):
             self.report(repr(place.stack), list(place.stack), message)
 
 
-def _is_crossed(one: Any, other: Any) -> bool:
+def _is_crossed(one: Any, other: Any, is_a_loss: bool = False) -> bool:
     if not (is_measurable(one) and is_measurable(other)) or one.requires_grad == other.requires_grad:
         return False
     for column, row in ((one, other), (other, one)):
         size = len(column) if column.dim() == 2 else 0
         if size > 1 and column.shape == row.shape == (size, size):  # torch's losses have expanded them.
-            if column.stride(1) == row.stride(0) == 0:
+            if column.stride(1) == 0 and (row.stride(0) == 0 or is_a_loss):
                 return True
         elif size > 1 and column.shape == (size, 1) and row.shape == (size,) and not _is_made_a_column(column):
             return True

@@ -8,12 +8,11 @@ import torch
 
 from ..blame import FP16_MAX
 from ..messages import Checked
+from ..operators import LOWERED
 from ..values import Operation, Value
 from .check import Check
 from .run import Run
 
-LOWERED = {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "convolution", "linear", "mkldnn_rnn_layer", "_cudnn_rnn"}
-"""CUDA's autocast runs these in half, as it does attention."""
 MASK = -1e30
 """Below this lies `finfo(dtype).min`, which would shrink with the dtype."""
 CLOSEST = 3

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils.weak import WeakIdKeyDictionary
 
 from ..gauges import is_measurable, tensors_in
 from ..messages import Stack
+from ..operators import LOWERED
 from ..places import Place
 from ..storages import ByStorage
 from .check import Check
-from .run import Run, Stepper, listed, with_gradients
+from .run import Run, Stepper, has_changed, listed, sample, with_gradients
 
-MIN_STEPS, FOLLOWED_STEPS = 5, (2, 3)
+MIN_STEPS, LAST_FOLLOWED_STEP = 5, 3
 
 
 class Flow(NamedTuple):
@@ -24,6 +25,8 @@ class Flow(NamedTuple):
     parameters: frozenset[int]
     cut: Stack | None
     """Where they were first used without their graph."""
+    is_an_input: bool = False
+    """Whether they then went into a trained layer, or were a term of the loss. A target rightly has no graph."""
 
 
 class NoGradient(Check):
@@ -34,68 +37,71 @@ class NoGradient(Check):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._fed: Any = WeakIdKeyDictionary()
-        self._followed: dict[int, torch.Tensor] = {}
+        self._fed: dict[Stepper, set[int]] = defaultdict(set)
+        self._followed: dict[int, torch.Tensor | None] = {}
+        """Each with a sample, which shows an update by hand."""
         self._flows: ByStorage[Flow] = ByStorage()
         """By storage, since a detached tensor shares it."""
-        self._cuts: Any = WeakIdKeyDictionary()
+        self._cuts: dict[int, Stack] = {}
         self._done: set[Stepper] = set()
 
     def operator(self, name: str, arguments: dict[str, Any], output: Any, place: Place, calls: list[Any]) -> None:
-        flows = []
+        flows, is_an_input = [], False
         for tensor in tensors_in(arguments):
-            whole = id(tensor if tensor._base is None else tensor._base)
-            if whole in self._followed and torch.is_grad_enabled():
-                flows.append(Flow(frozenset([whole]), None))
+            whole = tensor if tensor._base is None else tensor._base
+            if id(whole) in self._followed and torch.is_grad_enabled():
+                flows.append(Flow(frozenset([id(whole)]), None))
             elif flow := self._flows.get(tensor.untyped_storage()):
-                flows.append(flow if flow.cut or tensor.requires_grad else flow._replace(cut=list(place.stack)))
+                is_cut_here = not (flow.cut or tensor.requires_grad)
+                flows.append(Flow(flow.parameters, list(place.stack), tensor.dim() == 0) if is_cut_here else flow)
+            else:
+                is_an_input |= name in LOWERED and whole.requires_grad
         if flows and not name.endswith("_like") and not name.startswith("new_"):
             cut = next((each.cut for each in flows if each.cut), None)
-            joined = Flow(frozenset().union(*(each.parameters for each in flows)), cut)
+            is_an_input = bool(cut) and (is_an_input or any(each.is_an_input for each in flows))
+            joined = Flow(frozenset().union(*(each.parameters for each in flows)), cut, is_an_input)
             for tensor in filter(torch.is_floating_point, tensors_in(output)):
                 self._flows[tensor.untyped_storage()] = joined
 
     def backward(self, losses: Sequence[Any], leaves: list[torch.Tensor], stack: Stack) -> None:
-        for loss in filter(is_measurable, losses if self._followed else ()):
-            if (flow := self._flows.get(loss.untyped_storage())) and flow.cut:
-                self._cuts.update((self._followed[each], flow.cut) for each in flow.parameters & self._followed.keys())
+        for loss in filter(is_measurable, losses if self.wants_operators else ()):
+            if (flow := self._flows.get(loss.untyped_storage())) and flow.cut and flow.is_an_input:
+                self._cuts |= dict.fromkeys(flow.parameters, flow.cut)
 
     def after_step(self, stepper: Stepper, stack: Stack) -> None:
-        if self.run.step > FOLLOWED_STEPS[-1] - 1 and self._followed:
-            self.wants_operators, self._followed = False, {}
-            self._flows = ByStorage()
-        if stepper not in self._done:
-            self._look_at(stepper, stack)
-
-    def _look_at(self, stepper: Stepper, stack: Stack) -> None:
-        parameters = stepper.parameters
-        self._fed.update((each, True) for each in with_gradients(each for each in parameters if each not in self._fed))
-        starved = [each for each in parameters if each not in self._fed]
-        if self.run.step == FOLLOWED_STEPS[0] - 1:
-            self._followed |= {id(each): each for each in starved if each.requires_grad and each.grad is None}
-            self.wants_operators = bool(self._followed)
-        if stepper.steps < MIN_STEPS:
+        if self.wants_operators and self.run.step >= LAST_FOLLOWED_STEP:
+            self.wants_operators, self._flows = False, ByStorage()
+        if stepper in self._done:
             return
-        self.has_looked()
-        is_cut = [each for each in starved if each in self._cuts]
+        parameters, fed = stepper.parameters, self._fed[stepper]
+        fed.update(map(id, with_gradients(each for each in parameters if id(each) not in fed)))
+        starved = [each for each in parameters if id(each) not in fed]
+        if self.run.step == 1:
+            self._followed |= {id(each): sample(each) for each in starved if each.requires_grad and each.grad is None}
+            self.wants_operators = bool(self._followed)
+        if stepper.steps >= MIN_STEPS:
+            self.has_looked()
+            self._judge(stepper, starved, stack)
+
+    def _judge(self, stepper: Stepper, starved: list[torch.Tensor], stack: Stack) -> None:
+        is_cut = [
+            each for each in starved if id(each) in self._cuts and not has_changed(each, self._followed[id(each)])
+        ]
+        has_zeros = any(each.grad is not None for each in starved)
+        is_waiting = has_zeros and any(self._fed.values())  # As a critic does, whose loss has no weight at first.
         if names := self.run.names(is_cut):
             message = (
-                f"the loss is computed from {listed(names)}, which get no gradient, as this uses their result without "
-                "its graph; remove the detach(), .data or no_grad before it"
+                f"no gradient reaches {listed(names)}, as this uses their result without its graph; "
+                "remove the detach(), .data or no_grad before it"
             )
-            self.report(stepper, self._cuts[is_cut[0]], message, names)
-        elif (
-            parameters
-            and len(starved) == len(parameters)
-            and _is_meant_to_train(stepper)
-            and not self.run.orphans(stepper)
-        ):
-            given = "gradients of zero" if any(each.grad is not None for each in parameters) else "no gradient"
+            self.report(stepper, self._cuts[id(is_cut[0])], message, names)
+        elif not (self._fed[stepper] or is_waiting or self.run.orphans(stepper)) and _is_meant_to_train(stepper):
             message = (
-                f"this optimizer's parameters have had {given} in {stepper.steps} steps; check that the loss "
-                "depends on them, and that zero_grad() does not come just before the step"
+                f"this optimizer's parameters have had {'gradients of zero' if has_zeros else 'no gradient'} in "
+                f"{stepper.steps} steps; check that the loss depends on them, and that zero_grad() does not come just "
+                "before the step"
             )
-            self.report(stepper, stack, message, self.run.names(parameters))
+            self.report(stepper, stack, message, self.run.names(starved))
         else:
             self.retract(stepper)
             self._done.add(stepper)

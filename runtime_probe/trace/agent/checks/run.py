@@ -1,4 +1,7 @@
-"""What every check knows of the run: its models, its optimizers, and cheap samples of their tensors."""
+"""What every check knows of the run: its models, its optimizers, and cheap samples of their tensors.
+
+A check knows a parameter by its id. torch refuses to swap a tensor that has even a weak reference.
+"""
 
 from __future__ import annotations
 
@@ -69,6 +72,10 @@ class Run:
         found: Stepper | None = self._steppers[optimizer]
         return found
 
+    def steppers(self) -> list[Stepper]:
+        """Those whose optimizer is alive."""
+        return [each for each in list(self._steppers.values()) if each]
+
     def held(self) -> set[int]:
         """The ids of the parameters of every optimizer."""
         groups = (group for each in list(self._steppers) for group in getattr(each, "param_groups", ()))
@@ -112,7 +119,9 @@ def has_changed(tensor: torch.Tensor, before: torch.Tensor | None) -> bool:
 
 def with_gradients(parameters: Iterable[torch.Tensor]) -> list[torch.Tensor]:
     """Those whose gradient is not all zero. One that cannot be read gets the benefit of the doubt."""
-    owned = [(each, plain(each.grad)) for each in parameters if each.grad is not None]
+    given = ((each, plain(each.grad)) for each in parameters if each.grad is not None)
+    owned = [(each, gradient._values() if gradient.is_sparse else gradient) for each, gradient in given]
+    owned = [(each, gradient) for each, gradient in owned if gradient.numel()]
     read = iter(fetch([gradient.any() for _, gradient in owned if is_measurable(gradient)]))
     return [each for each, gradient in owned if not is_measurable(gradient) or next(read)]
 

@@ -47,7 +47,7 @@ class TokenTargets(Check):
             return
         bos, eos, pad = (_token_ids(call.config, f"{each}_token_id") for each in ("bos", "eos", "pad"))
         has_mask = is_measurable(call.mask) and call.mask.shape == ids.shape
-        is_real = call.mask.cpu() != 0 if has_mask else ~torch.isin(ids, pad)
+        is_real = call.mask.cpu() != 0 if has_mask else ~torch.isin(ids, pad).flip(-1).cummin(-1).values.flip(-1)
         # Where padding is EOS, its first token is the end of the text.
         if ((is_scored & ~is_real).sum(-1) > 1).any():
             message = (
