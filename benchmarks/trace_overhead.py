@@ -2,7 +2,7 @@
 
 Each variant is a process of its own. They take turns step by step, so a busy machine slows them all alike.
 
-    python benchmarks/trace_overhead.py [--width 256] [--layers 4] [--batch 8] [--length 128] [--steps 30]
+    python benchmarks/trace_overhead.py [--width 256] [--layers 4] [--batch 8] [--length 128] [--steps 50]
                                         [--device cpu]
 """
 
@@ -45,6 +45,7 @@ def compare(options):
     commands = {
         "plain": [*child, "plain"],
         "trainlint trace": [*TRACE, "--", *child, "plain"],
+        "before --from-step": [*TRACE, "--from-step", "1000000", "--", *child, "plain"],
         "detect_anomaly": [*child, "anomaly"],
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -66,14 +67,15 @@ def compare(options):
     for name, times in seconds.items():
         ratios = [own / plain for own, plain in zip(times, seconds["plain"], strict=True)]
         print(
-            f"{name:<16} {statistics.median(times[WARM_UP:]) * 1000:6.0f} ms a step"
-            f"  x{statistics.median(ratios[WARM_UP:]):.2f}  (first steps x{statistics.median(ratios[:WARM_UP]):.2f})"
+            f"{name:<20} {statistics.median(times[WARM_UP:]) * 1000:6.0f} ms a step"
+            f"  x{statistics.median(ratios[WARM_UP:]):.2f}  (first steps x{statistics.median(ratios[:WARM_UP]):.2f},"
+            f" all but the first x{sum(times[1:]) / sum(seconds['plain'][1:]):.2f})"
         )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for flag, default in {"--width": 256, "--layers": 4, "--batch": 8, "--length": 128, "--steps": 30}.items():
+    for flag, default in {"--width": 256, "--layers": 4, "--batch": 8, "--length": 128, "--steps": 50}.items():
         parser.add_argument(flag, type=int, default=default)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--child", help=argparse.SUPPRESS)

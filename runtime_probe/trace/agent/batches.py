@@ -66,12 +66,13 @@ class ModelInputs:
 
     def __init__(self) -> None:
         self.feed: Feed = {"stack": [], "weights": None, "inputs": []}
-        self._call: FrameType | None = None
+        self._call: int | None = None
         self._digest: int | None = None
         self._is_sharded = False
 
-    def is_new(self, call: FrameType) -> bool:
-        is_new, self._call = call is not self._call, call
+    def is_new(self, call: FrameType | None) -> bool:
+        """The frame is not kept, as it holds the model."""
+        is_new, self._call = call is not None and id(call) != self._call, id(call)
         return is_new
 
     def see_call(self, model: torch.nn.Module, given: Any, stack: Stack) -> None:

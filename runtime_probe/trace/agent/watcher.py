@@ -205,8 +205,8 @@ class Watcher(TorchDispatchMode):
         labels.see(operator.name, arguments, output, place, self.tape.step)
         if calls := self.places.module_calls:
             labels.causality.see_module(calls[0].f_locals["self"])
-            if self.seen.inputs.is_new(calls[-1]):
-                self._see_model_call(labels, calls[-1].f_locals, place)
+        if operator.computes and self.seen.inputs.is_new(calls[-1] if calls else None):
+            self._see_model_call(labels, calls[-1].f_locals, place)
 
     def _see_model_call(self, labels: Labels, call: dict[str, Any], place: Place) -> None:
         self.seen.inputs.see_call(call["self"], [call["args"], call["kwargs"]], list(place.stack))
