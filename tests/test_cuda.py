@@ -94,6 +94,11 @@ def test_the_jobs_own_device_side_assertion_is_passed_on(project, cuda):
     assert traced.status != 0
 
 
+def test_a_nan_that_makes_a_loss_assert_is_blamed_on_its_source(project, cuda):
+    [event] = trace(project, "causes", "assertion", command=ON_THE_DEVICE, env=cuda).events
+    assert comment_at(event) == "assertion"
+
+
 def test_every_fixture_gets_the_verdict_of_the_cpu(tmp_path, cuda):
     """A simulated device has the CPU's kernels, so it says nothing about those that do not repeat."""
     rows = list(gpu_report.fixture_rows(tmp_path, f"--ignore={','.join(gpu_report.NEED_CUDA)}", env=cuda))

@@ -30,6 +30,7 @@ FAULTS = {
     "mixed_in_the_first_layer": ("sample-mixing", "in LSTM"),
     "layers_in_a_list": ("not-optimized", "Linear.weight"),
     "crossed_target": ("broadcast", "all 8 targets"),
+    "unshifted_under_flash_attention": ("unshifted-labels", "learns to copy"),
     "no_mask": ("sees-future", "is_causal=True"),
     "mask_off_by_one": ("sees-future", "see the next token"),
     "eos": ("token-targets", "EOS is never a target"),

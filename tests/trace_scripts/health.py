@@ -305,7 +305,18 @@ def mixed_in_the_first_layer():
 
 def crossed_target():
     model = Net()
-    train(model, loss=lambda x, y: F.mse_loss(model(x), y.flatten() + model(x).detach()))  # crossed_target
+    train(model, loss=lambda x, y: F.mse_loss(model(x), y.flatten() + model(x)))  # crossed_target
+
+
+def unshifted_under_flash_attention():
+    @torch.library.custom_op("flash_attn::_flash_attn_forward", mutates_args=())
+    def flash(q: torch.Tensor, causal: bool) -> torch.Tensor:
+        return F.scaled_dot_product_attention(q, q, q, is_causal=causal).clone()
+
+    flash.register_autograd(lambda _, gradient: (gradient, None))
+    ids = torch.randint(50, (2, 16))
+    logits = flash(nn.Embedding(50, 50)(ids), True)
+    F.cross_entropy(logits.flatten(0, 1), ids.flatten()).backward()  # unshifted_under_flash_attention
 
 
 def fine_sorted_samples():

@@ -50,7 +50,9 @@ class Broadcast(Check):
 
 
 def _is_crossed(one: Any, other: Any, is_a_loss: bool = False) -> bool:
-    if not (is_measurable(one) and is_measurable(other)) or one.requires_grad == other.requires_grad:
+    if not (is_measurable(one) and is_measurable(other)):
+        return False
+    if one.requires_grad + other.requires_grad not in ((1, 2) if is_a_loss else (1,)):  # Or it is no loss, or pairwise.
         return False
     for column, row in ((one, other), (other, one)):
         size = len(column) if column.dim() == 2 else 0
