@@ -107,13 +107,19 @@ def guarded_operand(rng):
     return expression
 
 
-def fails_somewhere(operand, dtype):
+def fails_somewhere(operand, dtype, bound=65504):
     x = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
-    x = x[x.abs() <= 65504].requires_grad_()
+    x = x[x.abs() <= bound].requires_grad_()
     inner = eval(operand)
     result = torch.log(torch.sigmoid(inner))
     (gradient,) = torch.autograd.grad(result.sum(), inner)
     return bool((inner.isfinite() & ~(result.isfinite() & gradient.isfinite())).any())
+
+
+def right_verdict(operand, dtype):
+    if fails_somewhere(operand, dtype, bound=1000):
+        return "confirmed"
+    return "inconclusive" if fails_somewhere(operand, dtype) else "dismissed"
 
 
 def test_the_probe_agrees_with_exhaustive_execution(project):
@@ -123,11 +129,9 @@ def test_the_probe_agrees_with_exhaustive_execution(project):
         "a.py", "import torch\n" + "".join(f"def f(x): return torch.log(torch.sigmoid({each}))\n" for each in operands)
     )
     found = project.findings("probe", "--device", "cpu", "--precision", "fp16,bf16")
-    seen = [
-        [each["probe"]["precisions"][name]["verdict"] == "confirmed" for name in ("fp16", "bf16")] for each in found
-    ]
-    assert seen == [[fails_somewhere(each, dtype) for dtype in (torch.float16, torch.bfloat16)] for each in operands]
-    assert {tuple(each) for each in seen} == {(True, True), (True, False), (False, False)}
+    seen = [[each["probe"]["precisions"][name]["verdict"] for name in ("fp16", "bf16")] for each in found]
+    assert seen == [[right_verdict(each, dtype) for dtype in (torch.float16, torch.bfloat16)] for each in operands]
+    assert {verdict for each in seen for verdict in each} == {"confirmed", "inconclusive", "dismissed"}
 
 
 def test_a_product_of_bounded_operands_fails_exactly_where_its_extreme_does(project):

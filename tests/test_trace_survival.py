@@ -53,7 +53,11 @@ def test_ranks_that_lose_the_disk_go_on_to_the_last_step(project, scratch, monke
 
 
 def test_the_job_starts_on_a_disk_that_is_full_already(project):
-    project.write("train.py", "import torch\nwhile True:\n    print('step')\n    torch.nn.Linear(1, 1).bias.backward()")
+    without_dill = "import sys\nsys.modules['dill'] = None\n"  # torch imports it, and it needs a temporary folder.
+    project.write(
+        "train.py",
+        without_dill + "import torch\nwhile True:\n    print('step')\n    torch.nn.Linear(1, 1).bias.backward()",
+    )
     with running("--steps", 2, "--", *PYTHON, launcher=["sh", "-c", 'ulimit -f 0; exec "$@"', "sh"]) as process:
         report = process.communicate(timeout=120)[0]
     assert report.splitlines().count("step") == 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import libcst as cst
 
-from trainlint.api import ExpressionLowering, Fix, Imported, Name, Position, Value, Variables, span_of
+from trainlint.api import ExpressionLowering, Fix, Imported, Name, Position, Value, Variables, origin, span_of
 
 
 def after_fix(value: Value, fix: Fix) -> Value | None:
@@ -36,7 +36,8 @@ def _variables_at(value: Value) -> Variables:
     variables, scope = Variables(), value.scope
     if not scope.module.member("torch"):
         variables.changes["torch"] = Imported(value.node, value.place, "torch", scope.module)
-    reads = [(each.order, each.name, each.target) for each in scope.values if isinstance(each, Name) and each.target]
+    names = (each for each in scope.values if isinstance(each, Name))
+    reads = [(each.order, each.name, each.target or each) for each in names if each.target or origin(each) is each]
     writes = [(order, name, bound) for name, history in scope.bindings.items() for order, bound in history]
     for order, name, bound in sorted([*writes, *reads], key=lambda event: event[0]):
         if order <= value.order:

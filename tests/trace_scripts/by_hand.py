@@ -114,6 +114,7 @@ def inner_updates_under_an_optimizer(model, x):
             model.bias.data.clamp_(-1, 1)
             model(x).sum().backward()
         optimizer.step()
+        optimizer.zero_grad()
         yield
 
 
