@@ -31,6 +31,7 @@ _WOULD_DISTURB = "a second backward pass would run the job's own hooks or functi
 _DRAWS = ("randperm", "randint", "multinomial")
 
 
+_top_saved_tensors_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 _KEY = "trainlint rows"
 
 
@@ -95,7 +96,9 @@ class SampleMixing(Check):
             self._report(place)
         if any(map(_is_hooked, given)) or any(each._backward_hooks for each in modules):
             current.obstacle = _WOULD_DISTURB
-        if _packs_saved_tensors():
+        if _top_saved_tensors_hooks is None:
+            current.obstacle = "this torch is too old to tell whether a second backward pass is safe"
+        elif _top_saved_tensors_hooks(True) is not None:
             current.obstacle = "a checkpoint would run its part again"
         # Pairs of samples are compared from here on, or another axis cannot be told from the batch's.
         current.is_over = any(each.shape[:2] == (current.size,) * 2 for each in given)
@@ -152,11 +155,6 @@ def _takes_the_batch_for_time(call: dict[str, Any], size: int) -> bool:
 
 def _has_rows(tensor: torch.Tensor, size: int) -> bool:
     return tensor.is_floating_point() and tensor.dim() > 1 and len(tensor) == size and size not in tensor.shape[1:-1]
-
-
-def _packs_saved_tensors() -> bool:
-    top = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
-    return top is None or top(True) is not None
 
 
 def _is_hooked(tensor: torch.Tensor | None) -> bool:
