@@ -7,6 +7,7 @@ import sys
 import gpu_report
 import pytest
 from conftest import LOG_SIGMOID
+from test_trace_health import FAULTS
 from trace_scripts import comment_at, trace
 
 ON_THE_DEVICE = (
@@ -97,6 +98,15 @@ def test_the_jobs_own_device_side_assertion_is_passed_on(project, cuda):
 def test_a_nan_that_makes_a_loss_assert_is_blamed_on_its_source(project, cuda):
     [event] = trace(project, "causes", "assertion", command=ON_THE_DEVICE, env=cuda).events
     assert comment_at(event) == "assertion"
+
+
+def test_the_checks_name_the_faults_that_they_do_on_a_cpu(project, cuda):
+    """Less those with an RNN or a `torch.load`, which the simulated device cannot run."""
+    left_out = ("mixed_by_an_rnn", "mixed_by_a_softmax", "mixed_in_the_first_layer")
+    kinds = {name: kind for name, (kind, _) in FAULTS.items() if name not in left_out and kind != "incomplete-resume"}
+    traced = trace(project, "health", *kinds, env=cuda | {"DEVICE": "cuda"})
+    found = [(each["rank"], each["kind"]) for each in traced.events if each["kind"] != "duplicate-batches"]
+    assert sorted(found) == list(enumerate(kinds.values(), 1)), traced.err
 
 
 def test_every_fixture_gets_the_verdict_of_the_cpu(tmp_path, cuda):

@@ -31,6 +31,7 @@ FAULTS = {
     "layers_in_a_list": ("not-optimized", "Linear.weight"),
     "crossed_target": ("broadcast", "all 8 targets"),
     "unshifted_under_flash_attention": ("unshifted-labels", "learns to copy"),
+    "mixed_by_a_mean": ("sample-mixing", "in Sequential.1"),
     "no_mask": ("sees-future", "is_causal=True"),
     "mask_off_by_one": ("sees-future", "see the next token"),
     "eos": ("token-targets", "EOS is never a target"),

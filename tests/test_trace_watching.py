@@ -59,12 +59,37 @@ def test_a_nan_comes_with_its_cause(project, way, words):
     assert words in event["message"]
 
 
+FLAGGED = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(2, 2), nn.Dropout())
+        self.layers = [nn.Linear(2, 1)]
+
+    def forward(self, x):
+        return self.layers[0](self.body(x))
+
+model = Net()
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+for x in torch.randn(6, 2):
+    model(x).sum().backward()
+    optimizer.step()
+    model.eval()
+    with torch.no_grad():
+        model(x)
+"""
+
+
 def test_a_loop_finding_gets_the_verdict_of_its_check(project):
-    loop = "for x in torch.randn(4, 2):\n    model(x).sum().backward()\n    optimizer.step()\n"
-    setup = "import torch\nmodel = torch.nn.Linear(2, 2)\noptimizer = torch.optim.SGD(model.parameters(), 0.1)\n"
-    project.write("train.py", setup + loop)
-    [finding] = (each for each in trace(project, None).findings if each["code"] == "TRN501")
-    assert finding["probe"]["reason"] == "the run shows it, as `stale-gradients` in step 2"
+    project.write("train.py", FLAGGED)
+    assert {each["code"]: each["probe"]["reason"] for each in trace(project, None).findings} == {
+        "TRN501": "the run shows it, as `stale-gradients` in step 2",
+        "TRN504": "the run shows it, as `wrong-mode` in step 3",
+        "TRN507": "the run shows it, as `not-optimized` in step 3",
+    }
 
 
 @pytest.mark.parametrize(

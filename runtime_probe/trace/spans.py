@@ -32,15 +32,16 @@ class Spans:
         """A kernel compiles each cell under the name of a temporary file, with its magics rewritten."""
         documents = list(filter(None, map(self._workspace.readable, self._notebooks)))
         for path in sources.keys() - self._cells.keys():
-            ran, best = sources[path].splitlines(), 0
-            for document, (number, source) in ((each, cell) for each in documents for cell in each.cells):
-                lines = source.splitlines()
-                for above in range(max(len(lines) - len(ran), 0) + 1):  # Blank lines, or a cell magic.
-                    equal = sum(
-                        bool(one.strip()) and one == other for one, other in zip(ran, lines[above:], strict=False)
-                    )
-                    if 2 * equal - abs(len(lines) - len(ran)) / 100 > max(best, sum(map(bool, ran)) - 1):
-                        best, self._cells[path] = 2 * equal, Cell(document.path, number, above)
+            ran = sources[path].splitlines()
+            equal = {
+                Cell(document.path, number, above): _equal_lines(ran, source.splitlines()[above:])
+                for document in documents
+                for number, source in document.cells
+                # Blank lines and a cell magic are dropped from the top.
+                for above in range(max(len(source.splitlines()) - len(ran), 0) + 1)
+            }
+            if equal and 2 * max(equal.values()) >= _equal_lines(ran, ran) > 0:
+                self._cells[path] = max(equal, key=equal.__getitem__)
 
     def innermost(self, stack: Stack) -> Span:
         return self.of(stack[0]) if stack else UNKNOWN
@@ -73,6 +74,10 @@ class Spans:
         document = self._workspace.readable(path)
         lines = document.cell_lines(cell) if document else []
         return lines[row - 1] if row <= len(lines) else ""
+
+
+def _equal_lines(one: list[str], other: list[str]) -> int:
+    return sum(bool(a.strip()) and a == b for a, b in zip(one, other, strict=False))
 
 
 def _characters(line: str, byte_count: int) -> int:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from trainlint.api import Finding, Value, claims, span_of
+from trainlint.api import Finding, Value, claims, resolve, span_of, spelling
 
 from . import numeric_verdicts, run_verdicts
 from .evidence import Evidence, Judgement
-from .loop_verdicts import by_check
+from .loop_verdicts import at, by_check, of_a_stray
 
 
 def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> Judgement:
@@ -39,15 +39,15 @@ def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> J
         case claims.KernelDiffers():
             return run_verdicts.kernel_differs(evidence)
         case claims.LoopDeparts(aspect="stale"):
-            return by_check("stale-gradients", [finding.span], evidence, can_dismiss=_has_run(claim, evidence))
+            return by_check("stale-gradients", at([finding.span]), evidence, can_dismiss=_has_run(claim, evidence))
         case claims.LoopDeparts(aspect="modes"):
             places = [span_of(site) for each in claim.effects for site in each.value.call_chain()]
             places += [span_of(region.head) for each in claim.effects for region in each.value.regions()]
-            return by_check("wrong-mode", places, evidence, can_dismiss=False)  # No evaluation may have come yet.
+            return by_check("wrong-mode", at(places), evidence)
         case claims.Unregistered():
-            return by_check("not-optimized", [], evidence, can_dismiss=False)
+            return by_check("not-optimized", of_a_stray(spelling(resolve(claim.layer))), evidence)
         case None if finding.name == "fp16-unsafe-model":
-            return by_check("half-overflow", [], evidence, can_dismiss=False)
+            return by_check("half-overflow", lambda _: True, evidence)
     return expression.untested()
 
 

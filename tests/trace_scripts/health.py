@@ -303,6 +303,12 @@ def mixed_in_the_first_layer():
         optimizer.step()
 
 
+def mixed_by_a_mean():
+    model = nn.Sequential(nn.Linear(8, 6), nn.Identity(), nn.Linear(6, 6))
+    model[1].forward = lambda hidden: hidden - hidden.mean(0)  # mixed_by_a_mean
+    train_on_a_loader(model)
+
+
 def crossed_target():
     model = Net()
     train(model, loss=lambda x, y: F.mse_loss(model(x), y.flatten() + model(x)))  # crossed_target
@@ -565,6 +571,10 @@ def run_alone(name):
         return os.wait()[1]
     os.environ["RANK"] = str(sys.argv.index(name))  # The report tells the runs apart by it.
     try:
+        if device := os.environ.get("DEVICE"):  # Only now, since a fork cannot use its parent's GPU.
+            torch.set_default_device(device)
+            X.data, Y.data = X.to(device), Y.to(device)
+            BATCHES[:] = zip(X.split(8), Y.split(8), strict=True)
         globals()[name]()
         print(name, torch.rand(1).item(), TRAINED, flush=True)
     except Exception:
