@@ -66,12 +66,13 @@ from torch import nn
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.body = nn.Sequential(nn.Linear(2, 2), nn.Dropout())
-        self.layers = [nn.Linear(2, 1)]
+        self.body = nn.Sequential(nn.Linear(2, 16), nn.Dropout())
+        self.layers = [nn.Linear(16, 1)]
 
     def forward(self, x):
         return self.layers[0](self.body(x))
 
+torch.manual_seed(0)
 model = Net()
 optimizer = torch.optim.SGD(model.parameters(), 0.1)
 for x in torch.randn(6, 2):

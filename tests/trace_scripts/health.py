@@ -181,7 +181,7 @@ class Recurrent(nn.Module):
 
 def train_on_a_loader(model, loss=lambda output: output.square().mean()):
     optimizer = torch.optim.Adam(model.parameters())
-    for x, _ in DataLoader(TensorDataset(X, Y), 8):
+    for x, _ in DataLoader(TensorDataset(X, Y), 7, drop_last=True):  # No other axis has this length.
         optimizer.zero_grad()
         loss(model(x)).backward()
         optimizer.step()
@@ -278,7 +278,7 @@ def fine_batch_norm_on_a_loader():
 
 def fine_contrastive_on_a_loader():
     model = nn.Sequential(nn.Linear(8, 6), nn.Tanh(), nn.Linear(6, 6))
-    train_on_a_loader(model, lambda hidden: F.cross_entropy(hidden @ hidden.T, torch.arange(8)))
+    train_on_a_loader(model, lambda hidden: F.cross_entropy(hidden @ hidden.T, torch.arange(7)))
 
 
 def fine_hooks_fire_once():
