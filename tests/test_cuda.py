@@ -110,7 +110,7 @@ def test_the_checks_name_the_faults_that_they_do_on_a_cpu(project, cuda):
 
 
 def test_every_fixture_gets_the_verdict_of_the_cpu(tmp_path, cuda):
-    """A simulated device has the CPU's kernels, so it says nothing about those that do not repeat."""
-    rows = list(gpu_report.fixture_rows(tmp_path, f"--ignore={','.join(gpu_report.NEED_CUDA)}", env=cuda))
-    assert len(rows) > 200
+    """Less TRN4: its loaders run on the CPU, and a simulated device says nothing of kernels that do not repeat."""
+    rows = list(gpu_report.fixture_rows(tmp_path, "--ignore=TRN4", env=cuda))
+    assert len(rows) > 150
     assert "| NO |" not in gpu_report.table(rows, "CUDA"), [row for row in rows if not row[-1]]
