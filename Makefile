@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 $(BIN)/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 # Exit status 1 means findings, which is what the examples are for.
