@@ -68,6 +68,10 @@ class Prober:
         device = self._worker.device
         if claim is None:
             return Verdict("inconclusive", device, "only a real run can settle this")
+        if isinstance(claim, claims.ShowsInARun):
+            return Verdict(
+                "inconclusive", device, f"only a real run can settle this: `trainlint trace` checks `{claim.check}`"
+            )
         try:
             request = request_for(claim, fix, precisions)
             key = json.dumps(request)

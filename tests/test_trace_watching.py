@@ -1,6 +1,7 @@
 """When a trace watches and stops, what it rehearses, and how it names causes, ranks and cells."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -91,6 +92,12 @@ def test_a_loop_finding_gets_the_verdict_of_its_check(project):
         "TRN504": "the run shows it, as `wrong-mode` in step 3",
         "TRN507": "the run shows it, as `not-optimized` in step 3",
     }
+
+
+def test_a_finding_about_order_gets_its_verdict_from_what_the_loop_did(project):
+    traced = trace(project, "order", "on")
+    verdicts = {comment_at(each): each["probe"]["verdict"] for each in traced.findings if each["code"] > "TRN5"}
+    assert verdicts == {mark: mark.split()[0] for mark in re.findall(r"  # (.*)", project.read("train.py"))}
 
 
 @pytest.mark.parametrize(

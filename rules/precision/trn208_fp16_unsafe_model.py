@@ -30,6 +30,7 @@ from trainlint.api import (
     FP16_UNSAFE_FAMILY,
     File,
     Report,
+    ShowsInARun,
     first_training_step,
     half_settings,
     loaded_models,
@@ -55,4 +56,5 @@ def check(file: File) -> Iterator[Report]:
                 f"{family.string} was pretrained in bf16 and its activations can overflow fp16, "
                 "which turns the loss NaN; train it in bf16 or fp32",
                 related=[(model.call, "the model is loaded here")],
+                claim=ShowsInARun("half-overflow"),
             )

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from .agent.messages import STILL_SECONDS
 from .descendants import Descendants, ancestors, ended_children, is_python
 from .inbox import Inbox
 from .signals import Relay
@@ -18,7 +19,6 @@ from .unreached import Lookout
 POLL_SECONDS = 0.05
 LOOK_SECONDS = 0.25
 """Listing the processes costs more than a poll. Importing torch takes longer than this, so none slips through."""
-STILL_SECONDS = 10
 SLOW_RANK_SECONDS = 60
 STRAGGLER_SECONDS = 3
 LATE_START_SECONDS = 30

@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.text import Text
 
 from trainlint.api import FLOATS, Workspace
-from trainlint.reporters import full
+from trainlint.reporters import concise, full
 from trainlint.reporters.json import finding_data, place_data, related_data
-from trainlint.reporters.text import counted, location, printable, verdict_line
+from trainlint.reporters.text import counted, location, printable
 
 from .checks import Check
 from .event import Event
@@ -70,10 +70,7 @@ def write_full(findings: Sequence[Judged], events: Sequence[Event], workspace: W
 def write_concise(findings: Sequence[Judged], events: Sequence[Event], workspace: Workspace, stream: TextIO) -> None:
     for event in events:
         print(event_line(event), file=stream)
-    for each in findings:
-        finding = each.finding
-        line = f"{location(finding.span)}: {finding.code} {finding.name}: {finding.message}"
-        print(printable(f"{line} (trace: {verdict_line(each.verdict)})"), file=stream)
+    concise.write([each.with_verdict(pictures=False) for each in findings], workspace, stream, judge="trace")
 
 
 def event_line(event: Event) -> str:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from trainlint.api import Finding, Value, claims, resolve, span_of, spelling
 
-from . import numeric_verdicts, run_verdicts
+from . import numeric_verdicts, order_verdicts, run_verdicts
+from .event import Kind
 from .evidence import Evidence, Judgement
 from .loop_verdicts import at, by_check, of_a_stray
 
@@ -44,10 +47,14 @@ def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> J
             places = [span_of(site) for each in claim.effects for site in each.value.call_chain()]
             places += [span_of(region.head) for each in claim.effects for region in each.value.regions()]
             return by_check("wrong-mode", at(places), evidence)
+        case claims.LoopDeparts() if judgement := order_verdicts.order(claim, evidence):
+            return judgement
+        case claims.DropsInEval():
+            return order_verdicts.drops_in_eval(finding.span, evidence)
         case claims.Unregistered():
             return by_check("not-optimized", of_a_stray(spelling(resolve(claim.layer))), evidence)
-        case None if finding.name == "fp16-unsafe-model":
-            return by_check("half-overflow", lambda _: True, evidence)
+        case claims.ShowsInARun():
+            return by_check(cast("Kind", claim.check), lambda _: True, evidence)
     return expression.untested()
 
 

@@ -196,6 +196,13 @@ class KernelDiffers:
     asked: Determinism
 
 
+@dataclass(frozen=True)
+class ShowsInARun:
+    """It takes real weights, data or ranks, so only this check of `trace` can settle it."""
+
+    check: str
+
+
 Claim = (
     Unstable
     | Singular
@@ -217,4 +224,5 @@ Claim = (
     | DropsInEval
     | Unregistered
     | HalfStepFails
+    | ShowsInARun
 )

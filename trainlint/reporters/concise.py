@@ -8,7 +8,7 @@ from trainlint.reporters.text import location, message_with_verdict, printable
 from trainlint.source.workspace import Workspace
 
 
-def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO) -> None:
+def write(findings: Sequence[Finding], workspace: Workspace, stream: TextIO, judge: str = "probe") -> None:
     for finding in findings:
-        line = f"{location(finding.span)}: {finding.code} {finding.name}: {message_with_verdict(finding)}"
+        line = f"{location(finding.span)}: {finding.code} {finding.name}: {message_with_verdict(finding, judge)}"
         print(printable(line), file=stream)

@@ -33,8 +33,8 @@ def verdict_line(verdict: Verdict) -> str:
     return f"{verdict.outcome} on {verdict.device}: {verdict.reason}"
 
 
-def message_with_verdict(finding: Finding) -> str:
-    return finding.message + (f" (probe: {verdict_line(finding.probe)})" if finding.probe else "")
+def message_with_verdict(finding: Finding, judge: str = "probe") -> str:
+    return finding.message + (f" ({judge}: {verdict_line(finding.probe)})" if finding.probe else "")
 
 
 def counted(count: int, noun: str) -> str:

@@ -22,7 +22,6 @@ class Causality:
         """Of the attention operators of other packages, such as flash-attn."""
         self._peeking: dict[int, tuple[torch.Tensor, Place]] = {}
         """For each sequence length, the positions that some attention lets see the next one."""
-        self._place = Place()
 
     def peeks(self, length: int, scored: torch.Tensor) -> Place | None:
         """Where most of the scored positions see the next one. A prefix may, as it is not scored."""
@@ -46,34 +45,33 @@ class Causality:
             self._recurrent.add(module)
 
     def see(self, name: str, arguments: dict[str, Any], output: Any, place: Place) -> None:
-        self._place = place
         if name in ("_softmax", "_safe_softmax"):
             if is_measurable(output) and output.dim() >= 3 and output.shape[-1] == output.shape[-2]:
-                self._attends_by(output)
+                self._attends_by(output, place)
         elif name.startswith("_scaled_dot_product"):
-            self._see_fused(arguments)
+            self._see_fused(arguments, place)
         elif "attn" in name and isinstance(is_causal := arguments.get("causal", arguments.get("is_causal")), bool):
             self._is_all_causal = is_causal and self._is_all_causal is not False  # Its layout is the package's own.
         elif is_measurable(output) and output.dim() == 3 and output.is_floating_point():
             self._moved = self._moved or _moves_positions(name, arguments, output)
 
-    def _see_fused(self, arguments: dict[str, Any]) -> None:
+    def _see_fused(self, arguments: dict[str, Any], place: Place) -> None:
         length = arguments["query"].shape[-2]
         mask = arguments.get("attn_mask", arguments.get("attn_bias"))
         if arguments.get("is_causal") or mask is None or mask.shape[-2:] != (length, length):
             self._attends(length, bool(arguments.get("is_causal")))
             if not arguments.get("is_causal") and arguments["key"].shape[-2] == length:
-                self._peeking.setdefault(length, (torch.ones(length - 1, dtype=torch.bool, device="cpu"), self._place))
+                self._peeking.setdefault(length, (torch.ones(length - 1, dtype=torch.bool, device="cpu"), place))
         else:
-            self._attends_by(mask if mask.dtype is torch.bool else mask > MASKED_BELOW)
+            self._attends_by(mask if mask.dtype is torch.bool else mask > MASKED_BELOW, place)
 
-    def _attends_by(self, weights: torch.Tensor) -> None:
+    def _attends_by(self, weights: torch.Tensor, place: Place) -> None:
         length = weights.shape[-1]
         self._attends(length, _is_triangular(weights))
         own, following = weights.diagonal(0, -2, -1)[..., :-1], weights.diagonal(1, -2, -1)
         is_open = following if weights.dtype is torch.bool else (following > 0) & (following != own)
         if length > 1 and length not in self._peeking and is_open.any():
-            self._peeking[length] = is_open.reshape(-1, length - 1).all(0).cpu(), self._place
+            self._peeking[length] = is_open.reshape(-1, length - 1).all(0).cpu(), place
 
     def _attends(self, length: int, causally: bool) -> None:
         self._attention[length] = causally and self._attention.get(length, True)

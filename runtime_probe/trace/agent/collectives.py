@@ -15,11 +15,11 @@ import torch
 
 from . import notices
 from .gauges import tensors_in
-from .messages import Standstill
+from .messages import STILL_SECONDS, Standstill
 from .places import stack_of
 from .settings import Settings
 
-STILL_SECONDS, POLL_SECONDS = 10, 0.5
+POLL_SECONDS = 0.5
 _COMMUNICATES = tuple(
     os.path.join(os.path.dirname(torch.__file__), *each.split("/"))
     for each in ("distributed/", "nn/parallel/distributed.py", "autograd/graph.py")

@@ -37,13 +37,7 @@ def plain(tensor: Any) -> Any:
 
 def tensors_in(item: Any) -> Iterator[torch.Tensor]:
     """Those of a batch, or of a call's arguments."""
-    if isinstance(item, Mapping):
-        item = list(item.values())
-    if isinstance(item, list | tuple):
-        for each in item:
-            yield from tensors_in(each)
-    elif is_measurable(item):
-        yield item
+    return (tensor for _, tensor in fields_of(item))
 
 
 def fields_of(batch: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:

@@ -42,7 +42,7 @@ def token_call(model: torch.nn.Module, args: Any, kwargs: dict[str, Any]) -> Tok
     return TokenCall(ids.cpu(), labels.cpu(), kwargs.get("attention_mask"), inner[0].config, is_causal)
 
 
-def ignores_every_target(name: str, arguments: dict[str, Any], output: Any) -> bool:
+def ignores_every_target(name: str, arguments: dict[str, Any]) -> bool:
     """Of a loss that takes the mean, which is then 0 / 0. It waits for the device."""
     is_a_mean = name in _TOKEN_LOSSES and arguments["reduction"] == 1 and is_measurable(arguments["target"])
     return is_a_mean and bool((arguments["target"] == arguments["ignore_index"]).all())

@@ -17,6 +17,8 @@ BATCH = "batch"
 RECEIVED = "received"
 UPDATE = "optimizer.step"
 
+STILL_SECONDS = 10
+"""For so long a rank must run no operator, before it tells where it stands."""
 COMPARED_PASSES = 8
 
 Unseen = Literal["captured", "compiled", "subclass"]
@@ -120,15 +122,27 @@ class Replica(TypedDict):
     """After some of its steps."""
 
 
-class ForAllRanks(TypedDict, total=False):
-    """What only trainlint can judge, as it sees every rank."""
+ActionKind = Literal["backward", "clip", "step", "schedule", "drop in eval"]
 
+
+class Action(TypedDict):
+    kind: ActionKind
+    stack: Stack
+    step: int
+    has_gradients: bool
+    """Whether a step, or a backward pass as it began, found any that were not zero."""
+
+
+class ForTheHost(TypedDict, total=False):
+    """What only trainlint can judge, as it sees every rank and the findings."""
+
+    actions: list[Action]
     replicas: list[Replica]
     peaks: list[tuple[str, float]]
     """The layers that come closest to the limit of fp16."""
 
 
-class Checked(ForAllRanks):
+class Checked(ForTheHost):
     not_checked: str | None
     events: list[CheckEvent]
 

@@ -52,7 +52,7 @@ class Tape:
     def read(self, tensor: torch.Tensor, place: Place) -> Value:
         storage = tensor.untyped_storage()
         known = self._contents.get(storage)
-        if isinstance(tensor.grad_fn, BackwardCFunction) and not (known and known.is_rechecked):
+        if not (known and known.is_rechecked) and isinstance(tensor.grad_fn, BackwardCFunction):
             # A custom function's kernel may have written through a pointer.
             if made := place_of_function(tensor.grad_fn, place):
                 value = self.write(Operation(made[0], made[1], self.step, [known] if known else [], [], []), tensor)
@@ -132,8 +132,8 @@ class Tape:
 
 def _spans(tensor: torch.Tensor, storage: torch.UntypedStorage) -> bool:
     """Whether the tensor shows all of its storage, once or broadcast."""
-    strides, size = tensor.stride(), tensor.nbytes
-    if 0 in strides:
+    size = tensor.nbytes
+    if not tensor.is_contiguous() and 0 in (strides := tensor.stride()):
         size = tensor.itemsize * math.prod(n for n, stride in zip(tensor.shape, strides, strict=True) if stride)
     return size == storage.nbytes()
 

@@ -130,24 +130,27 @@ class Training:
                     optimizer = inner
                 if stepper := self._stepper(optimizer):
                     stepper.schedulers.add(scheduler)
+                    stack = self._stack()
                     for check in self._seen.checks:
-                        check.scheduler_step(stepper, scheduler._step_count <= 1, self._stack())
+                        check.scheduler_step(stepper, scheduler._step_count <= 1, stack)
         return result
 
     def load(self, proceed: Function, *args: Any, **kwargs: Any) -> Any:
         content = proceed(*args, **kwargs)
         if self.watcher.can_measure():
             with self.watcher.own_work():
+                stack = self._stack()
                 for check in self._seen.checks:
-                    check.checkpoint(content, self._stack())
+                    check.checkpoint(content, stack)
         return content
 
     def load_weights(self, proceed: Function, model: Any, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
         keys = proceed(model, state_dict, *args, **kwargs)
         if self.watcher.can_measure():
             with self.watcher.own_work():
+                stack = self._stack()
                 for check in self._seen.checks:
-                    check.weights_loaded(model, state_dict, keys, self._stack())
+                    check.weights_loaded(model, state_dict, keys, stack)
         return keys
 
     def optimizer_step(self, proceed: Function, optimizer: Any, *args: Any, **kwargs: Any) -> Any:

@@ -109,7 +109,7 @@ class Watcher(TorchDispatchMode):
             try:
                 self.seen.collectives.operators += 1
                 operator = operator_of(func) if self.active else None
-                if operator and (operator.computes or self.labels) and self._looks_at(args):
+                if operator and (operator.computes or self._examines_views()) and self._looks_at(args):
                     arguments = operator.bind(args, kwargs)
                     if operator.computes:
                         with bookkeeping:
@@ -133,6 +133,9 @@ class Watcher(TorchDispatchMode):
             return output
         finally:
             set_compiler(compiler)
+
+    def _examines_views(self) -> bool:
+        return self.labels is not None and torch._C._current_autograd_node() is None
 
     def _looks_at(self, args: Any) -> bool:
         if not self.is_awake and torch.is_grad_enabled():
@@ -211,9 +214,10 @@ class Watcher(TorchDispatchMode):
     def _see_model_call(self, labels: Labels, call: dict[str, Any], place: Place) -> None:
         self.seen.inputs.see_call(call["self"], [call["args"], call["kwargs"]], list(place.stack))
         if torch.is_grad_enabled() and (tokens := token_call(call["self"], call["args"], call["kwargs"])):
-            labels.see_call(tokens, Place(tuple(stack_of(self.places.module_calls[-1]))), self.tape.step)
+            stack = stack_of(self.places.module_calls[-1])
+            labels.see_call(tokens, Place(tuple(stack)), self.tape.step)
             for check in self.seen.checks:
-                check.tokens(tokens, stack_of(self.places.module_calls[-1]))
+                check.tokens(tokens, stack)
 
 
 def _is_symbolic() -> bool:

@@ -27,16 +27,16 @@ class Check:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.not_checked: str | None = self.NEEDS
-        self._events: dict[Hashable, CheckEvent] = {}
+        self.events: dict[Hashable, CheckEvent] = {}
 
     def has_looked(self) -> None:
         self.not_checked = None
 
     def report(self, key: Hashable, stack: Stack, message: str, parameters: Sequence[str] = ()) -> None:
         """Another report with the same key replaces this one, and keeps its step."""
-        if key in self._events or len(self._events) < MAX_EVENTS:
-            step = self._events[key]["step"] if key in self._events else self.run.shown_step
-            self._events[key] = {
+        if key in self.events or len(self.events) < MAX_EVENTS:
+            step = self.events[key]["step"] if key in self.events else self.run.shown_step
+            self.events[key] = {
                 "stack": stack,
                 "step": step,
                 "message": message,
@@ -44,10 +44,10 @@ class Check:
             }
 
     def retract(self, key: Hashable) -> None:
-        self._events.pop(key, None)
+        self.events.pop(key, None)
 
     def result(self) -> Checked:
-        return {"not_checked": self.not_checked, "events": list(self._events.values())}
+        return {"not_checked": self.not_checked, "events": list(self.events.values())}
 
     def operator(self, name: str, arguments: dict[str, Any], output: Any, place: Place, calls: list[Any]) -> None:
         """One of a forward pass, while `wants_operators` holds. The calls are the modules', innermost first."""

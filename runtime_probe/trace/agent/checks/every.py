@@ -13,6 +13,7 @@ from .learning_rate import LearningRate
 from .no_gradient import NoGradient
 from .no_update import NoUpdate
 from .not_optimized import NotOptimized
+from .order import Order
 from .partial_load import PartialLoad
 from .replicas import Replicas
 from .run import Run
@@ -24,7 +25,7 @@ from .wrong_mode import WrongMode
 CHECKS = (
     *(NotOptimized, NoGradient, NoUpdate, LearningRate, StaleGradients),
     *(WrongMode, PartialLoad, IncompleteResume, Broadcast, SampleMixing),
-    *(TokenTargets, Replicas, HalfOverflow),
+    *(TokenTargets, Replicas, HalfOverflow, Order),
 )
 
 
@@ -40,4 +41,4 @@ class Checks:
         return {each.KIND: each.result() for each in self._checks}
 
     def event_count(self) -> int:
-        return sum(len(each["events"]) for each in self.results().values())
+        return sum(len(each.events) for each in self._checks)

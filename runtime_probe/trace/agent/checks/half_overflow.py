@@ -45,7 +45,7 @@ class HalfOverflow(Check):
         layer = operation.place.module or "the script"
         self.has_looked()
         self._peaks[layer] = max(peak, self._peaks.get(layer, 0))
-        if peak > FP16_MAX and not self._events:  # What follows is its echo.
+        if peak > FP16_MAX and not self.events:  # What follows is its echo.
             message = (
                 f"in {self.run.precision}, {operation.name} in {layer} would overflow: it meets {peak:,.0f}, and fp16 "
                 f"ends at {FP16_MAX:,.0f}; train in bf16, or keep this layer in fp32"

@@ -141,7 +141,7 @@ class SampleMixing(Check):
             "samples of the batch; check batch_first, the axis of a softmax or a mean, and a view that should be "
             "a transpose"
         )
-        if not self._events:
+        if not self.events:
             self.report("mixing", list(place.stack), message)
 
 

@@ -29,7 +29,7 @@ class TokenTargets(Check):
         self.wants_operators = is_examined(self.run.step + 1)
 
     def operator(self, name: str, arguments: dict[str, Any], output: Any, place: Place, calls: list[Any]) -> None:
-        if ignores_every_target(name, arguments, output) and arguments["self"].requires_grad:
+        if ignores_every_target(name, arguments) and arguments["self"].requires_grad:
             self._no_target(list(place.stack))
 
     def _no_target(self, stack: Stack) -> None:
