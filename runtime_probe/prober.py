@@ -101,6 +101,10 @@ def _function_of(claim: Claim) -> Function | None:
             flagged = claim.loss.value
         case claims.RunsDiffer() | claims.KernelDiffers() | claims.Miscounts():
             return None
+        case claims.SnapshotMoves():
+            flagged = claim.state
+        case claims.MissesTheHorizon():
+            flagged = claim.schedule.value
         case _:
             flagged = next(each for each in vars(claim).values() if isinstance(each, Value))
     return part_of(flagged.scope)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 PREAMBLE = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n\n"
-_BLOCK = re.compile(r"^```python(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(r"^```(?:python|json|yaml|sh)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _MARK = re.compile(r"# (expect|guarded): (TRN\d+)(?: (confirmed|dismissed|inconclusive))?")
 
 

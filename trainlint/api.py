@@ -1,5 +1,6 @@
 """All that a rule or the probe imports. docs/adding-a-rule.md says where to start."""
 
+from trainlint.facts.accumulation import accumulating_accelerator, is_once_a_step
 from trainlint.facts.algebra import (
     constant_and_rest,
     exponentials_in,
@@ -15,6 +16,7 @@ from trainlint.facts.algebra import (
     unbounded_exp,
 )
 from trainlint.facts.autocast import autocast_dtype, autocasts
+from trainlint.facts.batch_axes import axis_expected_by, batch_axis
 from trainlint.facts.batches import (
     LOADERS,
     is_for_evaluation,
@@ -31,12 +33,35 @@ from trainlint.facts.causality import (
     shifts_labels,
     users_of,
 )
+from trainlint.facts.checkpoints import (
+    CHECKPOINTS,
+    Reading,
+    may_be_restored,
+    reading_of,
+    saved_dicts,
+    sets_the_start,
+    start_of_counter,
+    state_of,
+)
+from trainlint.facts.collectives import (
+    COLLECTIVES,
+    collective,
+    is_a_main_flag,
+    is_a_rank,
+    opposite,
+    side_of,
+    tests_for_several_processes,
+)
 from trainlint.facts.consumers import Consumer, consumers, is_foreign, is_returned
+from trainlint.facts.contexts import contexts
+from trainlint.facts.declared_options import may_be_read, option_of, scripts_with
+from trainlint.facts.deepspeed import blocks, choice_beside
 from trainlint.facts.determinism import SWITCHES, Determinism, Kernel, cure, determinism, unrepeatable_kernels
 from trainlint.facts.dtypes import PYTHON_FLOAT, PYTHON_INT, dtype, dtype_meant, dtype_operand, kind
-from trainlint.facts.effects import BACKWARDS, EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
+from trainlint.facts.effects import BACKWARDS, CLIPS, EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
 from trainlint.facts.gradients import is_differentiated, may_require_grad, records_gradients
 from trainlint.facts.guards import (
+    are_apart,
     conditions,
     excludes,
     in_where_branch,
@@ -45,6 +70,7 @@ from trainlint.facts.guards import (
     is_selected,
     is_tested,
 )
+from trainlint.facts.horizons import Loop, Unit, builders_of, horizon_of, stepping_of, units_of
 from trainlint.facts.identities import are_distinct, holders, is_new_in, is_part_of, same_object
 from trainlint.facts.intervals import ANY, interval
 from trainlint.facts.label_sources import were_shifted
@@ -57,6 +83,7 @@ from trainlint.facts.labels import (
     prefix_masks,
     shifts_its_labels,
 )
+from trainlint.facts.layer_calls import layers_run_by
 from trainlint.facts.layer_modes import mode_matters
 from trainlint.facts.layout import layout_steps, shaped_alike
 from trainlint.facts.libraries import built_by, framework_of, last_names, library_class, receiver_of
@@ -90,6 +117,7 @@ from trainlint.facts.modes import (
 from trainlint.facts.mutation import overwritten_by, viewed_by, views
 from trainlint.facts.neighbours import any_file_from, any_file_near, has_unseen_callers, is_imported
 from trainlint.facts.ordering import order_matters, reaches_training, unordered
+from trainlint.facts.parameters import is_an_iterator, spenders
 from trainlint.facts.precisions import half_settings, serves_others
 from trainlint.facts.roles import container_fields, fp16_cast_of, has_weights, is_a_parameter, optimized_models, role
 from trainlint.facts.seeding import (
@@ -105,6 +133,7 @@ from trainlint.facts.seeding import (
     shuffled_by,
     shuffles,
 )
+from trainlint.facts.shapes import is_a_column, is_a_vector, shape_of
 from trainlint.facts.sharing import (
     data_parallel,
     has_workers,
@@ -114,6 +143,9 @@ from trainlint.facts.sharing import (
     may_be_read_by_workers,
 )
 from trainlint.facts.singularities import epsilons, singular_operand
+from trainlint.facts.snapshots import Fate, fates, is_restored_elsewhere
+from trainlint.facts.splits import DATA, Portion, augmentation_of, feeds_of, half_behind, parts_of_data, transform_of
+from trainlint.facts.texts import ENCODES, checkpoints_of, families_near, template_behind, tokenizer_of
 from trainlint.facts.timelines import Timeline, is_unknown_call
 from trainlint.facts.tokens import (
     Alignment,
@@ -126,12 +158,15 @@ from trainlint.facts.tokens import (
     sources,
     track,
 )
-from trainlint.facts.training import first_training_step, loaded_models, only_evaluates, trains, weight_casts
+from trainlint.facts.training import first_training_step, loaded_models, may_train, only_evaluates, trains, weight_casts
+from trainlint.facts.unheld import built_in_forward, changing_a_model, late_changes, left_out, unpassed_groups
 from trainlint.facts.usage import is_unused
+from trainlint.facts.wrappers import Wrapping, wrappings
 from trainlint.findings import claims
 from trainlint.findings.claims import (
     Claim,
     Collides,
+    ComesUpEmpty,
     DataRepeats,
     DropsInEval,
     HalfStepFails,
@@ -142,12 +177,18 @@ from trainlint.findings.claims import (
     Misaligned,
     Misbehaves,
     Miscounts,
+    MissesTheHorizon,
     OrderVaries,
     Overflows,
+    ParsesAsTrue,
+    RanksPart,
+    ReplicasDrift,
     RunsDiffer,
     ShowsInARun,
     Singular,
+    SnapshotMoves,
     Stalls,
+    StoresATensor,
     TrainsOnPadding,
     Unregistered,
     Unstable,
@@ -203,6 +244,7 @@ from trainlint.graph.values import (
 )
 from trainlint.index.uses import (
     DIVISION,
+    GENERATOR,
     HALF_POWER,
     INFINITY,
     LARGE_NUMBER,
@@ -210,10 +252,12 @@ from trainlint.index.uses import (
     LISTED_SET,
     NEAR_ONE,
     NEGATIVE_NUMBER,
+    RESULT_OF,
+    SCALED_PARAMETER,
     TINY_NUMBER,
     Site,
 )
-from trainlint.library import frameworks, layers, models, names, packages, randomness
+from trainlint.library import frameworks, layers, models, names, packages, randomness, ranks, schedules, weights
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES, SHORT_NAMES
 from trainlint.library.layers import LAYERS
@@ -249,6 +293,7 @@ from trainlint.library.randomness import DATA_LOADER, DRAWS, OWN_GENERATORS, SEE
 from trainlint.program.callers import MAX_CALLERS, as_in, calls_of, in_callers, with_less_context, with_more_context
 from trainlint.program.calls import (
     Target,
+    entries_of,
     expanded,
     follow,
     follow_into,
@@ -281,6 +326,7 @@ from trainlint.program.instances import (
     objects,
     wrapped,
 )
+from trainlint.program.launches import flags_for
 from trainlint.program.naming import destinations, is_named, telling_names
 from trainlint.program.operations import (
     Operation,
@@ -293,7 +339,8 @@ from trainlint.program.operations import (
     strip,
 )
 from trainlint.program.options import option_values, settled_values
-from trainlint.program.origins import alternatives, annotation, api, called, identity, origin, present, resolve
+from trainlint.program.order import loops_around, may_run_after, runs_before
+from trainlint.program.origins import alternatives, annotation, api, called, identity, item_of, origin, present, resolve
 from trainlint.program.reach import Topic, reach_of
 from trainlint.program.references import helpers, project_mentions, references, subclasses, users
 from trainlint.program.runs import Run, runs_once
@@ -311,19 +358,25 @@ __all__ = [
     "BACKWARDS",
     "BOOLEAN_RESULTS",
     "CASTS",
+    "CHECKPOINTS",
     "CLAMPS",
+    "CLIPS",
+    "COLLECTIVES",
     "COMPARISONS",
     "CONTAINER_MUTATORS",
     "COPIES",
+    "DATA",
     "DATA_LOADER",
     "DESCRIBE_A_TENSOR",
     "DIVISION",
     "DRAWS",
     "EFFECTS",
     "ELEMENTWISE",
+    "ENCODES",
     "FILL_OPERANDS",
     "FLOATS",
     "FP16_UNSAFE_FAMILY",
+    "GENERATOR",
     "HALF_POWER",
     "HALVES",
     "INFINITY",
@@ -347,7 +400,9 @@ __all__ = [
     "PYTHON_FLOAT",
     "PYTHON_INT",
     "RESHAPES",
+    "RESULT_OF",
     "SAME_ELEMENTS",
+    "SCALED_PARAMETER",
     "SEEDERS",
     "SEEDS",
     "SHORT_NAMES",
@@ -369,6 +424,7 @@ __all__ = [
     "Claim",
     "Class",
     "Collides",
+    "ComesUpEmpty",
     "Constant",
     "Consumer",
     "DataRepeats",
@@ -378,6 +434,7 @@ __all__ = [
     "Effect",
     "Element",
     "ExpressionLowering",
+    "Fate",
     "File",
     "Finding",
     "Fix",
@@ -390,11 +447,13 @@ __all__ = [
     "Kernel",
     "KernelDiffers",
     "Logarithm",
+    "Loop",
     "LoopDeparts",
     "LosesPrecision",
     "Misaligned",
     "Misbehaves",
     "Miscounts",
+    "MissesTheHorizon",
     "Module",
     "Name",
     "Namespace",
@@ -406,11 +465,16 @@ __all__ = [
     "Overflows",
     "Overwritten",
     "Parameter",
+    "ParsesAsTrue",
+    "Portion",
     "Position",
     "Precision",
     "Project",
+    "RanksPart",
+    "Reading",
     "Region",
     "Related",
+    "ReplicasDrift",
     "Report",
     "Rewrite",
     "Rule",
@@ -421,14 +485,17 @@ __all__ = [
     "ShowsInARun",
     "Singular",
     "Site",
+    "SnapshotMoves",
     "Span",
     "Stalls",
+    "StoresATensor",
     "Target",
     "Timeline",
     "Topic",
     "Track",
     "TrainsOnPadding",
     "Trial",
+    "Unit",
     "Unregistered",
     "Unstable",
     "UsageError",
@@ -438,8 +505,10 @@ __all__ = [
     "Verdict",
     "Walk",
     "Workspace",
+    "Wrapping",
     "WrongGradient",
     "WrongLoss",
+    "accumulating_accelerator",
     "activation_of",
     "alignment",
     "alternatives",
@@ -447,13 +516,20 @@ __all__ = [
     "any_file_from",
     "any_file_near",
     "api",
+    "are_apart",
     "are_distinct",
     "as_in",
     "as_token_loss",
+    "augmentation_of",
     "autocast_dtype",
     "autocasts",
+    "axis_expected_by",
+    "batch_axis",
     "batches_for",
+    "blocks",
+    "builders_of",
     "built_by",
+    "built_in_forward",
     "call_of",
     "callables",
     "called",
@@ -464,9 +540,13 @@ __all__ = [
     "carriers",
     "causal_model_behind",
     "chain_of",
+    "changing_a_model",
+    "checkpoints_of",
+    "choice_beside",
     "claims",
     "class_member",
     "classes_built",
+    "collective",
     "conditions",
     "constant",
     "constant_and_rest",
@@ -474,6 +554,7 @@ __all__ = [
     "consumers",
     "container_fields",
     "contents",
+    "contexts",
     "cure",
     "data_parallel",
     "depends_on_mode",
@@ -486,17 +567,22 @@ __all__ = [
     "dtype",
     "dtype_meant",
     "dtype_operand",
+    "entries_of",
     "epsilons",
     "evaluations",
     "excludes",
     "expanded",
     "exponentials_in",
     "factors",
+    "families_near",
+    "fates",
     "fed_into",
     "feeds",
     "feeds_a_causal_model",
+    "feeds_of",
     "fill_of",
     "first_training_step",
+    "flags_for",
     "follow",
     "follow_into",
     "fp16_cast_of",
@@ -504,6 +590,7 @@ __all__ = [
     "frameworks",
     "frameworks_behind",
     "given_name",
+    "half_behind",
     "half_settings",
     "handover",
     "has_unseen_callers",
@@ -512,6 +599,7 @@ __all__ = [
     "helpers",
     "hides_padding",
     "holders",
+    "horizon_of",
     "identity",
     "in_callers",
     "in_every_call",
@@ -521,8 +609,13 @@ __all__ = [
     "ingredients",
     "instance",
     "interval",
+    "is_a_column",
+    "is_a_main_flag",
     "is_a_merge",
     "is_a_parameter",
+    "is_a_rank",
+    "is_a_vector",
+    "is_an_iterator",
     "is_another_librarys_object",
     "is_at",
     "is_causal_head",
@@ -541,6 +634,7 @@ __all__ = [
     "is_named",
     "is_never_skipped",
     "is_new_in",
+    "is_once_a_step",
     "is_own_method",
     "is_part_of",
     "is_per_batch_hook",
@@ -548,6 +642,7 @@ __all__ = [
     "is_raw_output",
     "is_reduced",
     "is_repaired",
+    "is_restored_elsewhere",
     "is_returned",
     "is_selected",
     "is_sharded_for_the_user",
@@ -558,11 +653,15 @@ __all__ = [
     "is_unknown_call",
     "is_unused",
     "is_upcast",
+    "item_of",
     "kind",
     "known",
     "last_names",
+    "late_changes",
     "layers",
+    "layers_run_by",
     "layout_steps",
+    "left_out",
     "library_bases",
     "library_class",
     "limit_fix",
@@ -575,18 +674,23 @@ __all__ = [
     "log_operand",
     "logarithm_formulas",
     "logarithm_of",
+    "loops_around",
     "loss_terms",
     "lowest_fill",
     "marks_ignored",
     "may_be_fed_shifted",
+    "may_be_read",
     "may_be_read_by_workers",
+    "may_be_restored",
     "may_be_trained",
     "may_enter",
     "may_hold_integers",
     "may_not_be_a_tensor",
     "may_require_grad",
+    "may_run_after",
     "may_seed_unseen",
     "may_switch_unseen",
+    "may_train",
     "method_of",
     "mode_matters",
     "model_run_by",
@@ -601,8 +705,10 @@ __all__ = [
     "operation",
     "operation_at",
     "operations_among",
+    "opposite",
     "optimized_in",
     "optimized_models",
+    "option_of",
     "option_values",
     "order_matters",
     "origin",
@@ -613,6 +719,7 @@ __all__ = [
     "padding_of",
     "part_of",
     "parts_of",
+    "parts_of_data",
     "path_to_softmax",
     "plain",
     "possible_operations",
@@ -620,10 +727,12 @@ __all__ = [
     "present",
     "project_mentions",
     "randomness",
+    "ranks",
     "reach_of",
     "reachable",
     "reaches_training",
     "reaching",
+    "reading_of",
     "reads_of",
     "receiver_of",
     "records_gradients",
@@ -634,21 +743,28 @@ __all__ = [
     "role",
     "root_operand",
     "rule",
+    "runs_before",
     "runs_once",
     "runs_only_at_set_up",
     "same_object",
     "same_tensor",
     "sample_field",
     "samplers_of",
+    "saved_dicts",
+    "schedules",
+    "scripts_with",
     "seeds",
     "serves_others",
+    "sets_the_start",
     "settled_values",
+    "shape_of",
     "shaped_alike",
     "shapes_the_run",
     "shifts_its_labels",
     "shifts_labels",
     "shuffled_by",
     "shuffles",
+    "side_of",
     "singular_operand",
     "slices_ahead",
     "source_of",
@@ -656,7 +772,11 @@ __all__ = [
     "span_of",
     "spelling",
     "spellings",
+    "spenders",
     "squared",
+    "start_of_counter",
+    "state_of",
+    "stepping_of",
     "strip",
     "subclasses",
     "substitute",
@@ -664,15 +784,21 @@ __all__ = [
     "target",
     "targets",
     "telling_names",
+    "template_behind",
     "terms",
+    "tests_for_several_processes",
     "text_of",
     "timelines_of",
+    "tokenizer_of",
     "track",
     "training_pass",
     "trains",
+    "transform_of",
     "truth",
     "unbounded_exp",
+    "units_of",
     "unordered",
+    "unpassed_groups",
     "unrepeatable_kernels",
     "users",
     "users_of",
@@ -680,11 +806,13 @@ __all__ = [
     "viewed_by",
     "views",
     "weight_casts",
+    "weights",
     "were_shifted",
     "with_lambdas",
     "with_less_context",
     "with_more_context",
     "words",
     "wrapped",
+    "wrappings",
     "written_operation",
 ]

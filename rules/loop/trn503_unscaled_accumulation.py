@@ -41,7 +41,6 @@ from trainlint.api import (
     Report,
     Timeline,
     Value,
-    called,
     constant,
     expanded,
     framework_of,
@@ -69,7 +68,7 @@ def check(file: File) -> Iterator[Report]:
 def _judge(timeline: Timeline) -> Iterator[Report]:
     for backward in timeline.of("backward") if not timeline.reach.calling("register_hook") else ():
         step = timeline.step_after(backward)
-        count = _micro_batches(timeline, backward, step) if step else None
+        count = timeline.micro_batches(backward, step) if step else None
         if not (step and count and backward.subject) or constant(count) == 1 or _is_averaged_for_the_user(backward):
             continue
         between = timeline.between(backward, step)
@@ -97,17 +96,6 @@ def _is_averaged_for_the_user(backward: Effect) -> bool:
     return not isinstance(built, Call) or bool(
         expanded(built).unpacked or expanded(built).argument(None, *framework.averages)
     )
-
-
-def _micro_batches(timeline: Timeline, backward: Effect, step: Effect) -> Value | None:
-    if not backward.loops:
-        return None
-    if backward.loops[0] in step.loops:
-        return timeline.accumulation(backward, step)
-    # A loop that sums over the steps of an episode or the parts of a loss looks the same, so only a name can tell.
-    head = backward.loops[0]
-    count = head.argument(0) if isinstance(head, Call) and called(head) == "builtins.range" else None
-    return count if count and is_named(count, names.ACCUMULATION) else None
 
 
 def _is_in_the_rate(step: Effect, count: Value) -> bool:

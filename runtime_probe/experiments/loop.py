@@ -14,6 +14,7 @@ from trainlint.api import (
     Name,
     Topic,
     Value,
+    accumulating_accelerator,
     api,
     autocast_dtype,
     call_of,
@@ -66,6 +67,7 @@ _SCENES = {
 _SCENES_BY_EFFECTS = {
     ("backward", "zero", "step"): "LostGradients",
     ("clip", "backward", "step"): "UnclippedGradients",
+    ("backward", "clip", "step"): "ClippedEarly",
     ("zero", "backward"): "NeverStepped",
     ("backward", "step"): "ScaledStep",
     ("clip", "step"): "ScaledClip",
@@ -113,6 +115,10 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
     assumptions, settings = ["a tiny model and SGD stand in for the real ones"], []
     if scene.startswith("Scale") and not all(map(_may_scale, claim.timeline.effects)):
         raise CannotSlice("the scaler is set up not to scale, so one that does cannot stand in")
+    if scene == "ClippedEarly" and backward and accumulating_accelerator(backward):
+        raise CannotSlice(
+            "it takes accelerate to skip the steps: `trainlint trace` judges this by the order of the run"
+        )
     if claim.aspect == "modes":
         assumptions.append("the model has a layer that minds the mode, such as dropout or batch norm")
     if scene in ("SummedGradients", "ScaledStep") and claim.timeline.of("clip"):

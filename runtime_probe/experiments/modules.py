@@ -34,7 +34,7 @@ def registration(claim: Unregistered) -> Plan:
         "Registration()",
         {"layer": layer, "container": claim.container},
         {} if is_torch else {layer: "scene.layer()"},
-        _on_a_module,
+        on_a_module,
         builds_layers=True,
         topic=Topic(words("add_module register_module register_parameter setattr"), words("nn") | layers.CONTAINERS),
         assumptions=[] if is_torch else [f"a linear layer stands in for `{source_of(layer)}`"],
@@ -57,7 +57,7 @@ def dropout(claim: DropsInEval) -> Plan:
         "Dropout()",
         {"dropout": claim.call},
         replaced,
-        _on_a_module,
+        on_a_module,
         before=[switch.scope] if isinstance(switch, Function) else [],
         topic=Topic(frozenset(), words("training")),
         assumptions=["a rate that is set elsewhere is not 0"],
@@ -76,7 +76,7 @@ def half_step(claim: HalfStepFails) -> Plan:
     )
 
 
-def _on_a_module(value: Value) -> str | None:
+def on_a_module(value: Value) -> str | None:
     source = resolve(value) if isinstance(value, Name) else None
     method = source.scope.function if isinstance(source, Parameter) else None
     return "scene.module" if source and method and spelling(source) == method.receiver else None

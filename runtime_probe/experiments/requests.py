@@ -12,7 +12,7 @@ from ..slice.excerpt.assembly import excerpt
 from ..slice.excerpt.plan import Plan
 from ..slice.excerpt.twins import with_fix
 from ..slice.program import CannotSlice
-from . import data, gradients, kernels, labels, loop, modules, numbers, order, statement, tokens
+from . import data, gradients, kernels, labels, loop, modules, numbers, order, ranks, statement, tokens, wiring
 from .numbers import Request
 
 _PLANS: dict[type, Callable[[Any], Plan]] = {
@@ -25,6 +25,13 @@ _PLANS: dict[type, Callable[[Any], Plan]] = {
     claims.HalfStepFails: modules.half_step,
     claims.HidesTheAnswer: labels.prompt,
     claims.TrainsOnPadding: labels.padding,
+    claims.StoresATensor: wiring.stored_parameter,
+    claims.ComesUpEmpty: wiring.exhausted,
+    claims.SnapshotMoves: wiring.snapshot,
+    claims.ParsesAsTrue: wiring.flag,
+    claims.MissesTheHorizon: wiring.horizon,
+    claims.RanksPart: ranks.parted,
+    claims.ReplicasDrift: ranks.drift,
 }
 
 

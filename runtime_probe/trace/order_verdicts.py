@@ -23,6 +23,8 @@ def order(claim: claims.LoopDeparts, evidence: Evidence) -> Judgement | None:
             found = _never_steps(actions, evidence)
         case "gradients", ["clip", "backward", "step"]:
             found = _clips_idly(actions)
+        case "gradients", ["backward", "clip", "step"]:
+            found = _clips_early(actions)
         case "rate", ["schedule", "step"]:
             found = _schedules_first(actions)
         case "average", ["backward", "step"]:
@@ -64,6 +66,13 @@ def _clips_idly(actions: list[Action]) -> Judgement | None:
     if "clip" in kinds and kinds.count("step") >= MIN_STEPS:
         return Judgement("confirmed", "it clipped only gradients that a step had already applied")
     return None
+
+
+def _clips_early(actions: list[Action]) -> Judgement | None:
+    for one, following in pairwise(actions):
+        if (one["kind"], following["kind"]) == ("clip", "backward") and following["has_gradients"]:
+            return Judgement("confirmed", f"in step {one['step']}, a backward pass added to clipped gradients")
+    return _dismissed(actions, "no backward pass added to clipped gradients")
 
 
 def _schedules_first(actions: list[Action]) -> Judgement | None:

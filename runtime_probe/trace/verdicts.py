@@ -51,6 +51,10 @@ def judge(finding: Finding, claim: claims.Claim | None, evidence: Evidence) -> J
             return judgement
         case claims.DropsInEval():
             return order_verdicts.drops_in_eval(finding.span, evidence)
+        case claims.ReplicasDrift():
+            return by_check("replica-drift", lambda _: True, evidence)
+        case claims.RanksPart():
+            return by_check("collective-mismatch", lambda _: True, evidence)
         case claims.Unregistered():
             return by_check("not-optimized", of_a_stray(spelling(resolve(claim.layer))), evidence)
         case claims.ShowsInARun():

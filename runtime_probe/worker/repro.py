@@ -9,10 +9,42 @@ from collections.abc import Container, Sequence
 from functools import cache
 from typing import Any
 
-from .scenes import base, data, free, labels, loop, loss, modules, order, process, progress, scaling, small, updates
+from .scenes import (
+    base,
+    data,
+    free,
+    labels,
+    loop,
+    loss,
+    modules,
+    order,
+    process,
+    progress,
+    ranks,
+    scaling,
+    small,
+    updates,
+    wiring,
+)
 from .slices import assigned, copied
 
-_SCENES = (free, small, base, loss, loop, updates, scaling, progress, process, data, order, modules, labels)
+_SCENES = (
+    free,
+    small,
+    base,
+    loss,
+    loop,
+    updates,
+    scaling,
+    progress,
+    process,
+    data,
+    order,
+    modules,
+    labels,
+    wiring,
+    ranks,
+)
 """Each uses only those before it."""
 
 

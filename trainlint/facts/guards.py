@@ -9,6 +9,7 @@ import libcst as cst
 from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Operator, Value, spelling
 from trainlint.library import operations as known
+from trainlint.program.branches import are_told_apart
 from trainlint.program.calls import is_own_method
 from trainlint.program.flow import downstream
 from trainlint.program.operations import operation
@@ -83,6 +84,11 @@ def excludes(one: Value, other: Value) -> bool:
     """Whether the two lie in opposite branches of one test, which may be written twice."""
     mine = _outcomes(one)
     return any((test, not holds) in mine for test, holds in _outcomes(other))
+
+
+def are_apart(one: Value, other: Value) -> bool:
+    """Whether their branches keep any run from getting to both."""
+    return excludes(one, other) or are_told_apart(one, other)
 
 
 @query(unknown=lambda _: set())

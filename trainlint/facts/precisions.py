@@ -160,7 +160,7 @@ def _suggested_by_options(run: Run) -> Iterable[Precision]:
     signs = [name for name in declared if not frameworks.PRECISION_OPTIONS.isdisjoint([name, *name.split("_")])]
     for name in sorted(frameworks.PRECISION_OPTIONS):
         if any(part.piece.uses.mentions([name]) for part in parts):
-            given = run.module.project.configured(name, run.module)
+            given = [each.value for each in run.module.project.settings_of(name, run.module)]
             signs += [name for each in given if each is True or each is NOT_A_LITERAL]
             signs += [str(each) for each in given if "16" in str(each)]
     is_bfloat16 = all("bf16" in each or "bfloat16" in each for each in signs)

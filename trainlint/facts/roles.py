@@ -30,7 +30,9 @@ def role(value: Value) -> str | None:
     found = {_made_as(each) for each in objects(value)} - {None}
     if found:
         return next((each for each, _ in _BY_NAME if each in found), "other")
-    return next((each for each, pattern in _BY_NAME if is_named(value, pattern)), None)
+    return next(
+        (each for each, pattern in _BY_NAME if is_named(value, pattern) or is_named(resolve(value), pattern)), None
+    )
 
 
 def _made_as(value: Value) -> str | None:

@@ -15,10 +15,11 @@ from trainlint.facts.roles import role
 from trainlint.graph.definitions import Function
 from trainlint.graph.scope import Scope
 from trainlint.graph.values import Attribute, Call, Name, Parameter, Value, outermost, spelling
-from trainlint.library import packages
+from trainlint.library import names, packages
 from trainlint.program.calls import is_own_method, target, targets
 from trainlint.program.classes import library_bases
 from trainlint.program.instances import candidates, classes_built, objects
+from trainlint.program.naming import is_named
 from trainlint.program.operations import operation_at
 from trainlint.program.origins import called, item_of, present, resolve
 from trainlint.program.reach import Topic
@@ -33,10 +34,19 @@ _CLEARING = Topic(words("zero_grad grad"))
 class Timeline(Walk):
     """The effects of one function or script."""
 
-    def __init__(self, scope: Scope) -> None:
-        super().__init__([scope], EFFECTS)
+    def __init__(self, scope: Scope, also: Topic | None = None) -> None:
+        """It also goes through the code that leads to that topic."""
+        super().__init__([scope], EFFECTS.joined(also) if also else EFFECTS)
         self._has_trained = False
+        self._widened: dict[Topic, Timeline] = {}
         self._selections: dict[tuple[tuple[str, ...], Value | None], list[Effect]] = {}
+
+    def widened(self, topic: Topic) -> Timeline:
+        """The same run, with the code that leads to the topic."""
+        if topic not in self._widened:
+            is_covered = self.reach.leading_to(topic) <= self._leading
+            self._widened[topic] = self if is_covered else Timeline(self.scope, topic)
+        return self._widened[topic]
 
     def _through(self, call: Call) -> Iterator[Value]:
         self._has_trained |= spelling(call) in BACKWARDS
@@ -102,6 +112,17 @@ class Timeline(Walk):
             each[0].head is period[0].head and each[0].kind != period[0].kind for each in others
         )
         return period[1] if period and not takes_turns else None
+
+    def micro_batches(self, backward: Effect, step: Effect) -> Value | None:
+        """How many backward passes add up to one step, by a test of the turn or by a loop of their own."""
+        if not backward.loops:
+            return None
+        if backward.loops[0] in step.loops:
+            return self.accumulation(backward, step)
+        # A loop that sums over the steps of an episode or the parts of a loss looks the same, so only a name can tell.
+        head = backward.loops[0]
+        count = head.argument(0) if isinstance(head, Call) and called(head) == "builtins.range" else None
+        return count if count and is_named(count, names.ACCUMULATION) else None
 
     def renews(self, subject: Value, loop: Value) -> bool:
         """Whether each turn of the loop has another object, or gives the field that holds it another."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from trainlint.facts.autocast import sole_dtype
 from trainlint.facts.libraries import framework_of, last_names, receiver_of
+from trainlint.graph.definitions import Module
 from trainlint.graph.values import Call, Constant, Opaque, Value, spelling
 from trainlint.library import frameworks, models
 from trainlint.program.calls import expanded
@@ -14,7 +15,7 @@ from trainlint.program.constants import constants, named_dtype
 from trainlint.program.instances import objects
 from trainlint.program.operations import operation_at
 from trainlint.program.origins import called, origin, present
-from trainlint.program.reach import Topic
+from trainlint.program.reach import Topic, reach_of
 from trainlint.program.runs import Run
 from trainlint.source.words import words
 
@@ -37,6 +38,11 @@ def first_training_step(run: Run) -> Call | None:
 def trains(run: Run) -> bool:
     """A backward pass counts even where the way to it cannot be followed."""
     return bool(run.reach.calling("backward", "manual_backward") or first_training_step(run))
+
+
+def may_train(script: Module) -> bool:
+    """By the index alone."""
+    return bool(reach_of(script).calling("backward", "manual_backward", "fit", *last_names(frameworks.TRAINERS)))
 
 
 @dataclass(eq=False)

@@ -197,6 +197,71 @@ class KernelDiffers:
 
 
 @dataclass(frozen=True)
+class StoresATensor:
+    """Once its constructor has run, what the module stores here is none of its parameters."""
+
+    store: Value
+    parameter: Value
+
+
+@dataclass(frozen=True)
+class ComesUpEmpty:
+    """After `first` has read the iterator, `second` gets nothing from it. They may be one expression."""
+
+    iterator: Value
+    first: Value
+    second: Value
+
+
+@dataclass(frozen=True)
+class SnapshotMoves:
+    """The step changes what was kept of the state."""
+
+    timeline: Timeline
+    state: Value
+    step: Effect
+    kept: Value
+    """What holds the state where it is used."""
+
+
+@dataclass(frozen=True)
+class ParsesAsTrue:
+    """Given the text `False`, the option is true."""
+
+    declaration: Call
+    flag: str
+
+
+@dataclass(frozen=True)
+class MissesTheHorizon:
+    """The loop advances the scheduler far more or less often than its length says."""
+
+    timeline: Timeline
+    schedule: Effect
+    scheduler: Value
+
+
+@dataclass(frozen=True)
+class ReplicasDrift:
+    """After a step on this pass, the ranks hold different weights."""
+
+    timeline: Timeline
+    forward: Effect
+    model: Value
+    wrapper: Call
+
+
+@dataclass(frozen=True)
+class RanksPart:
+    """Under this test, some ranks make the call and others do not."""
+
+    call: Value
+    test: Value
+    others: tuple[Value, ...] = ()
+    """The other collectives of the same code."""
+
+
+@dataclass(frozen=True)
 class ShowsInARun:
     """It takes real weights, data or ranks, so only this check of `trace` can settle it."""
 
@@ -224,5 +289,12 @@ Claim = (
     | DropsInEval
     | Unregistered
     | HalfStepFails
+    | StoresATensor
+    | ComesUpEmpty
+    | SnapshotMoves
+    | ParsesAsTrue
+    | MissesTheHorizon
+    | ReplicasDrift
+    | RanksPart
     | ShowsInARun
 )

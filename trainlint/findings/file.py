@@ -27,7 +27,7 @@ from trainlint.program.flow import Use, carriers, downstream
 from trainlint.program.imports import Variable, named
 from trainlint.program.operations import Operation, operation_at, possible_operations, spellings
 from trainlint.program.origins import origin
-from trainlint.program.reach import Topic
+from trainlint.program.reach import Reach, Topic
 from trainlint.program.references import helpers, parts_mentioning, references
 from trainlint.program.runs import Run, run_of
 from trainlint.program.walks import Walk
@@ -67,6 +67,12 @@ class File:
         parts = (part for part in parts_mentioning(self.module, first) if all(_is_near(part, each) for each in others))
         return (value for scope in scopes_of(parts) for value in scope.values)
 
+    def values_keeping(self, sources: Container[str], beside: Iterable[str]) -> Iterator[Value]:
+        """Those of the code that has a word `beside`, and assigns one of the index's sources."""
+        parts = parts_mentioning(self.module, frozenset(beside))
+        keeping = (part for part in parts if any(word in sources for _, word in part.piece.uses.sources))
+        return (value for scope in scopes_of(keeping) for value in scope.values)
+
     def operations_using(self, wanted: Collection[str], *groups: Iterable[str]) -> Iterator[Operation]:
         """For operators, which have no word of their own: the named operations among `values_using`."""
         return operations_among(self.values_using(*groups), wanted)
@@ -77,6 +83,10 @@ class File:
     def mentions(self, wanted: Iterable[str]) -> bool:
         """Whether its code has one of the words anywhere. If not, a rule can spare itself a costlier question."""
         return not self.module.outline.words.isdisjoint(wanted)
+
+    def is_near(self, word: str) -> bool:
+        """Whether it has the word, or may import or be imported by a file that has."""
+        return self.mentions([word]) or self.module.project.is_imported_with(self.module, word, levels=1)
 
     def calls_passing(self, keyword: str) -> Iterator[Call]:
         parts = [
@@ -131,6 +141,14 @@ class File:
                     part.scope for part in self.module.parts if topic.is_in(part) and part.piece.kind != "class"
                 )
             )
+
+    def walks_from(self, wanted: Iterable[str], topic: Topic) -> Iterator[Walk]:
+        """Through each function, and the module's own code, that has one of the words and can lead to the topic."""
+        parts = parts_mentioning(self.module, frozenset(wanted)) if not self.module.is_test else []
+        decorated = (each for each in self.module.parts if not set(each.piece.decorators).isdisjoint(wanted))
+        reach = Reach(parts := [*parts, *decorated], [each.owner for each in parts if each.owner])
+        leading = [each for each in parts if each in reach.leading_to(topic)]
+        return (Walk([scope], topic, reach=reach) for scope in scopes_of(leading))
 
     def formulas(self, wanted: Collection[str], judge: Judge, fed_by: Sequence[str]) -> Iterator[Report]:
         """Judges each named operation as it stands, and wherever the result of one `fed_by` reaches it."""
@@ -190,7 +208,8 @@ class File:
         timelines = timelines_of(self.module)
         found = [(timeline, report) for timeline in timelines for report in judge(timeline) if reachable(report.at)]
         for timeline, report in {report.at.spot: (timeline, report) for timeline, report in reversed(found)}.values():
-            sites = (site for at in (report.at, *(each for each, _ in report.related)) for site in at.call_chain())
+            values = (report.at, *(each for each, _ in report.related if isinstance(each, Value)))
+            sites = (site for at in values for site in at.call_chain())
             home = next((site for site in sites if anchors(site.scope.module)), None)
             if home and home.scope.module is self.module:
                 narrow = (
@@ -200,6 +219,14 @@ class File:
                 )
                 runs = {step for each in timelines for step in each if step.spot == report.at.spot}
                 yield narrow if runs <= {each.at for _, each in found} else replace(narrow, fix=None)
+
+    def in_runs(
+        self, topic: Callable[[Timeline], Topic], judge: Callable[[Timeline], Iterable[Report]]
+    ) -> Iterator[Report]:
+        """Judges each training loop with its set-up, as far as that leads to the topic. Its start gets the findings."""
+        for timeline in timelines_of(self.module):
+            if timeline.scope.module is self.module and timeline.of("backward"):
+                yield from judge(timeline.widened(topic(timeline)))
 
     def may_be(self, dtypes: Container[str], value: Value) -> list[Precision]:
         """The precisions in which the value is computed, and in one of those dtypes."""

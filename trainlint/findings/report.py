@@ -10,6 +10,7 @@ from trainlint.findings.claims import Claim
 from trainlint.findings.finding import Fix, Severity
 from trainlint.graph.values import Value
 from trainlint.library.precision import Precision
+from trainlint.source.spans import Span
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,8 @@ class Report:
     at: Value
     """If it lies in another file, the finding goes to the call in this file that leads there."""
     message: str
-    related: Sequence[tuple[Value, str]] = ()
+    related: Sequence[tuple[Value | Span, str]] = ()
+    """A span is a place in a configuration file or a launch script."""
     fix: Fix | None = None
     claim: Claim | None = None
     severity: Severity | None = None

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from trainlint.graph.definitions import Module, is_test_file
 from trainlint.graph.scope import Scope
+from trainlint.index.settings import Setting
 from trainlint.library.packages import KNOWN_PACKAGES
 from trainlint.source.document import file_of
 from trainlint.source.errors import Unreadable
@@ -203,18 +204,22 @@ class Project:
         """Whether it, or a saved file up to that many imports above, has the word or imports a file that has."""
         return self._note(nearness_key(self.root_of(module), module.document.saved_in, word, levels))
 
-    def configured(self, option: str, near: Module) -> list[object]:
-        """The values that the project's configuration files and launch scripts give to the option."""
-        return self.from_index(near, (near, "configured", option), self._configured, option, near)
+    def settings_of(self, option: str, near: Module) -> list[Setting]:
+        """Where the project's configuration files and launch scripts give the option a value, in whichever section."""
+        return self.from_index(near, (near, "settings", option), self._settings_of, option, near)
 
-    def _configured(self, option: str, near: Module) -> list[object]:
-        root = self.root_of(near)
-        self._read.add(config_key(root, option))
-        if not (files := self.workspace.search(root).configs_mentioning(option)):
-            return []
-        from trainlint.index.configs import values_of  # Few runs need YAML, which is slow to import.
+    def _settings_of(self, option: str, near: Module) -> list[Setting]:
+        files = self.configs_with(option, near).values()
+        return [each for settings in files for each in settings if each.option == option]
 
-        return [value for path, content in files.items() for value in values_of(option, path, content)]
+    def configs_with(self, word: str, near: Module) -> dict[str, list[Setting]]:
+        """All that the configuration files and launch scripts which have the word set, by their paths."""
+        if not self.is_in_a_config(word, near):
+            return {}
+        from trainlint.index.configs import settings_in  # Few runs need YAML, which is slow to import.
+
+        files = self.workspace.search(self.root_of(near)).configs_mentioning(word)
+        return {path: settings_in(path, content) for path, content in files.items()}
 
     def is_in_a_config(self, word: str, near: Module) -> bool:
         root = self.root_of(near)

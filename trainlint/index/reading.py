@@ -12,6 +12,7 @@ from trainlint.index.uses import (
     CONTAINER,
     DEFINITION,
     DIVISION,
+    GENERATOR,
     HALF_POWER,
     INFINITY,
     LARGE_NUMBER,
@@ -23,6 +24,7 @@ from trainlint.index.uses import (
     NOT_A_LITERAL,
     PARAMETER,
     RESULT_OF,
+    SCALED_PARAMETER,
     TINY_NUMBER,
     Site,
     Uses,
@@ -175,6 +177,8 @@ class _Reading:
             for target in node.targets if kind is ast.Assign else [node.target]:
                 self._note_source(target.value if type(target) is ast.Subscript else target, node.value)
         elif kind is ast.BinOp or kind is ast.AugAssign:
+            if kind is ast.BinOp and (self._is_a_new_parameter(node.left) or self._is_a_new_parameter(node.right)):
+                self.words.add(SCALED_PARAMETER)
             if kind is ast.AugAssign and type(node.value) is ast.List:
                 self._note_source(node.target, node.value)
             elif type(node.op) is ast.Div:
@@ -200,6 +204,11 @@ class _Reading:
         else:
             self.words.add(DEFINITION)
             self.binds.add(node.name)
+
+    def _is_a_new_parameter(self, node: Any) -> bool:
+        if type(node) is ast.Call:
+            return "Parameter" in (getattr(node.func, "attr", None), getattr(node.func, "id", None))
+        return type(node) is ast.Name and (node.id, "Parameter") in self.sources
 
     def _note_source(self, target: ast.expr, value: ast.expr) -> None:
         name = target.id if type(target) is ast.Name else f".{target.attr}" if type(target) is ast.Attribute else None
@@ -270,7 +279,8 @@ def _heads(node: Any) -> list[str]:
         return [word for word in (*powers, *_heads(node.left)) if word in (LARGE_NUMBER, CONTAINER)]
     if kind in _CONTAINERS:
         items = getattr(node, "elts", None) or getattr(node, "values", None) or [getattr(node, "elt", None)]
-        return [CONTAINER, *(word for item in items for word in _heads(item))]
+        lazy = [GENERATOR] * (kind is ast.GeneratorExp)
+        return [CONTAINER, *lazy, *(word for item in items for word in _heads(item))]
     return []
 
 

@@ -45,6 +45,9 @@ WITHOUT_WEIGHTS = LAYERS.keys() | words(
     "PixelUnshuffle Fold Unfold Module"
 )
 WITHOUT_WEIGHTS_PARTS = ("Pool", "Dropout", "Pad", "Loss")
+KEEP_THE_SHAPE = words(
+    "Identity Sigmoid Tanh ReLU ReLU6 GELU SiLU Mish LeakyReLU ELU SELU PReLU Softplus Dropout LayerNorm RMSNorm"
+)
 CONTAINERS = words("Sequential ModuleList ModuleDict ParameterList ParameterDict")
 WITH_WEIGHTS = words(
     "Linear Bilinear LazyLinear Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d Embedding "
@@ -68,3 +71,8 @@ HOUSEKEEPING = words(
     "load_state_dict to cuda cpu half float apply requires_grad_ register_forward_hook no_sync save_pretrained"
 )
 """A module's methods that run no forward pass."""
+
+
+def keeps_its_leading_axis(name: str) -> bool:
+    is_per_sample = name.startswith(("Conv", "BatchNorm", "MaxPool", "AvgPool", "AdaptiveAvgPool", "Dropout"))
+    return is_per_sample or name in KEEP_THE_SHAPE or name in ("Linear", "Embedding")

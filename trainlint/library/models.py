@@ -40,6 +40,7 @@ NEW_HEAD_CLASS = re.compile(r"For(?:Sequence|Token)Classification|ForQuestionAns
 """Loading a base checkpoint into one of these draws new weights for the head."""
 
 
+PEFT_CLASS = re.compile(r"^(?:Auto)?Peft\w*Model")
 ADD_ADAPTERS = words("get_peft_model add_adapter PeftModel LoraConfig")
 
 
@@ -48,6 +49,13 @@ def loads_pretrained(callee: str) -> bool:
     return method == "from_pretrained" and MODEL_CLASS.fullmatch(owner) is not None
 
 
+CHAT_TEMPLATE = "apply_chat_template"
+TOKENIZES = re.compile(r"tokenizer|^tok$|processing_class", re.IGNORECASE)
+CHECKPOINT_OPTIONS = ("model_name_or_path", "model_name", "base_model", "model_id")
+DOUBLES_BOS = re.compile(r"llama|gemma|mistral|mixtral|deepseek", re.IGNORECASE)
+"""Their chat templates write the BOS token."""
+ADDS_NO_BOS = re.compile(r"qwen|phi-?[34]|smollm|tinyllama", re.IGNORECASE)
+"""Their templates write none, or their tokenizers add none."""
 ASKS_FOR_AN_ANSWER = "add_generation_prompt"
 """The keyword with which a chat template ends where the answer starts."""
 ENTERS_THE_REGISTRY, BUILDS_FROM_THE_REGISTRY = "register_model", "create_model"

@@ -25,8 +25,31 @@ LOSS = _any_case(r"loss|penalty|reg(?:ulari[sz]|_|$)")
 LOSS_VALUE = _any_case(r"(?:^|_)loss(?:es)?(?:_tensor|_values?)?$")
 TEXT = _any_case(r"text|word|char|name|line|corpus|sentence")
 EVALUATION = _any_case(r"(?<![a-z])(?:val(?:id\w*)?|test\w*|eval\w*|dev)(?![a-z])")
+VALIDATION = _any_case(r"(?<![a-z])(?:val|valid|validation|validate|test|dev)(?:_?(?:data)?_?loaders?)?(?![a-z])")
+"""What is named `eval` may only give features, or a metric on the training set."""
+VALIDATION_DATA = _any_case(rf"{VALIDATION.pattern}|^eval_dataset$")
+TRAINING = _any_case(r"train")
 ACCUMULATION = _any_case(r"accum|micro|acc_|_acc\b|update_freq")
 RANK = _any_case(r"rank|process_index|world")
+MAIN_RANK = _any_case(
+    r"^_?is_?(?:global_|local_)?(?:master|main|primary|chief|rank_?(?:0|zero))(?:_(?:process|rank|node))?$|^(?:master|main)_process$"
+)
+TELLS_RANKS_APART = _any_case(
+    r"(?:^|_)rank(?:_?0|_zero\w*)?$|process_(?:index|zero)$|^_?is_(?:\w+_)?(?:master|main|primary|chief|zero)|(?:master|main)_process$"
+)
+SEVERAL_PROCESSES = _any_case(r"dist(?:ributed)?(?:_|$)|ddp|is_initialized|world_size|num_processes|multi_?gpu")
+WORLD_SIZE = _any_case(r"^(?:get_)?world_size$|^num_processes$")
+GROUP = _any_case(r"group|(?:^|_)pg$")
+ACCELERATOR = _any_case(r"accelerator")
+LAST_MICRO_BATCH = _any_case(r"sync|accum|boundary|update|last|should_step|do_step")
+EPOCHS = _any_case(r"^(?:n|num|max|total|nb?)?_?(?:train_)?epochs$|^(?:n|num|max|total)_?epoch$")
+LOADER = _any_case(r"loader")
+
+TRAINING_OPTION = _any_case(
+    r"(?:^|_)(?:lr|wd|seed|ema|betas?|epochs?|amp|fp16|bf16)(?:_|$)|learning_rate|decay|momentum|warm_?up|clip_?(?:grad|norm)"
+    r"|grad_?(?:clip|norm)|dropout|accum|schedul|optim|batch_size|smoothing|nesterov"
+)
+OPTIONS = _any_case(r"^(?:\w*args|opts?|options|flags|config|cfg|h?params)$")
 
 MODEL = _any_case(r"model|net")
 OPTIMIZER = _any_case(r"optim|(?:^|_)opt(?:_|$|[A-Z\d]$)")
@@ -55,6 +78,7 @@ CAUSAL_OPTION = _any_case(r"causal|decoder")
 REWRITES_TOKENS = _any_case(r"shift|mask|corrupt|nois|pad|prepare|roll|augment")
 SHIFTS_RIGHT = _any_case(r"shift_(?:tokens_)?right")
 TOKENIZER = _any_case(r"tokenizer")
+A_TOKENIZER = _any_case(r"(?:^|_)tokenizer$|^tok$|^processing_class$")
 PAD_ID = _any_case(r"(?<!label_)pad")
 VOCABULARY = _any_case(r"vocab|lm_head|n_?tokens?\b|num_tokens")
 TRAINING_FLAG = _any_case(r"train|deterministic")

@@ -91,6 +91,11 @@ HANDLE_DATA = words("numpy PIL cv2 scipy pandas librosa skimage sklearn")
 RECORDS = words("SimpleNamespace Namespace EasyDict")
 """Their keywords become attributes."""
 ARGUMENT_PARSERS = words("parse_args parse_known_args")
+RECORDERS = words("wandb swanlab mlflow logging json yaml pickle pprint tensorboardX loguru")
+RECORDING_CALLS = words(
+    "print str repr format info debug log write save dump sorted add_text add_hparams hasattr setattr"
+)
+"""These packages and functions only show or store the options that they are given."""
 DATACLASS_PARSERS = words("parse_args_into_dataclasses parse_args_and_config parse parse_json_file parse_yaml_file")
 CONFIG_LOADERS = words(
     "omegaconf.OmegaConf.load omegaconf.OmegaConf.merge hydra.compose yaml.safe_load yaml.load yaml.full_load json.load"

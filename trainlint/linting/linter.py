@@ -140,12 +140,11 @@ def _finding(entry: registry.Entry, report: Report, file: File) -> Finding | Non
     *_, start = report.at.call_chain()
     if site is None and start.scope.function:  # Without a function, it is code that the script's imports run.
         return None
-    notes: list[tuple[Value, str]] = [*report.related, (report.at, "it happens here")]
+    notes: list[tuple[Value | Span, str]] = [*report.related, (report.at, "it happens here")]
     document = file.module.document
     span = span_of(site) if site else document.span(_TOP, _TOP)
-    related = {
-        where: Related(where, text) for value, text in reversed(notes) if not _within(where := span_of(value), span)
-    }
+    places = ((at if isinstance(at, Span) else span_of(at), text) for at, text in reversed(notes))
+    related = {where: Related(where, text) for where, text in places if not _within(where, span)}
     fix = report.fix if report.fix and document.can_take(report.fix.edits) else None
     severity = report.severity or entry.rule.severity
     return Finding(

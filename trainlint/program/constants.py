@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 from trainlint.graph.memory import query
-from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Region, Value
+from trainlint.graph.values import Attribute, Call, Constant, Items, Operator, Parameter, Region, Value, given_name
 from trainlint.library import names
 from trainlint.library import operations as known
 from trainlint.library.dtypes import DTYPES, FLOATS
@@ -17,7 +17,7 @@ from trainlint.library.precision import Precision
 from trainlint.program.naming import is_named
 from trainlint.program.operations import Operation, operation, operation_at, strip
 from trainlint.program.options import option_values
-from trainlint.program.origins import alternatives, api, called, origin
+from trainlint.program.origins import alternatives, api, called, origin, resolve
 
 UNKNOWN: Any = object()
 
@@ -150,6 +150,8 @@ def reachable(value: Value, precision: Precision | None = None) -> bool:
 @query(unknown=lambda _: None)
 def truth(condition: Value, precision: Precision | None) -> bool | None:
     test = origin(condition)
+    if any(map(_may_be_overridden, (test, *test.inputs) if isinstance(test, Operator) else [test])):
+        return None
     match test:
         case Constant():
             return bool(test.value)
@@ -170,6 +172,13 @@ def truth(condition: Value, precision: Precision | None) -> bool | None:
     if precision and is_named(condition, names.HALF_FLAG) and not isinstance(test, Call):
         return precision.activations == "float16"
     return None
+
+
+def _may_be_overridden(value: Value) -> bool:
+    """A script that runs a file of settings with `exec` may give any of its variables another value."""
+    found = resolve(value)
+    is_a_setting = isinstance(found, Constant) and not found.scope.function and bool(given_name(found))
+    return is_a_setting and any(site.path == "exec" for site in found.scope.module.running.calls.get("exec", ()))
 
 
 def _equal(left: Value, right: Value, precision: Precision | None) -> bool | None:

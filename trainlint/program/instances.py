@@ -115,6 +115,21 @@ def contents(container: Value, depth: int = 0) -> Iterator[Value]:
                 yield from contents(inner, depth + 1)
 
 
+def appended_to(read: Value) -> Iterator[Value]:
+    """What the methods of an object append to this field of it."""
+    owner = instance(read.base) if isinstance(read, Attribute) else None
+    if owner and isinstance(read, Attribute):
+        path = f"self.{read.name}.append"
+        for method in (each for cls in lineage(owner.of) for each in cls.methods() if path in each.piece.uses.paths):
+            for call in _run_on(owner.value, method).values:
+                if (
+                    isinstance(call, Call)
+                    and spelling(call) == "append"
+                    and spelling(call.function.inputs[0]) == read.name
+                ):
+                    yield from call.arguments
+
+
 def wrapped(value: Value) -> Value | None:
     match value:
         case Call(function=Attribute(name=method, base=base)) if not isinstance(origins.resolve(base), Imported):

@@ -46,7 +46,8 @@ def _all_values(read: Value) -> list[object] | None:
     if not sources:
         return None
     defaults = [each for found in sources for each in found]
-    return [*defaults, *read.scope.module.project.configured(name, read.scope.module)]
+    configured = (each.value for each in read.scope.module.project.settings_of(name, read.scope.module))
+    return [*defaults, *(value for _, value in dict.fromkeys((type(each), each) for each in configured))]
 
 
 def _key_and_holder(read: Value) -> tuple[str, Value | None]:

@@ -39,7 +39,7 @@ def resolve(value: Value) -> Value:
     """What the value is another name for. Calls are left as they are, which keeps this cheap."""
     while type(value) is Name and value.target:
         value = value.target
-    step = _one_step(value)
+    step = one_step(value)
     return resolve(step) if step else value
 
 
@@ -125,7 +125,8 @@ def identity(value: Value, depth: int = 0) -> Hashable:
     return value
 
 
-def _one_step(value: Value) -> Value | None:
+def one_step(value: Value) -> Value | None:
+    """What the value directly stands for."""
     match value:
         case Name():
             return _from_outside(value)

@@ -30,10 +30,16 @@ class Topic(NamedTuple):
     """Also code that calls a name with one of these endings."""
     keywords: tuple[str, ...] = ()
     """Also code that passes one of these."""
+    parts: frozenset[Part] = frozenset()
+    """Also this very code."""
+
+    def joined(self, other: Topic) -> Topic:
+        suffixes, keywords = self.suffixes + other.suffixes, self.keywords + other.keywords
+        return Topic(self.names | other.names, self.words | other.words, suffixes, keywords, self.parts | other.parts)
 
     def is_in(self, part: Part) -> bool:
         uses, synonyms = part.piece.uses, part.module.outline.synonyms(self.names)
-        if self.keywords and any(map(uses.passes, self.keywords)):
+        if (self.keywords and any(map(uses.passes, self.keywords))) or (self.parts and part in self.parts):
             return True
         if not self.suffixes and uses.words.isdisjoint(synonyms) and uses.words.isdisjoint(self.words):
             return False

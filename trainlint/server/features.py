@@ -11,8 +11,20 @@ from trainlint.server import actions, probing
 from trainlint.server.editor import CATCH_UP_SECONDS, Editor
 from trainlint.server.presentation import explanation
 from trainlint.server.pygls_repairs import repair_line_splitting
+from trainlint.source.search import CONFIG_SUFFIXES
 
-WATCHED = ("*.py", "*.ipynb", "*.toml", "*baseline*", ".gitignore", ".ignore", ".git", ".git/index", "pyvenv.cfg")
+WATCHED = (
+    "*.py",
+    "*.ipynb",
+    "*.toml",
+    "*baseline*",
+    ".gitignore",
+    ".ignore",
+    ".git",
+    ".git/index",
+    "pyvenv.cfg",
+    *(f"*{each}" for each in CONFIG_SUFFIXES),
+)
 
 
 def create_server() -> Editor:

@@ -9,9 +9,22 @@ from trainlint.api import Scope, Topic, Value
 
 SCENE, LIBRARY = "__scene__", "__library__"
 """Until the excerpt is finished, these set what the probe provides apart from every name of the user's."""
-OBJECTS = ("model", "module", "optimizer", "scheduler", "scaler", "history", "seeder", "listing", "encoded", "padded")
+OBJECTS = (
+    "model",
+    "module",
+    "optimizer",
+    "scheduler",
+    "scaler",
+    "history",
+    "seeder",
+    "listing",
+    "encoded",
+    "padded",
+    "state",
+    "wrap",
+)
 """The members of a scene that the user's code can change."""
-ACTIONS = ("watch", "keep", "seeder", "backward", "clip_grad_norm_", "clip_grad_value_")
+ACTIONS = ("watch", "keep", "seeder", "backward", "clip_grad_norm_", "clip_grad_value_", "collective")
 """A statement that calls one of these is always kept."""
 
 

@@ -83,7 +83,7 @@ class Transcription:
             if value in casting.unit_of and not casting.is_replaced(value):
                 if found := self._helper(value) if isinstance(value, Call) else self._callback(value, depth):
                     casting.helpers[value] = self._unit(found, value, depth + 1)
-                elif isinstance(value, Call) and (given := _acts_as(value)):
+                elif isinstance(value, Call) and (given := self._given_back(value)):
                     casting.unwrapped[value] = given
         return unit
 
@@ -94,6 +94,10 @@ class Transcription:
             self.casting.codes[value] = re.sub(r"\bscene\.", f"{SCENE}.", code)
             for part in parts_of(value)[:-1] if "{}" not in code else ():
                 self.casting.unit_of.pop(part, None)
+
+    def _given_back(self, call: Call) -> list[Value]:
+        """Nothing, where the plan has a stand-in for the function."""
+        return [] if any(is_at(call.function, each) for each in self._plan.replaced) else _acts_as(call)
 
     def _stand_in(self, value: Value) -> str | None:
         replaced = (code for site, code in self._plan.replaced.items() if is_at(value, site))

@@ -139,3 +139,24 @@ class VanishedGradients(Loop):
         reached = torch.stack(update.passes).ne(0).any(0)
         has_vanished = reached.any() and not update.applied[reached].any()
         return f"applied 0 for a gradient of {self.size:g}" if has_vanished else None
+
+
+class ClippedEarly(Loop):
+    """Cured, the flagged clip does nothing. Planted, it follows every backward pass."""
+
+    SIZES = (1e4, 1e4)
+
+    def noted(self, name: str, value: Any) -> None:
+        if name == "clip" and self.control != "cured":
+            self.last_clip.cut(self.model.weight)
+        elif name == "backward pass" and self.control == "planted":
+            torch.nn.utils.clip_grad_norm_(self.model.weight, 1)
+
+    def fault_in(self, update: Update) -> str | None:
+        shares = [float(update.applied[each != 0].sum() / each.sum()) for each in update.passes if each.any()]
+        is_uneven = len(shares) > 1 and shares[-1] > 1.5 * shares[0] > 0
+        return (
+            f"gave its last micro-batch {shares[-1] / shares[0]:.2g} times the first one's weight"
+            if is_uneven
+            else None
+        )

@@ -136,6 +136,14 @@ class Rewrite:
         self.require(not indent.strip(" \t") and not is_branch and value.place.parsed.is_faithful(value.node))
         self._edits.append(Edit(self._module.document.span(start, start), f"{line}\n{indent}"))
 
+    def guard(self, value: Value, test: str) -> None:
+        """Puts the value, which is a statement by itself, under a new `if`."""
+        (start, end), lines = self._extent(value, value.place.statement), self._module.document.lines
+        indent, rest = lines[start.row - 1][: start.column - 1], lines[end.row - 1][end.column - 1 :]
+        self.require(is_discarded(value) and not indent.strip(" \t") and rest.lstrip()[:1] in ("", "#"))
+        self.require(start.row == end.row)
+        self._edit(start, start, f"if {test}:\n{indent}" + ("\t" if "\t" in indent else "    "))
+
     def insert_after(self, value: Value, line: str) -> None:
         """A new statement below the value, which is a statement by itself."""
         statement, lines = value.place.statement, self._module.document.lines

@@ -1,0 +1,146 @@
+"""A schedule's length is counted in other units than the calls that advance it.
+
+A length in epochs with a call on every batch ends the schedule at once, after which a cosine rises again. A length in
+batches with a call on every epoch, or on every optimizer step of a run that accumulates, never ends it.
+
+A scheduler that accelerate has prepared advances once for each process, and a prepared loader is shorter by that
+factor. So use the loader's length before `prepare`, or its length afterwards times `num_processes`. Lightning advances
+a scheduler once an epoch unless it is given `"interval": "step"`.
+
+A length is judged only where all its factors are understood: epochs, the length of a loader, the number of
+micro-batches and that of processes. Schedules with restarts are not judged.
+
+## Bad
+
+```python
+import torch
+
+def train(model, optimizer, loader, epochs):
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=epochs)
+    for epoch in range(epochs):
+        for batch in loader:
+            optimizer.zero_grad()
+            model(batch).backward()
+            optimizer.step()
+            scheduler.step()
+```
+
+## Good
+
+```python
+import torch
+
+def train(model, optimizer, loader, epochs):
+    scheduler = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, T_max=epochs * len(loader))
+    for epoch in range(epochs):
+        for batch in loader:
+            optimizer.zero_grad()
+            model(batch).backward()
+            optimizer.step()
+            scheduler.step()
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import (
+    Call,
+    File,
+    Function,
+    Loop,
+    MissesTheHorizon,
+    Report,
+    Timeline,
+    Unit,
+    are_apart,
+    builders_of,
+    constant,
+    horizon_of,
+    ingredients,
+    lineage,
+    rule,
+    same_object,
+    spelling,
+    stepping_of,
+    units_of,
+)
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    yield from file.loops(_judge)
+    for method in file.methods("configure_optimizers"):
+        yield from _for_lightning(method)
+
+
+def _judge(timeline: Timeline) -> Iterator[Report]:
+    for schedule in timeline.of("schedule"):
+        for built in builders_of(schedule.subject) if schedule.subject else ():
+            calls = [
+                each
+                for each in timeline.of("schedule")
+                if same_object(each.subject, schedule.subject) and not are_apart(each.value, built)
+            ]
+            factors = horizon_of(built)
+            found = stepping_of(schedule, timeline) if factors and calls == [schedule] else None
+            faults = {_fault(each, found[0]) for each in units_of(factors, found[1])} if found else set()
+            if faults and None not in faults:
+                related = [(built, "the schedule's length is set here")]
+                yield Report(
+                    schedule.value, min(map(str, faults)), related, claim=MissesTheHorizon(timeline, schedule, built)
+                )
+
+
+def _fault(length: Unit, calls: Unit) -> str | None:
+    if length.epochs != 1 or length.batches not in (0, 1):
+        return None
+    if length.batches < calls.batches:
+        return "this runs on every batch, but the schedule's length is in epochs; multiply it by the loader's length"
+    if length.batches > calls.batches:
+        return "this runs once an epoch, but the schedule's length is in batches; step it after each optimizer step"
+    if length.micro_batches > calls.micro_batches:
+        return "the schedule's length counts micro-batches, so it never ends; divide it by their number"
+    if length.micro_batches < calls.micro_batches:
+        return "this runs on every micro-batch, so the schedule ends early; step it together with the optimizer"
+    if length.processes != calls.processes:
+        is_long = length.processes > calls.processes
+        return (
+            f"with several processes, the schedule {'never ends' if is_long else 'ends early'}; "
+            f"{'divide' if is_long else 'multiply'} its length by their number"
+        )
+    return None
+
+
+def _for_lightning(method: Function) -> Iterator[Report]:
+    parts = [part for cls in (lineage(method.owner) if method.owner else ()) for part in cls.parts]
+    if any(
+        part.piece.name == "lr_scheduler_step" or part.piece.uses.mentions(["lr_schedulers", "automatic_optimization"])
+        for part in parts
+    ):
+        return
+    given = [each for result in method.scope.returns for each in ingredients(result, limit=200)]
+    intervals = [
+        constant(item)
+        for each in given
+        for key, item in (
+            *zip(map(constant, getattr(each, "keys", None) or ()), each.inputs, strict=False),
+            *getattr(each, "keywords", {}).items(),
+        )
+        if key == "interval"
+    ]
+    if method.piece.uses.mentions(["interval"]) and intervals not in (["step"], ["epoch"]):
+        return
+    for built in dict.fromkeys(each for each in given if isinstance(each, Call) and horizon_of(each)):
+        factors = horizon_of(built)
+        in_steps = any(spelling(part) == "estimated_stepping_batches" for part in ingredients(factors[0], limit=6))
+        units = {1} if in_steps else {each.batches for each in units_of(factors, Loop()) if each.epochs == 1}
+        if units == {1} and intervals != ["step"]:
+            yield Report(
+                built,
+                'Lightning advances this once an epoch, but its length is in batches; give it "interval": "step"',
+            )
+        elif units == {0} and intervals == ["step"]:
+            yield Report(
+                built,
+                "Lightning advances this on every step, but its length is in epochs; use estimated_stepping_batches",
+            )

@@ -1,0 +1,127 @@
+"""The pad token is EOS, and labels are masked by the pad id, so the model never learns to stop.
+
+`DataCollatorForLanguageModeling(mlm=False)` ignores every label that equals the pad id, and so does
+`labels[labels == pad_token_id] = -100`. With `pad_token = eos_token`, that includes the end of each text. Mask by the
+attention mask, or give the tokenizer a pad token of its own. The assignment alone is harmless, and so are
+`DataCollatorForSeq2Seq` and SFTTrainer's own collator.
+
+## Bad
+
+```python
+from transformers import DataCollatorForLanguageModeling
+
+def collator(tokenizer):
+    tokenizer.pad_token = tokenizer.eos_token
+    return DataCollatorForLanguageModeling(tokenizer, mlm=False)
+```
+
+## Good
+
+```python
+from transformers import DataCollatorForSeq2Seq
+
+def collator(tokenizer):
+    tokenizer.pad_token = tokenizer.eos_token
+    return DataCollatorForSeq2Seq(tokenizer)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import (
+    Attribute,
+    AttributeStore,
+    Call,
+    Choice,
+    File,
+    Operator,
+    Report,
+    ShowsInARun,
+    Topic,
+    Value,
+    alternatives,
+    are_apart,
+    are_distinct,
+    called,
+    constant,
+    contexts,
+    entries_of,
+    number,
+    operation_at,
+    origin,
+    reachable,
+    resolve,
+    rule,
+    spelling,
+    words,
+)
+
+COLLATOR = "DataCollatorForLanguageModeling"
+PAD, EOS = words("pad_token pad_token_id"), words("eos_token eos_token_id")
+SETS_THE_PAD = Topic(PAD, words("eos_token eos_token_id"))
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    for written in file.values_using([COLLATOR, "pad_token_id"], [COLLATOR, "labels", "ignore_index", "IGNORE_INDEX"]):
+        if not (_masked_by(written) and file.module.project.paths_mentioning("eos_token", file.module)):
+            continue
+        for timeline, mask in contexts(written, SETS_THE_PAD):
+            tokenizer = _masked_by(mask)
+            shares = ((step, found) for step in timeline if (found := _gets_eos_as_pad(step)) and reachable(step))
+            steps = (
+                step
+                for step, found in shares
+                if tokenizer and not (are_distinct(found, tokenizer) or are_apart(step, mask))
+            )
+            if step := next(steps, None):
+                yield Report(
+                    written,
+                    "the pad token is EOS, so this ignores every EOS label and the model does not learn to stop; "
+                    "mask by the attention mask",
+                    related=[(step, "the pad token is set here")],
+                    claim=ShowsInARun("token-targets"),
+                )
+                break
+
+
+def _masked_by(value: Value) -> Value | None:
+    """The tokenizer whose pad id decides which labels are ignored."""
+    if isinstance(value, Call) and called(value) == f"transformers.{COLLATOR}":
+        return value.argument(0, "tokenizer") if constant(value.argument(1, "mlm")) is False else None
+    if isinstance(value, Call) and (ignored := value.keywords.get("ignore_index")):
+        return _owner_of_the_pad(ignored)
+    test, filler = None, None
+    if isinstance(value, Choice) and len(value.options) == 2 and (region := value.options[0][1]):
+        test, filler = region.head, min(value.inputs, key=lambda each: number(each) or 0)
+    elif (found := operation_at(value)) and found.name in ("setitem", "masked_fill", "where"):
+        test = found.get("index") or found.get("mask") or found.get("condition")
+        filler = found.get("value") or min(found.operands.values(), key=lambda each: number(each) or 0)
+    compared = operation_at(origin(test)) if test and number(filler) == -100 else None
+    if compared is None or compared.name not in ("eq", "ne"):
+        return None
+    return next(filter(None, map(_owner_of_the_pad, compared.operands.values())), None)
+
+
+def _owner_of_the_pad(value: Value) -> Value | None:
+    reads = (each for each in (value, *value.inputs[:1], resolve(value)) if isinstance(each, Attribute))
+    return next((each.base for each in reads if each.name == "pad_token_id"), None)
+
+
+def _gets_eos_as_pad(step: Value) -> Value | None:
+    if isinstance(step, AttributeStore):
+        is_shared = step.name in PAD and _is_eos(step.value) and "config" not in spelling(step.base)
+        return step.base if is_shared else None
+    if isinstance(step, Call) and isinstance(step.function, Attribute) and step.function.name == "add_special_tokens":
+        given = (entries_of(step.arguments[0]) or {}).get("pad_token") if step.arguments else None
+        return step.function.base if given and _is_eos(given) else None
+    return None
+
+
+def _is_eos(value: Value) -> bool:
+    options = (
+        one
+        for each in alternatives(value)
+        for one in (each.operands if isinstance(each, Operator) and each.name == "or" else [each])
+    )
+    return any(spelling(each) in EOS for each in (value, *options))

@@ -1,0 +1,101 @@
+"""Validation data goes through the training augmentation, or a transform is set on one half of a shared dataset.
+
+The halves that `random_split` and `Subset` give are views of one dataset, and so have one transform. Validation is then
+random and too hard. `half.dataset.transform = ...` changes both halves, so training may lose its augmentation, and
+`half.transform = ...` does nothing. Build the dataset twice, each with its transform, and take the same indices.
+
+Data counts as validation data by the name of the field, keyword, parameter or module variable that its loader goes to.
+A random transform that only the validation data has is taken for test-time augmentation.
+
+## Bad
+
+```python
+from torch.utils.data import random_split
+from torchvision.datasets import ImageFolder
+
+def datasets(augment, resize):
+    train, held_out = random_split(ImageFolder("images", transform=augment), [0.9, 0.1])
+    held_out.dataset.transform = resize
+    return train, held_out
+```
+
+## Good
+
+```python
+from torch.utils.data import Subset, random_split
+from torchvision.datasets import ImageFolder
+
+def datasets(augment, resize):
+    train, held_out = random_split(ImageFolder("images", transform=augment), [0.9, 0.1])
+    return train, Subset(ImageFolder("images", transform=resize), held_out.indices)
+```
+"""
+
+from collections.abc import Iterator
+
+from trainlint.api import (
+    DATA,
+    AttributeStore,
+    File,
+    Portion,
+    Report,
+    Value,
+    are_apart,
+    augmentation_of,
+    feeds_of,
+    half_behind,
+    identity,
+    loops_around,
+    names,
+    parts_of_data,
+    rule,
+    transform_of,
+)
+
+CURE = "build the dataset twice, each with its own transform"
+
+
+@rule("warning")
+def check(file: File) -> Iterator[Report]:
+    stores = list(file.stores(lambda name: name == "transform")) if file.mentions(["random_split", "Subset"]) else []
+    yield from _on_a_half(stores)
+    for walk in (
+        file.walks_from(file.words_like(names.VALIDATION_DATA), DATA)
+        if file.mentions(["transform", "Compose"]) and not stores
+        else ()
+    ):
+        training, validation = feeds_of(walk)
+        is_reset = any(isinstance(each, AttributeStore) and each.name == "transform" for each in walk)
+        for feed in validation if not is_reset else ():
+            found = [_augmentation(each) for each in feed.parts]
+            used = {_augmentation(part) for each in training if not are_apart(each.at, feed.at) for part in each.parts}
+            if found and all(found) and found[0] and found[0] in used:
+                message = "this validates with the training augmentation, so the scores are random and too low; "
+                yield Report(feed.at, message + CURE, [(found[0], "this is applied to it")])
+
+
+def _augmentation(part: Portion) -> Value | None:
+    transform = transform_of(part.whole)
+    return augmentation_of(transform) if transform else None
+
+
+def _on_a_half(stores: list[AttributeStore]) -> Iterator[Report]:
+    halves = {each: half for each in stores if (half := half_behind(each.base))}
+    for store in stores:
+        parts = parts_of_data(store.base)
+        if parts and all(each.chosen_by for each in parts):
+            yield Report(store, f"a Subset has no transform of its own, so this does nothing; {CURE}")
+        elif (half := halves.get(store)) and set(loops_around(store)) <= set(loops_around(half.chosen_by or store)):
+            same = [each for each, other in halves.items() if other.whole is half.whole and not are_apart(each, store)]
+            is_alike = len(same) > 1 and len({identity(each.value) for each in same}) == 1
+            if store is same[-1] and not is_alike and _has_a_sibling(half, store):
+                message = f"the halves share one dataset, so this sets the transform of both; {CURE}"
+                yield Report(store, message, [(each, "this is overwritten") for each in same[:-1]])
+
+
+def _has_a_sibling(half: Portion, store: Value) -> bool:
+    """Another part of the same dataset that is used."""
+    made = (each for each in (half.chosen_by or store).scope.values if each.users and each.inputs)
+    return any(
+        part.whole is half.whole and part.chosen_by and part != half for each in made for part in parts_of_data(each)
+    )

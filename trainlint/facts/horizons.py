@@ -1,0 +1,183 @@
+"""The unit of a schedule's length, and that of the calls which advance it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from trainlint.facts.accumulation import accumulating_accelerator, is_once_a_step
+from trainlint.facts.batches import is_loader, loaders_behind, samplers_of
+from trainlint.facts.effects import Effect
+from trainlint.facts.guards import conditions
+from trainlint.facts.identities import same_object
+from trainlint.facts.libraries import framework_of, receiver_of
+from trainlint.facts.timelines import Timeline
+from trainlint.facts.wrappers import wrappings
+from trainlint.graph.values import Call, Choice, Constant, Operator, Value, spelling
+from trainlint.library import names, ranks, schedules
+from trainlint.program.calls import expanded, returned
+from trainlint.program.constants import constant
+from trainlint.program.instances import objects, wrapped
+from trainlint.program.naming import is_named
+from trainlint.program.origins import alternatives, called, identity, resolve
+
+_ROUNDS = ("builtins.int", "builtins.float", "builtins.round", "math.ceil", "math.floor", "numpy.ceil")
+
+
+class Unit(NamedTuple):
+    """A product, by the power of each factor. The batches are those of an epoch in a single process."""
+
+    epochs: int = 0
+    batches: int = 0
+    micro_batches: int = 0
+    processes: int = 0
+
+    def times(self, other: Unit, power: int = 1) -> Unit:
+        return Unit(*(mine + power * theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+class Loop(NamedTuple):
+    """What a length may be computed from."""
+
+    epochs: Value | None = None
+    micro_batches: Value | None = None
+    loaders: tuple[Call, ...] = ()
+
+
+def horizon_of(scheduler: Value) -> list[Value]:
+    """The factors of its length."""
+    name = (called(scheduler) or spelling(scheduler)).rpartition(".")[2]
+    if not isinstance(scheduler, Call) or name not in schedules.HORIZONS:
+        return []
+    given = expanded(scheduler)
+    position, keyword = schedules.HORIZONS[name]
+    # A project's copy of such a function may take its arguments in another order.
+    if total := given.argument(position if called(scheduler) else None, keyword):
+        return [total]
+    factors = [given.argument(3, "epochs"), given.argument(4, "steps_per_epoch")] if name == "OneCycleLR" else [None]
+    return [each for each in factors if each] if all(factors) else []
+
+
+def builders_of(scheduler: Value, depth: int = 0) -> Iterator[Value]:
+    """The calls that may build it, and that are told its length."""
+    found = resolve(scheduler)
+    if horizon_of(found):
+        yield found
+    elif depth < 8 and (
+        inner := found.inputs
+        if isinstance(found, Choice)
+        else [wrapped(found) or (isinstance(found, Call) and returned(found))]
+    ):
+        yield from dict.fromkeys(call for each in inner if each for call in builders_of(each, depth + 1))
+
+
+def units_of(factors: list[Value], loop: Loop) -> set[Unit]:
+    """One for each way of computing the product that is understood."""
+    found = {Unit()}
+    for factor in factors:
+        found = {one.times(other) for one, other in product(found, _units(factor, loop, 0))}
+    return found
+
+
+def _units(number: Value, loop: Loop, depth: int) -> set[Unit]:
+    if named := _factor(number, loop):
+        return {named}
+    return {unit for each in (alternatives(number) if depth < 10 else ()) for unit in _computed(each, loop, depth + 1)}
+
+
+def _factor(number: Value, loop: Loop) -> Unit | None:
+    if is_named(number, names.WORLD_SIZE):
+        return Unit(processes=1)
+    is_literal = isinstance(number, Constant)
+    for known, unit in ((loop.micro_batches, Unit(micro_batches=1)), (loop.epochs, Unit(epochs=1))):
+        if known and identity(number) == identity(known) and is_literal == isinstance(known, Constant):
+            return unit
+    return Unit(epochs=1) if is_named(number, names.EPOCHS) else None
+
+
+def _computed(number: Value, loop: Loop, depth: int) -> Iterator[Unit]:
+    match number:
+        case Call(arguments=[inner]) if called(number) == "builtins.len":
+            is_unseen = not any(isinstance(each, Call) for each in objects(inner))
+            if any(map(is_loader, objects(inner))) or (is_unseen and is_named(resolve(inner), names.LOADER)):
+                yield Unit(batches=1, processes=-bool(wrappings(inner)))
+        case Call(arguments=[inner]) if called(number) in _ROUNDS:
+            yield from _units(inner, loop, depth)
+        case Call(arguments=[Constant(), inner] | [inner, Constant()]) if called(number) == "builtins.max":
+            yield from _units(inner, loop, depth)
+        case Operator(name="div" | "floordiv", operands=[Call(arguments=[data]) as count, size]) if called(
+            count
+        ) == "builtins.len" and any(_batches(each, data, size) for each in loop.loaders):
+            yield Unit(batches=1)
+        case Operator(name="mul" | "div" | "floordiv", operands=[left, right]):
+            pairs = product(_units(left, loop, depth), _units(right, loop, depth))
+            yield from (one.times(other, 1 if number.name == "mul" else -1) for one, other in pairs)
+        case Operator(name="sub", operands=[left, _]) | Operator(name="add", operands=[left, Constant()]):
+            yield from _units(left, loop, depth)
+        case _ if named := _factor(number, loop):
+            yield named
+
+
+def _batches(loader: Call, data: Value, size: Value) -> bool:
+    own, own_size = loader.argument(0, "dataset"), loader.argument(1, "batch_size")
+    return (
+        same_object(own, data) and samplers_of(loader) == [] and bool(own_size and identity(own_size) == identity(size))
+    )
+
+
+def stepping_of(schedule: Effect, timeline: Timeline) -> tuple[Unit, Loop] | None:
+    """How often it advances its scheduler in an epoch, where that is plain."""
+    passes = [each for each in timeline.of("backward") if not set(each.loops).isdisjoint(schedule.loops)]
+    backward = next((each for each in passes if not each.excludes(schedule)), None)
+    step = timeline.step_after(backward) if backward else None
+    if not (backward and step and schedule.subject and step.loops) or schedule.is_deferred:
+        return None
+    batches, epochs = step.loops[0], next(iter(step.loops[1:]), None)
+    loaders = loaders_behind(batches)
+    if called(batches) == "builtins.range" and not epochs:
+        return None  # It counts steps or epochs, with one batch in each.
+    by_hand, (_, by_accelerate) = (
+        timeline.accumulation(backward, step),
+        accumulating_accelerator(backward) or (None, None),
+    )
+    is_counted = isinstance(epochs, Call) and called(epochs) == "builtins.range" and len(epochs.arguments) < 3
+    loop = Loop(epochs.inputs[-1] if epochs and is_counted else None, by_hand or by_accelerate, tuple(loaders))
+    is_prepared = _advances_for_each_process(schedule.subject)
+    tests = {head for _, head in conditions(schedule.value) - conditions(step.value)}
+    if is_prepared is None or any(not _is_a_setting(each) for each in tests):
+        return None
+    if schedule.loops[0] is batches:
+        is_rare = is_once_a_step(schedule, backward, step) or (is_prepared and by_accelerate)
+        is_sharded = any(wrappings(each) for each in _iterated(batches))
+        return Unit(0, 1, -bool(loop.micro_batches and is_rare), is_prepared - is_sharded), loop
+    is_once = schedule.loops[0] is epochs and (
+        loaders or any(is_named(each, names.LOADER) for each in _iterated(batches))
+    )
+    return (Unit(processes=is_prepared), loop) if is_once else None
+
+
+def _is_a_setting(test: Value) -> bool:
+    """Whether it says if there is a scheduler, or if the gradients are complete, and so picks no other turns."""
+    subject = test.operands[0] if isinstance(test, Operator) and test.name in ("is_not", "is") else test
+    return (is_named(subject, names.SCHEDULER) and subject is not test) or spelling(test) == "sync_gradients"
+
+
+def _iterated(head: Value, depth: int = 0) -> Iterator[Value]:
+    yield head
+    for call in (each for each in alternatives(head) if isinstance(each, Call) and depth < 3):
+        if call.arguments and not is_loader(call):
+            yield from _iterated(call.arguments[0], depth + 1)
+
+
+def _advances_for_each_process(scheduler: Value) -> bool | None:
+    """As one that accelerate has prepared does. `None` where that is not known."""
+    for wrapper, _ in wrappings(scheduler):
+        accelerator = receiver_of(wrapper, *ranks.WRAPPING_METHODS)
+        built, _ = (accelerator and framework_of(accelerator)) or (None, None)
+        given = expanded(built) if isinstance(built, Call) else None
+        if given is None or given.unpacked or given.argument(None, "split_batches", "dataloader_config"):
+            return None
+        together = given.keywords.get("step_scheduler_with_optimizer")
+        return None if together and constant(together) is not True else True
+    return False

@@ -1,0 +1,12 @@
+"""How datasets are split, and which transforms augment."""
+
+import re
+
+SPLIT, SUBSET = "torch.utils.data.random_split", "torch.utils.data.Subset"
+SUBSET_SAMPLER = "torch.utils.data.SubsetRandomSampler"
+WHOLE_SAMPLERS = (".RandomSampler", ".SequentialSampler", ".DistributedSampler")
+COMPOSES = re.compile(r"(?:torchvision|albumentations)\..*Compose$")
+AUGMENTS = re.compile(
+    r"torchvision\.transforms\.(?:\w+\.)?(?:Random(?!Order)\w+|ColorJitter|\w+Augment\w*|AugMix)$"
+    r"|albumentations\.(?:Random\w+|\w+Flip|ShiftScaleRotate|ColorJitter)$"
+)
