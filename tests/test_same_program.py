@@ -71,6 +71,8 @@ def codes(root, projects, options):
 SPLITTING = (rewrites.extract_statements, rewrites.mix)
 LOST_IN_A_HELPER = {
     ("eps-underflow", "spellings"): "the epsilon is a parameter of the helper",
+    ("exhausted-parameters", "two groups from one generator"): "the helper returns the generator",
+    ("missing-from-optimizer", "a group that is not passed"): "the helper returns the group",
     ("half-accumulator", "average"): "the decay is a parameter of the helper",
     ("mask-overflow", "spellings"): "the helper fills its caller's tensor, or returns the constant",
     ("half-positions", "spellings"): "the helper lies in another file than the sines",

@@ -63,6 +63,7 @@ from trainlint.api import (
     optimized_in,
     outermost,
     ranks,
+    reachable,
     records_gradients,
     rule,
     runs_before,
@@ -114,7 +115,9 @@ def _bypassed(effect: Effect, timeline: Timeline) -> tuple[Value, Wrapping] | No
     for model in (callee, *holders(callee)):
         if found := wrappings(model):
             return (model, found[0]) if all(each.unwrapped_at for each in found) else None
-    for wrapper in (each for each in timeline.widened(WRAPS).calls() if called(each) in frameworks.DATA_PARALLEL):
+    for wrapper in (
+        each for each in timeline.widened(WRAPS).calls() if called(each) in frameworks.DATA_PARALLEL and reachable(each)
+    ):
         inner = wrapper.argument(0, "module")
         for model in (callee, *([callee.base] if isinstance(callee, Attribute) else [])) if inner else ():
             is_the_same = inner and objects(model) == objects(inner) and isinstance(objects(model)[0], Call)

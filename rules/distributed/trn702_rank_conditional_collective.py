@@ -51,11 +51,13 @@ from trainlint.api import (
     names,
     objects,
     opposite,
+    origin,
     ranks,
     reach_of,
     reachable,
     rule,
     side_of,
+    spelling,
     tests_for_several_processes,
     timelines_of,
     wrappings,
@@ -141,6 +143,8 @@ def _shares_buffers(wrapper: Call, model: Value) -> bool:
     ):
         return False
     is_listed = any(ranks.MODELS_WITH_BUFFERS.match(called(each) or "") for each in objects(model))
+    given = (part for each in objects(model) for part in each.inputs[1:])
+    is_listed |= any(spelling(origin(each)) in ranks.HAS_BUFFERS for each in given)
     return is_listed or any(reach_of(each.of).calling(*ranks.HAS_BUFFERS) for each in candidates(model))
 
 

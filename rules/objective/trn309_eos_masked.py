@@ -29,6 +29,7 @@ def collator(tokenizer):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    NEGATIVE_NUMBER,
     Attribute,
     AttributeStore,
     Call,
@@ -63,7 +64,9 @@ SETS_THE_PAD = Topic(PAD, words("eos_token eos_token_id"))
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for written in file.values_using([COLLATOR, "pad_token_id"], [COLLATOR, "labels", "ignore_index", "IGNORE_INDEX"]):
+    for written in file.values_using(
+        [COLLATOR, "pad_token_id"], [COLLATOR, NEGATIVE_NUMBER, "ignore_index", "IGNORE_INDEX"]
+    ):
         if not (_masked_by(written) and file.module.project.paths_mentioning("eos_token", file.module)):
             continue
         for timeline, mask in contexts(written, SETS_THE_PAD):

@@ -42,23 +42,23 @@ from trainlint.api import (
     Value,
     axis_expected_by,
     batch_axis,
+    contexts,
     layers_run_by,
     packages,
     reachable,
     rule,
-    with_more_context,
 )
 
-MAX_CONTEXTS = 24
 CURES = ("it expects the batch first; remove batch_first=True", "it expects time first; give it batch_first=True")
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     for written in file.calls(*packages.TIME_FIRST_LAYERS, "TransformerEncoder"):
-        if layers_run_by(written) and not file.module.is_test:
-            found = filter(None, map(_mismatch, islice(with_more_context(written), MAX_CONTEXTS)))
-            for expected, layer, shown_by in islice(found, 1):
+        given = _given(written)
+        if given and _expected(written) is not None and not file.module.is_test:
+            twins = [written] if batch_axis(given) else (twin for _, twin in contexts(written))
+            for expected, layer, shown_by in islice(filter(None, map(_mismatch, twins)), 1):
                 yield Report(
                     written,
                     f"this layer runs across the samples of the batch, as {CURES[expected]}",
@@ -67,11 +67,18 @@ def check(file: File) -> Iterator[Report]:
                 )
 
 
-def _mismatch(call: Value) -> tuple[int, Value, Value] | None:
+def _given(call: Value) -> Value | None:
+    return call.argument(0, "input", "src", "query", "tgt") if isinstance(call, Call) else None
+
+
+def _expected(call: Value) -> int | None:
     applied = layers_run_by(call)
-    given = call.argument(0, "input", "src", "query", "tgt") if isinstance(call, Call) else None
-    expected = axis_expected_by(*applied[0]) if applied and len(applied) == 1 else None
-    actual = batch_axis(given) if given and expected is not None else None
-    if applied and expected is not None and actual and actual[0] == 1 - expected and reachable(call):
-        return expected, applied[0][1], actual[1]
-    return None
+    return axis_expected_by(*applied[0]) if applied and len(applied) == 1 else None
+
+
+def _mismatch(call: Value) -> tuple[int, Value, Value] | None:
+    given, expected = _given(call), _expected(call)
+    axis, shown_by = (given and batch_axis(given)) or (None, call)
+    if expected is None or axis != 1 - expected or not reachable(call):
+        return None
+    return expected, (layers_run_by(call) or [])[0][1], shown_by

@@ -71,11 +71,14 @@ from trainlint.api import (
     weights,
 )
 
+NOT_TORCHS = ("json.", "yaml.", "pickle.", "np.", "self.")
+
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for written in file.calls("load", beside=["load_state_dict"]):
-        if called(written) != "torch.load" or (len(reading_of(written).items) < 2 and reading_of(written).is_complete):
+    loads = file.calls("load", where=lambda site: not site.path.startswith(NOT_TORCHS))
+    for written in loads if file.is_near("load_state_dict") else ():
+        if called(written) != "torch.load" or len(reading_of(written).items) < 2:
             continue
         for timeline, load in contexts(written, CHECKPOINTS):
             reading = reading_of(load)

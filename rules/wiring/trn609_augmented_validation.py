@@ -50,6 +50,7 @@ from trainlint.api import (
     parts_of_data,
     rule,
     transform_of,
+    with_more_context,
 )
 
 CURE = "build the dataset twice, each with its own transform"
@@ -58,7 +59,7 @@ CURE = "build the dataset twice, each with its own transform"
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     stores = list(file.stores(lambda name: name == "transform")) if file.mentions(["random_split", "Subset"]) else []
-    yield from _on_a_half(stores)
+    yield from _on_a_half([next(filter(_is_on_a_half, with_more_context(each)), each) for each in stores])
     for walk in (
         file.walks_from(file.words_like(names.VALIDATION_DATA), DATA)
         if file.mentions(["transform", "Compose"]) and not stores
@@ -79,7 +80,13 @@ def _augmentation(part: Portion) -> Value | None:
     return augmentation_of(transform) if transform else None
 
 
-def _on_a_half(stores: list[AttributeStore]) -> Iterator[Report]:
+def _is_on_a_half(store: Value) -> bool:
+    assert isinstance(store, AttributeStore)
+    return bool(half_behind(store.base)) or any(each.chosen_by for each in parts_of_data(store.base))
+
+
+def _on_a_half(found: list[Value]) -> Iterator[Report]:
+    stores = [each for each in found if isinstance(each, AttributeStore)]
     halves = {each: half for each in stores if (half := half_behind(each.base))}
     for store in stores:
         parts = parts_of_data(store.base)

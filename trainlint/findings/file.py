@@ -86,7 +86,7 @@ class File:
 
     def is_near(self, word: str) -> bool:
         """Whether it has the word, or may import or be imported by a file that has."""
-        return self.mentions([word]) or self.module.project.is_imported_with(self.module, word, levels=1)
+        return self.mentions([word]) or self.module.project.is_imported_with(self.module, word, levels=2)
 
     def calls_passing(self, keyword: str) -> Iterator[Call]:
         parts = [
