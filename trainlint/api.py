@@ -161,7 +161,7 @@ from trainlint.facts.tokens import (
 from trainlint.facts.training import first_training_step, loaded_models, may_train, only_evaluates, trains, weight_casts
 from trainlint.facts.unheld import built_in_forward, changing_a_model, late_changes, left_out, unpassed_groups
 from trainlint.facts.usage import is_unused
-from trainlint.facts.wrappers import Wrapping, wrappings
+from trainlint.facts.wrappers import WRAPS, Wrapping, wrappings
 from trainlint.findings import claims
 from trainlint.findings.claims import (
     Claim,
@@ -212,7 +212,7 @@ from trainlint.findings.rewrite.formulas import logarithm_formulas, substitute
 from trainlint.findings.rewrite.limits import limit_fix
 from trainlint.findings.rewrite.matching import Formula
 from trainlint.findings.rule import Rule, rule
-from trainlint.graph.definitions import Class, Function, Module, Namespace, part_of
+from trainlint.graph.definitions import Class, Function, Module, Namespace, Part, part_of
 from trainlint.graph.expressions import ExpressionLowering
 from trainlint.graph.parts import is_a_merge, parts_of, reaching, with_lambdas
 from trainlint.graph.project import Project
@@ -243,6 +243,8 @@ from trainlint.graph.values import (
     spelling,
 )
 from trainlint.index.uses import (
+    CHANGED_PARAMETER,
+    CONTAINER,
     DIVISION,
     GENERATOR,
     HALF_POWER,
@@ -250,10 +252,10 @@ from trainlint.index.uses import (
     LARGE_NUMBER,
     LATE_SLICE,
     LISTED_SET,
+    LOOP,
     NEAR_ONE,
     NEGATIVE_NUMBER,
     RESULT_OF,
-    SCALED_PARAMETER,
     TINY_NUMBER,
     Site,
 )
@@ -358,11 +360,13 @@ __all__ = [
     "BACKWARDS",
     "BOOLEAN_RESULTS",
     "CASTS",
+    "CHANGED_PARAMETER",
     "CHECKPOINTS",
     "CLAMPS",
     "CLIPS",
     "COLLECTIVES",
     "COMPARISONS",
+    "CONTAINER",
     "CONTAINER_MUTATORS",
     "COPIES",
     "DATA",
@@ -386,6 +390,7 @@ __all__ = [
     "LISTED_SET",
     "LOADERS",
     "LOGS",
+    "LOOP",
     "LOSSES",
     "MAX_CALLERS",
     "NEAR_ONE",
@@ -402,7 +407,6 @@ __all__ = [
     "RESHAPES",
     "RESULT_OF",
     "SAME_ELEMENTS",
-    "SCALED_PARAMETER",
     "SEEDERS",
     "SEEDS",
     "SHORT_NAMES",
@@ -416,6 +420,7 @@ __all__ = [
     "TOKEN_LOSSES",
     "TRANSPOSES",
     "UNKNOWN",
+    "WRAPS",
     "Alignment",
     "Attribute",
     "AttributeStore",
@@ -466,6 +471,7 @@ __all__ = [
     "Overwritten",
     "Parameter",
     "ParsesAsTrue",
+    "Part",
     "Portion",
     "Position",
     "Precision",

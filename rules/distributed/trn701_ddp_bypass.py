@@ -36,6 +36,7 @@ def train(model, optimizer, batches):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    WRAPS,
     Attribute,
     AttributeStore,
     Call,
@@ -46,7 +47,6 @@ from trainlint.api import (
     ReplicasDrift,
     Report,
     Timeline,
-    Topic,
     Value,
     Wrapping,
     are_apart,
@@ -57,12 +57,10 @@ from trainlint.api import (
     frameworks,
     holders,
     is_frozen,
-    last_names,
     model_run_by,
     objects,
     optimized_in,
     outermost,
-    ranks,
     reachable,
     records_gradients,
     rule,
@@ -72,8 +70,6 @@ from trainlint.api import (
     wrappings,
 )
 
-WRAPS = Topic(last_names(frameworks.DATA_PARALLEL) | ranks.WRAPPING_METHODS)
-
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
@@ -81,14 +77,12 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    if not timeline.reach.leading_to(WRAPS) or timeline.reads_gradients():
-        return
-    passes = [
-        each for each in timeline.of("call") if each.loops and _is_learnt_from(each, timeline) and model_run_by(each)
-    ]
-    for effect in passes:
-        model, found = _bypassed(effect, timeline) or (None, None)
-        if not (model and found) or is_frozen(timeline, model):
+    for effect in timeline.of("call") if timeline.reach.leading_to(WRAPS) else ():
+        is_in_training = any(set(effect.loops) & set(each.loops) for each in timeline.of("backward"))
+        model, found = (is_in_training and model_run_by(effect) and _bypassed(effect, timeline)) or (None, None)
+        if not (model and found and _is_learnt_from(effect, timeline)):
+            continue
+        if is_frozen(timeline, model) or timeline.reads_gradients():
             continue
         held = optimized_in(timeline)
         is_idle = bool(held) and all(are_distinct(each, model) for each in held)

@@ -34,6 +34,7 @@ from itertools import takewhile
 
 from trainlint.api import (
     COLLECTIVES,
+    WRAPS,
     Call,
     File,
     RanksPart,
@@ -47,7 +48,6 @@ from trainlint.api import (
     collective,
     constant,
     may_run_after,
-    model_run_by,
     names,
     objects,
     opposite,
@@ -68,9 +68,9 @@ CURE = "so the job hangs; make the call on every rank"
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    if not file.words_like(names.TELLS_RANKS_APART):
+    if not (tested := file.words_like(names.TELLS_RANKS_APART)):
         return
-    for walk in file.walks_from(file.words_like(names.TELLS_RANKS_APART), COLLECTIVES):
+    for walk in file.walks_under(tested, COLLECTIVES):
         found = [(call, name) for call in walk.calls() if (name := collective(call)) and reachable(call)]
         for call, name in found:
             if (guard := _guard(call)) and guard.head.scope.module is file.module:
@@ -115,12 +115,10 @@ def _is_for_the_main_rank(call: Value) -> bool:
 
 
 def _forward_passes(timeline: Timeline) -> Iterator[Report]:
-    passes = (each for each in timeline.of("call") if each.subject and (guard := _guard(each.value)))
-    for effect in (
-        passes if timeline.reach.calling("DistributedDataParallel", "FullyShardedDataParallel", "prepare") else ()
-    ):
-        model, guard = model_run_by(effect), _guard(effect.value)
-        found = wrappings(model) if model else []
+    for effect in timeline.of("call") if timeline.reach.leading_to(WRAPS) else ():
+        model = effect.subject
+        found = wrappings(model) if model and effect.value.inputs[1:] and not called(effect.value) else []
+        guard = _guard(effect.value) if found else None
         if not (model and guard and found) or any(each.unwrapped_at for each in found) or not reachable(effect.value):
             continue
         if any(

@@ -24,11 +24,13 @@ def encode(tokenizer, messages):
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from trainlint.api import (
     ENCODES,
     Call,
     File,
+    Part,
     Report,
     Rewrite,
     ShowsInARun,
@@ -37,6 +39,7 @@ from trainlint.api import (
     constant,
     expanded,
     families_near,
+    helpers,
     models,
     only_evaluates,
     part_of,
@@ -49,9 +52,9 @@ from trainlint.api import (
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     tokenizers = file.words_like(models.TOKENIZES) if not file.module.is_test else []
-    if not (tokenizers and file.is_near(models.CHAT_TEMPLATE)):
+    if not (tokenizers and file.module.project.paths_mentioning(models.CHAT_TEMPLATE, file.module)):
         return
-    for call in file.calls(*tokenizers, *ENCODES, beside=tokenizers):
+    for call in file.calls_in(lambda part: _may_get_a_template(part, tokenizers), *tokenizers, *ENCODES):
         if not (tokenizer := tokenizer_of(call)):
             continue
         given = expanded(call)
@@ -70,6 +73,14 @@ def check(file: File) -> Iterator[Report]:
                 fix=rewrite.fix("Add no special tokens"),
                 claim=ShowsInARun("token-targets"),
             )
+
+
+def _may_get_a_template(part: Part, tokenizers: list[str]) -> bool:
+    """From the same class, the same file's plain functions, or a helper."""
+    if not part.piece.uses.mentions(tokenizers):
+        return False
+    near = (each for each in part.module.parts if each.owner in (None, part.owner))
+    return any(each.piece.uses.mentions([models.CHAT_TEMPLATE]) for each in chain(near, helpers(part, depth=2)))
 
 
 def _may_add_a_start(checkpoints: list[str], call: Call, file: File) -> bool:

@@ -33,7 +33,7 @@ class Gate(nn.Module):
 from collections.abc import Iterator
 
 from trainlint.api import (
-    SCALED_PARAMETER,
+    CHANGED_PARAMETER,
     Attribute,
     AttributeStore,
     Call,
@@ -63,7 +63,7 @@ CHANGES = MOVES | words("mul div add sub view reshape unsqueeze expand repeat")
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    values = file.values_using(["Parameter"], [*CHANGES, SCALED_PARAMETER])
+    values = file.values_using([CHANGED_PARAMETER])
     for parameter in filter(None, map(operation_at, (each for each in values if isinstance(each, Call)))):
         if parameter.name != "parameter" or constant(parameter.get("requires_grad")) is False:
             continue

@@ -40,11 +40,15 @@ def train(model, optimizer, batches):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    CONTAINER,
+    LOOP,
+    RESULT_OF,
     AttributeStore,
     Call,
     Effect,
     Fate,
     File,
+    Part,
     Report,
     Rewrite,
     SnapshotMoves,
@@ -56,6 +60,7 @@ from trainlint.api import (
     contexts,
     excludes,
     fates,
+    helpers,
     is_new_in,
     is_restored_elsewhere,
     loops_around,
@@ -70,11 +75,13 @@ from trainlint.api import (
 )
 
 USES = Topic(words("load_state_dict save"))
+KEEPS = {RESULT_OF + "state_dict", RESULT_OF + "copy", CONTAINER}
+TRAINS = words("backward step train fit")
 
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for written in file.calls("state_dict", where=lambda site: not site.is_discarded):
+    for written in file.calls_in(_may_keep, "state_dict"):
         if not (receiver_of(written, "state_dict") and any(not _is_at_once(each, written) for each in fates(written))):
             continue
         for timeline, state in contexts(written, USES):
@@ -90,6 +97,18 @@ def check(file: File) -> Iterator[Report]:
                     claim=SnapshotMoves(timeline, state, step, fate.holder),
                 )
                 break
+
+
+def _may_keep(part: Part) -> bool:
+    """In a field, or in code that trains."""
+    uses = part.piece.uses
+    is_stored = any(name[0] == "." for name, _ in uses.sources) and part.piece.name not in ("__init__", "state_dict")
+    is_kept = any(word in KEEPS for _, word in uses.sources) or uses.calls_any(["load_state_dict"])
+    return is_kept and (
+        is_stored
+        or any(each.piece.uses.calls_any(TRAINS) for each in helpers(part, depth=1))
+        or (LOOP in uses.words and uses.calls_any(["load_state_dict"]))
+    )
 
 
 def _is_at_once(fate: Fate, state: Value) -> bool:

@@ -45,6 +45,7 @@ from trainlint.api import (
     CHECKPOINTS,
     Call,
     File,
+    Part,
     Reading,
     Report,
     ShowsInARun,
@@ -56,6 +57,7 @@ from trainlint.api import (
     contexts,
     excludes,
     may_be_restored,
+    names,
     objects,
     reading_of,
     receiver_of,
@@ -71,13 +73,10 @@ from trainlint.api import (
     weights,
 )
 
-NOT_TORCHS = ("json.", "yaml.", "pickle.", "np.", "self.")
-
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    loads = file.calls("load", where=lambda site: not site.path.startswith(NOT_TORCHS))
-    for written in loads if file.is_near("load_state_dict") else ():
+    for written in file.calls_in(_may_resume, "load") if file.is_near("load_state_dict") else ():
         if called(written) != "torch.load" or len(reading_of(written).items) < 2:
             continue
         for timeline, load in contexts(written, CHECKPOINTS):
@@ -92,6 +91,14 @@ def check(file: File) -> Iterator[Report]:
                     claim=ShowsInARun("incomplete-resume"),
                 )
                 break
+
+
+def _may_resume(part: Part) -> bool:
+    uses = part.piece.uses
+    is_torchs = any(
+        site.path.partition(".")[0] not in ("json", "yaml", "np", "self") for site in uses.calls.get("load", ())
+    )
+    return is_torchs and any(map(names.PROGRESS.search, uses.words))
 
 
 def _is_a_resume(timeline: Timeline, load: Value, reading: Reading) -> bool:

@@ -34,7 +34,6 @@ def datasets(augment, resize):
 from collections.abc import Iterator
 
 from trainlint.api import (
-    DATA,
     AttributeStore,
     File,
     Portion,
@@ -46,7 +45,6 @@ from trainlint.api import (
     half_behind,
     identity,
     loops_around,
-    names,
     parts_of_data,
     rule,
     transform_of,
@@ -60,11 +58,7 @@ CURE = "build the dataset twice, each with its own transform"
 def check(file: File) -> Iterator[Report]:
     stores = list(file.stores(lambda name: name == "transform")) if file.mentions(["random_split", "Subset"]) else []
     yield from _on_a_half([next(filter(_is_on_a_half, with_more_context(each)), each) for each in stores])
-    for walk in (
-        file.walks_from(file.words_like(names.VALIDATION_DATA), DATA)
-        if file.mentions(["transform", "Compose"]) and not stores
-        else ()
-    ):
+    for walk in file.data_walks() if file.mentions(["transform", "Compose"]) and not stores else ():
         training, validation = feeds_of(walk)
         is_reset = any(isinstance(each, AttributeStore) and each.name == "transform" for each in walk)
         for feed in validation if not is_reset else ():

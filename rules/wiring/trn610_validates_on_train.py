@@ -32,7 +32,6 @@ def loaders(data):
 from collections.abc import Iterator
 
 from trainlint.api import (
-    DATA,
     Call,
     File,
     Portion,
@@ -43,7 +42,6 @@ from trainlint.api import (
     expanded,
     feeds_of,
     identity,
-    names,
     origin,
     rule,
     spelling,
@@ -52,7 +50,7 @@ from trainlint.api import (
 
 @rule("error")
 def check(file: File) -> Iterator[Report]:
-    for walk in file.walks_from(file.words_like(names.VALIDATION_DATA), DATA):
+    for walk in file.data_walks():
         training, validation = feeds_of(walk)
         for feed, trained in ((one, other) for one in validation for other in training):
             faults = {_overlap(one, other) for one in feed.parts for other in trained.parts}

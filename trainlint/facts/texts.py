@@ -32,7 +32,10 @@ def is_a_tokenizer(value: Value) -> bool:
 def tokenizer_of(call: Call) -> Value | None:
     """Where the call turns text into ids."""
     found = receiver_of(call, *ENCODES) or call.function
-    return found if call.argument(0, "text") and not called(call) and is_a_tokenizer(found) else None
+    is_a_processor = "images" in call.keywords
+    return (
+        found if call.argument(0, "text") and not (called(call) or is_a_processor) and is_a_tokenizer(found) else None
+    )
 
 
 def checkpoints_of(tokenizer: Value) -> list[str]:

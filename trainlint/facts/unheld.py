@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from trainlint.facts.effects import Effect
 from trainlint.facts.gradients import records_gradients
 from trainlint.facts.guards import are_apart, excludes, ingredients
 from trainlint.facts.identities import are_distinct, is_part_of, same_object
@@ -87,12 +88,16 @@ def late_changes(timeline: Timeline) -> Iterator[tuple[Value, str, Value]]:
     if not optimizers or any(spelling(each) == "add_param_group" for each in timeline):
         return
     for change in timeline:
-        earlier = [each for each in optimizers if runs_before(each, change) and not are_apart(each, change)]
+        earlier = [each for each in optimizers if runs_before(each, change)]
         model, what = (earlier and _changed(change)) or (None, "")
         for optimizer in earlier if model and reachable(change) else ():
             is_held = model and any(is_part_of(model, each) for each in optimized_models(optimizer))
             is_rebuilt = any(runs_before(change, each) for each in optimizers)
-            if is_held and not is_rebuilt and any(runs_before(change, each) for each in optimizers[optimizer]):
+            if (
+                is_held
+                and not (is_rebuilt or are_apart(optimizer, change))
+                and any(runs_before(change, each) for each in optimizers[optimizer])
+            ):
                 yield change, what, optimizer
 
 
@@ -126,11 +131,18 @@ def left_out(timeline: Timeline) -> Iterator[tuple[Value, Value]]:
         return
     held = [model for some in given for model in some or ()]
     for effect in timeline.of("call"):
-        model = effect.subject if effect.loops and not _is_any_part(effect.subject, held) else None
-        if model and model_run_by(effect) and any(feeds(effect, each) for each in timeline.of("backward")):
-            for layer in _not_among(model, held) if records_gradients(effect.value) else ():
-                if _is_random(layer) and not _is_dealt_with(model, layer, timeline):
+        model = effect.subject if _is_beside_a_model(effect) and not _is_any_part(effect.subject, held) else None
+        is_run = model and not called(effect.value) and model_run_by(effect)
+        for layer in _not_among(model, held) if model and is_run else ():
+            if _is_random(layer) and any(feeds(effect, each) for each in timeline.of("backward")):
+                if model and records_gradients(effect.value) and not _is_dealt_with(model, layer, timeline):
                     yield layer, next(iter(optimizers))
+
+
+def _is_beside_a_model(effect: Effect) -> bool:
+    """In a loop, and not inside another model, whose own call has been judged."""
+    functions = filter(None, (site.scope.function for site in effect.value.call_chain()))
+    return bool(effect.loops) and all(each.name != "forward" for each in functions)
 
 
 def _is_any_part(model: Value | None, held: list[Value]) -> bool:
@@ -188,9 +200,14 @@ def _is_a_module(value: Value) -> bool:
     return owner is None or is_module_class(owner.of)
 
 
+def _is_beside_parameters(call: Call) -> bool:
+    uses = call.scope.function.piece.uses if call.scope.function else call.scope.module.running
+    return uses.calls_any(weights.LISTS_PARAMETERS)
+
+
 def _optimizers(timeline: Timeline) -> dict[Call, list[Value]]:
     """By the call that builds each, with its steps. Those that never step count too."""
-    built = (each for each in timeline.calls() if each.inputs[1:] and each not in timeline.followed)
+    built = (each for each in timeline.calls() if each.inputs[1:] and _is_beside_parameters(each))
     found: dict[Call, list[Value]] = {
         each: [] for each in built if spelling(each)[:1].isupper() and role(each) == "optimizer"
     }

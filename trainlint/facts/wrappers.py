@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from trainlint.facts.libraries import framework_of, receiver_of
+from trainlint.facts.libraries import framework_of, last_names, receiver_of
 from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Choice, Element, Operator, Value, spelling
 from trainlint.library import frameworks, names, ranks
@@ -13,6 +13,9 @@ from trainlint.program.constants import may_enter
 from trainlint.program.instances import contents, wrapped
 from trainlint.program.naming import is_named
 from trainlint.program.origins import called, one_step, origin, resolve
+from trainlint.program.reach import Topic
+
+WRAPS = Topic(last_names(frameworks.DATA_PARALLEL) | ranks.WRAPPING_METHODS)
 
 
 class Wrapping(NamedTuple):

@@ -11,23 +11,26 @@ from trainlint.facts.algebra import overflows_only_in_fp16
 from trainlint.facts.dtypes import dtype
 from trainlint.facts.guards import ingredients
 from trainlint.facts.loops import anchors, timeline_from, timelines_of
+from trainlint.facts.splits import DATA
 from trainlint.facts.timelines import Timeline
 from trainlint.findings.report import Report
 from trainlint.graph.definitions import Class, Function, Import, Module, Part, scopes_of
 from trainlint.graph.memory import indexed
 from trainlint.graph.values import Attribute, AttributeStore, Call, Name, Operator, Parameter, Value, spelling
+from trainlint.index.guarded import called_under
 from trainlint.index.uses import DIVISION, LARGE_NUMBER, PARAMETER, RESULT_OF, Site
-from trainlint.library import layers, packages
+from trainlint.library import layers, names, packages
 from trainlint.library import operations as known
 from trainlint.library.layers import LAYERS
 from trainlint.library.precision import Precision
 from trainlint.program.callers import in_callers, with_less_context
+from trainlint.program.classes import method_of
 from trainlint.program.constants import reachable
 from trainlint.program.flow import Use, carriers, downstream
 from trainlint.program.imports import Variable, named
 from trainlint.program.operations import Operation, operation_at, possible_operations, spellings
 from trainlint.program.origins import origin
-from trainlint.program.reach import Reach, Topic
+from trainlint.program.reach import Topic, reach_of
 from trainlint.program.references import helpers, parts_mentioning, references
 from trainlint.program.runs import Run, run_of
 from trainlint.program.walks import Walk
@@ -142,13 +145,36 @@ class File:
                 )
             )
 
-    def walks_from(self, wanted: Iterable[str], topic: Topic) -> Iterator[Walk]:
-        """Through each function, and the module's own code, that has one of the words and can lead to the topic."""
-        parts = parts_mentioning(self.module, frozenset(wanted)) if not self.module.is_test else []
-        decorated = (each for each in self.module.parts if not set(each.piece.decorators).isdisjoint(wanted))
-        reach = Reach(parts := [*parts, *decorated], [each.owner for each in parts if each.owner])
-        leading = [each for each in parts if each in reach.leading_to(topic)]
-        return (Walk([scope], topic, reach=reach) for scope in scopes_of(leading))
+    def walks_under(self, tested: Iterable[str], topic: Topic) -> Iterator[Walk]:
+        """Through the code that may get to the topic under a test, or a decorator, with one of those words."""
+        wanted = frozenset(tested)
+        parts = [each for each in self.module.parts if not wanted.isdisjoint(each.piece.decorators)]
+        for part in parts_mentioning(self.module, wanted) if not self.module.is_test else ():
+            if any(map(topic.is_in, near := _with_helpers(part))):
+                leading = {each.piece.name for each in near if any(map(topic.is_in, helpers(each, depth=2)))}
+                parts += [part] * (
+                    not {*leading, *topic.names, *topic.keywords}.isdisjoint(called_under(part.piece, wanted))
+                )
+        return (Walk([scope], topic) for scope in scopes_of(parts))
+
+    def data_walks(self) -> Iterator[Walk]:
+        """Through the script, each function that names training and validation data, and each class's loader hooks."""
+        if self.module.is_test or (not self.is_near("DataLoader") and not self.mentions(["eval_dataset"])):
+            return
+        if self.run:
+            yield self.run.steps(DATA)
+            return
+        validation = frozenset(self.words_like(names.VALIDATION_DATA))
+        for part in parts_mentioning(self.module, validation):
+            if any(map(names.TRAINING.search, part.piece.uses.words)) and any(map(DATA.is_in, helpers(part, depth=1))):
+                yield Walk([part.scope], DATA)
+        for hook in self.methods("val_dataloader"):
+            if hook.owner and (other := method_of(hook.owner, "train_dataloader")):
+                yield Walk([other.scope, hook.scope], DATA, reach=reach_of(hook.owner))
+
+    def calls_in(self, is_wanted: Callable[[Part], object], *wanted: str) -> Iterator[Call]:
+        """Like `calls`, in the code that passes a test of its index, or that only hands a result on."""
+        return self._calls(frozenset(wanted), lambda part, _: _hands_on(part) or is_wanted(part))
 
     def formulas(self, wanted: Collection[str], judge: Judge, fed_by: Sequence[str]) -> Iterator[Report]:
         """Judges each named operation as it stands, and wherever the result of one `fed_by` reaches it."""
@@ -337,6 +363,16 @@ def _may_call(value: Value, spelled: Container[str]) -> bool:
         return False
     callee = value.function
     return not isinstance(callee, Name | Attribute) or callee.target is not None or callee.name in spelled
+
+
+def _with_helpers(part: Part) -> list[Part]:
+    """Also the methods of the file's classes that it may call on an object."""
+    methods = (each for each in part.module.parts if each.owner and each.piece.name in part.piece.uses.calls)
+    return [*helpers(part, depth=3), *methods]
+
+
+def _hands_on(part: Part) -> bool:
+    return isinstance(part, Function) and not part.owner and len(part.piece.uses.calls) <= 2
 
 
 def _is_near(part: Part, wanted: frozenset[str]) -> bool:

@@ -8,6 +8,7 @@ from sys import intern
 from typing import Any
 
 from trainlint.index.uses import (
+    CHANGED_PARAMETER,
     COMPREHENSION,
     CONTAINER,
     DEFINITION,
@@ -24,7 +25,6 @@ from trainlint.index.uses import (
     NOT_A_LITERAL,
     PARAMETER,
     RESULT_OF,
-    SCALED_PARAMETER,
     TINY_NUMBER,
     Site,
     Uses,
@@ -46,6 +46,9 @@ def uses_of(nodes: Iterable[ast.AST]) -> Uses:
     read = _Reading()
     read.visit(list(nodes))
     read.words |= read.attributes
+    if "Parameter" in read.calls:
+        heads = (site.path.rpartition(".")[0] for sites in read.calls.values() for site in sites)
+        read.words.update(CHANGED_PARAMETER for head in heads if (head, "Parameter") in read.sources)
     return Uses(
         read.words or _NOTHING,
         read.attributes or _NOTHING,
@@ -115,6 +118,8 @@ class _Reading:
                     path = base.id + path
                 else:
                     pending.append(base)
+                    if self._is_a_new_parameter(base):
+                        words.add(CHANGED_PARAMETER)
                 if call is None:
                     reads.add(intern(path))
                     self.stores.update(() if type(node.ctx) is load else (node.attr,))
@@ -178,7 +183,7 @@ class _Reading:
                 self._note_source(target.value if type(target) is ast.Subscript else target, node.value)
         elif kind is ast.BinOp or kind is ast.AugAssign:
             if kind is ast.BinOp and (self._is_a_new_parameter(node.left) or self._is_a_new_parameter(node.right)):
-                self.words.add(SCALED_PARAMETER)
+                self.words.add(CHANGED_PARAMETER)
             if kind is ast.AugAssign and type(node.value) is ast.List:
                 self._note_source(node.target, node.value)
             elif type(node.op) is ast.Div:

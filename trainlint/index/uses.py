@@ -10,7 +10,7 @@ LARGE_NUMBER, TINY_NUMBER, INFINITY = "<large number>", "<tiny number>", "<infin
 DIVISION, HALF_POWER, LATE_SLICE, CONTAINER = "<division>", "<half power>", "<late slice>", "<container>"
 LOOP, DEFINITION, PARAMETER, NEAR_ONE = "<loop>", "<definition>", "<parameter>", "<near one>"
 NEGATIVE_NUMBER, COMPREHENSION, LISTED_SET = "<negative number>", "<comprehension>", "<listed set>"
-GENERATOR, SCALED_PARAMETER = "<generator>", "<scaled parameter>"
+GENERATOR, CHANGED_PARAMETER = "<generator>", "<changed parameter>"
 """Traits of code that has no word of its own. They stand among the words."""
 RESULT_OF = "result of "
 """Before the name of a function, among the sources."""

@@ -43,6 +43,7 @@ GROUP = _any_case(r"group|(?:^|_)pg$")
 ACCELERATOR = _any_case(r"accelerator")
 LAST_MICRO_BATCH = _any_case(r"sync|accum|boundary|update|last|should_step|do_step")
 EPOCHS = _any_case(r"^(?:n|num|max|total|nb?)?_?(?:train_)?epochs$|^(?:n|num|max|total)_?epoch$")
+PROGRESS = _any_case(r"optim|^opt$|epoch|(?:^|_)(?:step|iter)|resume")
 LOADER = _any_case(r"loader")
 
 TRAINING_OPTION = _any_case(
