@@ -1,6 +1,6 @@
 """All that a rule or the probe imports. docs/adding-a-rule.md says where to start."""
 
-from trainlint.facts.accumulation import accumulating_accelerator, is_once_a_step
+from trainlint.facts.accumulation import accelerated_accumulation, is_once_a_step
 from trainlint.facts.algebra import (
     constant_and_rest,
     exponentials_in,
@@ -16,7 +16,7 @@ from trainlint.facts.algebra import (
     unbounded_exp,
 )
 from trainlint.facts.autocast import autocast_dtype, autocasts
-from trainlint.facts.batch_axes import axis_expected_by, batch_axis
+from trainlint.facts.batch_axes import axis_expected_by, batch_axis, last_position_taken
 from trainlint.facts.batches import (
     LOADERS,
     is_for_evaluation,
@@ -53,7 +53,7 @@ from trainlint.facts.collectives import (
     tests_for_several_processes,
 )
 from trainlint.facts.consumers import Consumer, consumers, is_foreign, is_returned
-from trainlint.facts.contexts import contexts
+from trainlint.facts.contexts import contexts, scripts_around
 from trainlint.facts.declared_options import may_be_read, option_of, scripts_with
 from trainlint.facts.deepspeed import blocks, choice_beside
 from trainlint.facts.determinism import SWITCHES, Determinism, Kernel, cure, determinism, unrepeatable_kernels
@@ -144,7 +144,16 @@ from trainlint.facts.sharing import (
 )
 from trainlint.facts.singularities import epsilons, singular_operand
 from trainlint.facts.snapshots import Fate, fates, is_restored_elsewhere
-from trainlint.facts.splits import DATA, Portion, augmentation_of, feeds_of, half_behind, parts_of_data, transform_of
+from trainlint.facts.splits import (
+    DATA,
+    Feed,
+    Portion,
+    augmentation_of,
+    feeds_of,
+    half_behind,
+    parts_of_data,
+    transform_of,
+)
 from trainlint.facts.texts import ENCODES, checkpoints_of, families_near, template_behind, tokenizer_of
 from trainlint.facts.timelines import Timeline, is_unknown_call
 from trainlint.facts.tokens import (
@@ -244,6 +253,7 @@ from trainlint.graph.values import (
 )
 from trainlint.index.uses import (
     CHANGED_PARAMETER,
+    COMPREHENSION,
     CONTAINER,
     DIVISION,
     GENERATOR,
@@ -259,7 +269,18 @@ from trainlint.index.uses import (
     TINY_NUMBER,
     Site,
 )
-from trainlint.library import frameworks, layers, models, names, packages, randomness, ranks, schedules, weights
+from trainlint.library import (
+    datasets,
+    frameworks,
+    layers,
+    models,
+    names,
+    packages,
+    randomness,
+    ranks,
+    schedules,
+    weights,
+)
 from trainlint.library import operations as known
 from trainlint.library.dtypes import FLOATS, HALVES, SHORT_NAMES
 from trainlint.library.layers import LAYERS
@@ -366,6 +387,7 @@ __all__ = [
     "CLIPS",
     "COLLECTIVES",
     "COMPARISONS",
+    "COMPREHENSION",
     "CONTAINER",
     "CONTAINER_MUTATORS",
     "COPIES",
@@ -440,6 +462,7 @@ __all__ = [
     "Element",
     "ExpressionLowering",
     "Fate",
+    "Feed",
     "File",
     "Finding",
     "Fix",
@@ -514,7 +537,7 @@ __all__ = [
     "Wrapping",
     "WrongGradient",
     "WrongLoss",
-    "accumulating_accelerator",
+    "accelerated_accumulation",
     "activation_of",
     "alignment",
     "alternatives",
@@ -563,6 +586,7 @@ __all__ = [
     "contexts",
     "cure",
     "data_parallel",
+    "datasets",
     "depends_on_mode",
     "depends_on_the_rank",
     "destinations",
@@ -663,6 +687,7 @@ __all__ = [
     "kind",
     "known",
     "last_names",
+    "last_position_taken",
     "late_changes",
     "layers",
     "layers_run_by",
@@ -758,6 +783,7 @@ __all__ = [
     "samplers_of",
     "saved_dicts",
     "schedules",
+    "scripts_around",
     "scripts_with",
     "seeds",
     "serves_others",

@@ -7,8 +7,8 @@ A scheduler that accelerate has prepared advances once for each process, and a p
 factor. So use the loader's length before `prepare`, or its length afterwards times `num_processes`. Lightning advances
 a scheduler once an epoch unless it is given `"interval": "step"`.
 
-A length is judged only where all its factors are understood: epochs, the length of a loader, the number of
-micro-batches and that of processes. Schedules with restarts are not judged.
+A length is judged only where all its factors are understood: epochs, the length of a loader or its dataset, the
+batch size, and the numbers of micro-batches and of processes. Schedules with restarts are not judged.
 
 ## Bad
 
@@ -58,6 +58,7 @@ from trainlint.api import (
     horizon_of,
     ingredients,
     lineage,
+    loops_around,
     rule,
     same_object,
     spelling,
@@ -75,29 +76,30 @@ def check(file: File) -> Iterator[Report]:
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
     for schedule in timeline.of("schedule"):
+        same = [each for each in timeline.of("schedule") if same_object(each.subject, schedule.subject)]
         for built in builders_of(schedule.subject) if schedule.subject else ():
-            calls = [
-                each
-                for each in timeline.of("schedule")
-                if same_object(each.subject, schedule.subject) and not are_apart(each.value, built)
-            ]
-            factors = horizon_of(built)
-            found = stepping_of(schedule, timeline) if factors and calls == [schedule] else None
-            faults = {_fault(each, found[0]) for each in units_of(factors, found[1])} if found else set()
-            if faults and None not in faults:
-                related = [(built, "the schedule's length is set here")]
-                yield Report(
-                    schedule.value, min(map(str, faults)), related, claim=MissesTheHorizon(timeline, schedule, built)
-                )
+            is_the_only_call = [each for each in same if not are_apart(each.value, built)] == [schedule]
+            if is_the_only_call and (found := stepping_of(schedule, timeline)):
+                calls, loop = found
+                outlasts_an_epoch = loop.epochs is not None and constant(loop.epochs) != 1 and not loops_around(built)
+                must_end = outlasts_an_epoch and spelling(built) != "CosineAnnealingLR"  # Its cycles may be meant.
+                faults = {_fault(each, calls, must_end) for each in units_of(horizon_of(built), loop)}
+                if faults and None not in faults:
+                    related, claim = [(built, "its length is set here")], MissesTheHorizon(timeline, schedule, built)
+                    yield Report(schedule.value, min(map(str, faults)), related, claim=claim)
 
 
-def _fault(length: Unit, calls: Unit) -> str | None:
-    if length.epochs != 1 or length.batches not in (0, 1):
+def _fault(length: Unit, calls: Unit, must_end: bool) -> str | None:
+    if must_end and (length.epochs, length.batches, calls.batches) == (0, 1, 1):
+        return "the schedule's length is that of one epoch; multiply it by the number of epochs"
+    if length.epochs != 1 or length.batches not in (0, 1) or length.batch_size not in (0, length.batches):
         return None
     if length.batches < calls.batches:
         return "this runs on every batch, but the schedule's length is in epochs; multiply it by the loader's length"
     if length.batches > calls.batches:
         return "this runs once an epoch, but the schedule's length is in batches; step it after each optimizer step"
+    if length.batch_size:
+        return "the schedule's length counts samples, so it never ends; use the loader's length"
     if length.micro_batches > calls.micro_batches:
         return "the schedule's length counts micro-batches, so it never ends; divide it by their number"
     if length.micro_batches < calls.micro_batches:

@@ -43,7 +43,7 @@ from trainlint.api import (
     Rewrite,
     Timeline,
     Value,
-    accumulating_accelerator,
+    accelerated_accumulation,
     constant,
     is_once_a_step,
     rule,
@@ -68,9 +68,9 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
         count = timeline.micro_batches(backward, step)
         if count and constant(count) != 1 and not timeline.reads_gradients(clip, step):
             yield Report(clip.value, MESSAGE + "clip just before the step", related, claim=claim)
-        elif found := accumulating_accelerator(backward):
+        elif found := accelerated_accumulation(backward):
             cure = "clip only if accelerator.sync_gradients"
-            yield Report(clip.value, MESSAGE + cure, related, _guarded(clip, found[0]), claim)
+            yield Report(clip.value, MESSAGE + cure, related, _guarded(clip, found.accelerator), claim)
 
 
 def _guarded(clip: Effect, accelerator: Value) -> Fix | None:

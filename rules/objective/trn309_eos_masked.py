@@ -27,8 +27,10 @@ def collator(tokenizer):
 """
 
 from collections.abc import Iterator
+from itertools import chain
 
 from trainlint.api import (
+    COMPREHENSION,
     NEGATIVE_NUMBER,
     Attribute,
     AttributeStore,
@@ -36,8 +38,10 @@ from trainlint.api import (
     Choice,
     File,
     Operator,
+    Part,
     Report,
     ShowsInARun,
+    Timeline,
     Topic,
     Value,
     alternatives,
@@ -53,31 +57,25 @@ from trainlint.api import (
     reachable,
     resolve,
     rule,
+    scripts_around,
     spelling,
     words,
 )
 
 COLLATOR = "DataCollatorForLanguageModeling"
 PAD, EOS = words("pad_token pad_token_id"), words("eos_token eos_token_id")
+IGNORED = (NEGATIVE_NUMBER, "IGNORE_INDEX", "IGNORE_TOKEN_ID")
 SETS_THE_PAD = Topic(PAD, words("eos_token eos_token_id"))
 
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for written in file.values_using(
-        [COLLATOR, "pad_token_id"], [COLLATOR, NEGATIVE_NUMBER, "ignore_index", "IGNORE_INDEX"]
-    ):
-        if not (_masked_by(written) and file.module.project.paths_mentioning("eos_token", file.module)):
-            continue
-        for timeline, mask in contexts(written, SETS_THE_PAD):
-            tokenizer = _masked_by(mask)
-            shares = ((step, found) for step in timeline if (found := _gets_eos_as_pad(step)) and reachable(step))
-            steps = (
-                step
-                for step, found in shares
-                if tokenizer and not (are_distinct(found, tokenizer) or are_apart(step, mask))
-            )
-            if step := next(steps, None):
+    is_set = file.mentions([COLLATOR, "pad_token_id"]) and file.is_near("eos_token")
+    for written in file.values_where(_may_mask) if is_set else ():
+        if _masked_by(written):
+            unseen = ((each, written) for each in scripts_around(written, SETS_THE_PAD))
+            found = (_sharing(timeline, mask) for timeline, mask in chain(contexts(written, SETS_THE_PAD), unseen))
+            if step := next(filter(None, found), None):
                 yield Report(
                     written,
                     "the pad token is EOS, so this ignores every EOS label and the model does not learn to stop; "
@@ -85,7 +83,25 @@ def check(file: File) -> Iterator[Report]:
                     related=[(step, "the pad token is set here")],
                     claim=ShowsInARun("token-targets"),
                 )
-                break
+
+
+def _may_mask(part: Part) -> bool:
+    uses = part.piece.uses
+    has_the_pad = uses.mentions(part.module.outline.synonyms(PAD))
+    is_a_mask = uses.overwrites or uses.mentions(["masked_fill", "masked_fill_", "where", COMPREHENSION])
+    return uses.calls_any(part.module.outline.synonyms(frozenset([COLLATOR]))) or (
+        has_the_pad and (uses.passes("ignore_index") or bool(is_a_mask and uses.mentions(IGNORED)))
+    )
+
+
+def _sharing(timeline: Timeline, mask: Value) -> Value | None:
+    """The step that makes EOS the pad token of the mask's tokenizer."""
+    tokenizer = _masked_by(mask)
+    for step in timeline if tokenizer else ():
+        if tokenizer and (found := _gets_eos_as_pad(step)) and reachable(step):
+            if not (are_distinct(found, tokenizer) or are_apart(step, mask)):
+                return step
+    return None
 
 
 def _masked_by(value: Value) -> Value | None:

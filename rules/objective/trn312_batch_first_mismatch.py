@@ -4,7 +4,8 @@
 With the axes the other way round, they run across the batch and never along a sequence, and nothing raises.
 
 The layout must follow from the code: from a `DataLoader`, `pad_sequence`, a tokenizer, a transformers model or an
-earlier layer with `batch_first=True`, through any layers and transposes on the way.
+earlier layer with `batch_first=True`, through any layers and transposes on the way. Taking `outputs[:, -1]` of an
+RNN shows it too.
 
 ## Bad
 
@@ -43,6 +44,8 @@ from trainlint.api import (
     axis_expected_by,
     batch_axis,
     contexts,
+    last_position_taken,
+    layers,
     layers_run_by,
     packages,
     reachable,
@@ -57,7 +60,7 @@ def check(file: File) -> Iterator[Report]:
     for written in file.calls(*packages.TIME_FIRST_LAYERS, "TransformerEncoder"):
         given = _given(written)
         if given and _expected(written) is not None and not file.module.is_test:
-            twins = [written] if batch_axis(given) else (twin for _, twin in contexts(written))
+            twins = [written] if _layout(written) else (twin for _, twin in contexts(written))
             for expected, layer, shown_by in islice(filter(None, map(_mismatch, twins)), 1):
                 yield Report(
                     written,
@@ -76,9 +79,14 @@ def _expected(call: Value) -> int | None:
     return axis_expected_by(*applied[0]) if applied and len(applied) == 1 else None
 
 
+def _layout(call: Value) -> tuple[int, Value] | None:
+    given, is_recurrent = _given(call), any(name in layers.RECURRENT for name, _ in layers_run_by(call) or ())
+    last = last_position_taken(call) if is_recurrent else None
+    return (batch_axis(given) if given else None) or ((0, last) if last else None)
+
+
 def _mismatch(call: Value) -> tuple[int, Value, Value] | None:
-    given, expected = _given(call), _expected(call)
-    axis, shown_by = (given and batch_axis(given)) or (None, call)
+    expected, (axis, shown_by) = _expected(call), _layout(call) or (None, call)
     if expected is None or axis != 1 - expected or not reachable(call):
         return None
     return expected, (layers_run_by(call) or [])[0][1], shown_by

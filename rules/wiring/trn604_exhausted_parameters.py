@@ -43,6 +43,7 @@ from trainlint.api import (
     Call,
     ComesUpEmpty,
     File,
+    Part,
     Report,
     Rewrite,
     Value,
@@ -63,7 +64,7 @@ KEPT = {GENERATOR, *(RESULT_OF + each for each in (*weights.LISTS_PARAMETERS, "f
 @rule("error")
 def check(file: File) -> Iterator[Report]:
     found: dict[Value, list[tuple[Value, Value]]] = {}
-    for value in file.values_keeping(KEPT, beside=weights.LISTS_PARAMETERS):
+    for value in file.values_where(_may_keep_one):
         if value.users and is_an_iterator(value):
             found[value] = []
     for clip in file.calls(*CLIPS):
@@ -86,6 +87,11 @@ def check(file: File) -> Iterator[Report]:
                     fix=rewrite.fix("Make it a list"),
                     claim=ComesUpEmpty(iterator, uses[first], given),
                 )
+
+
+def _may_keep_one(part: Part) -> bool:
+    uses = part.piece.uses
+    return uses.calls_any(weights.LISTS_PARAMETERS) and any(word in KEPT for _, word in uses.sources)
 
 
 def _emptied_by(spender: Value, every: list[Value], iterator: Value) -> Value | None:

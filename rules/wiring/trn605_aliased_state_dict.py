@@ -146,6 +146,7 @@ def _comes_between(state: Value, step: Effect, fate: Fate, model: Value) -> bool
     if isinstance(fate.at, AttributeStore):
         return bool(is_chosen) and is_restored_elsewhere(fate.at)
     is_own = isinstance(fate.at, Call) and same_object(receiver_of(fate.at, "load_state_dict"), model)
-    if is_own and runs_before(state, step.value) and runs_before(step.value, fate.at):
+    is_reset = not set(loops_around(fate.at)).difference(loops_around(state)).isdisjoint(step.loops)
+    if is_own and runs_before(state, step.value) and (runs_before(step.value, fate.at) or is_reset):
         return True
     return bool(is_chosen) and (shared[0] not in loops_around(fate.at) or (is_own and excludes(fate.at, state)))

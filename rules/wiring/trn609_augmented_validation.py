@@ -4,7 +4,7 @@ The halves that `random_split` and `Subset` give are views of one dataset, and s
 random and too hard. `half.dataset.transform = ...` changes both halves, so training may lose its augmentation, and
 `half.transform = ...` does nothing. Build the dataset twice, each with its transform, and take the same indices.
 
-Data counts as validation data by the name of the field, keyword, parameter or module variable that its loader goes to.
+Data counts as validation data by the name that its loader is passed under, or by a loop that only evaluates it.
 A random transform that only the validation data has is taken for test-time augmentation.
 
 ## Bad
@@ -64,7 +64,13 @@ def check(file: File) -> Iterator[Report]:
         for feed in validation if not is_reset else ():
             found = [_augmentation(each) for each in feed.parts]
             used = {_augmentation(part) for each in training if not are_apart(each.at, feed.at) for part in each.parts}
-            if found and all(found) and found[0] and found[0] in used:
+            if (
+                found
+                and all(found)
+                and found[0]
+                and found[0] in used
+                and all(each.parts != feed.parts for each in training)
+            ):
                 message = "this validates with the training augmentation, so the scores are random and too low; "
                 yield Report(feed.at, message + CURE, [(found[0], "this is applied to it")])
 

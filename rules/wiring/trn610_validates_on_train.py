@@ -4,8 +4,8 @@ This reports a validation loader or an `eval_dataset` that gets the training set
 from two calls of `random_split`. Each call shuffles anew, even with one shared generator, so about 80% of a 20% half is
 also trained on. Split once.
 
-Data counts as validation data by the name of the field, keyword, parameter or module variable that its loader goes to.
-A name that also speaks of training, such as `train_eval_loader`, is taken for a metric on the training set.
+Data counts as validation data by the name that its loader is passed under, or by a loop that only evaluates it. Such a
+loop beside a real validation is taken for a metric on the training set, and so is a name like `train_test_loader`.
 
 ## Bad
 
@@ -32,17 +32,27 @@ def loaders(data):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    Attribute,
+    AttributeStore,
     Call,
+    Feed,
     File,
     Portion,
     Report,
     Value,
     are_apart,
+    call_of,
     called,
+    callee_class,
+    carriers,
+    datasets,
     expanded,
     feeds_of,
     identity,
+    last_names,
     origin,
+    randomness,
+    reach_of,
     rule,
     spelling,
 )
@@ -52,10 +62,19 @@ from trainlint.api import (
 def check(file: File) -> Iterator[Report]:
     for walk in file.data_walks():
         training, validation = feeds_of(walk)
-        for feed, trained in ((one, other) for one in validation for other in training):
-            faults = {_overlap(one, other) for one in feed.parts for other in trained.parts}
-            if len(faults) == 1 and (fault := faults.pop()) and not are_apart(feed.at, trained.at):
-                yield Report(feed.data, fault, [(trained.data, "this is trained on")])
+        found = {feed.at: _leak(feed, training) for feed in validation}
+        for feed in validation:
+            # Beside a real validation, a loop over the training data gives a metric.
+            if (leak := found[feed.at]) and (feed.is_named or all(found.values())):
+                yield Report(feed.data, leak[0], [(leak[1].data, "this is trained on")])
+
+
+def _leak(feed: Feed, training: list[Feed]) -> tuple[str, Feed] | None:
+    for trained in training:
+        faults = {_overlap(one, other) for one in feed.parts for other in trained.parts}
+        if len(faults) == 1 and (fault := faults.pop()) and not are_apart(feed.at, trained.at):
+            return fault, trained
+    return None
 
 
 def _overlap(held_out: Portion, trained: Portion) -> str | None:
@@ -71,11 +90,27 @@ def _overlap(held_out: Portion, trained: Portion) -> str | None:
 
 
 def _is_the_same_data(one: Value, other: Value) -> bool:
-    """One object, or two of torchvision's datasets that differ only in their transforms."""
+    """One object, or two that are built alike but for their transforms, and are not changed afterwards."""
     if identity(one) == identity(other):
         return True
-    is_known = (called(one) or "").startswith("torchvision.datasets.") and called(one) == called(other)
-    return is_known and _settings(one) is not None and _settings(one) == _settings(other)
+    if not (isinstance(one, Call) and isinstance(other, Call) and one.inputs[1:]) or any(
+        map(_is_changed, (one, other))
+    ):
+        return False
+    own = callee_class(one)
+    if own and own is callee_class(other):
+        is_alike = not reach_of(own).calling(*last_names(randomness.DRAWS), "shuffle", "train_test_split")
+    else:
+        is_alike = called(one) == called(other) and (called(one) or "").startswith(datasets.WITHOUT_CHANCE)
+    return is_alike and _settings(one) is not None and _settings(one) == _settings(other)
+
+
+def _is_changed(dataset: Value) -> bool:
+    holders = carriers(dataset)
+    scopes = {each.scope for each in holders}
+    stores = (each for scope in scopes for each in scope.values if isinstance(each, AttributeStore))
+    methods = (user for each in holders for user in each.users if isinstance(user, Attribute))
+    return any(each.base in holders for each in stores) or any(map(call_of, methods))
 
 
 def _settings(dataset: Value) -> object:

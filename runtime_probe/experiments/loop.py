@@ -14,7 +14,7 @@ from trainlint.api import (
     Name,
     Topic,
     Value,
-    accumulating_accelerator,
+    accelerated_accumulation,
     api,
     autocast_dtype,
     call_of,
@@ -115,7 +115,7 @@ def _scene(claim: LoopDeparts, backward: Effect | None, step: Effect | None) -> 
     assumptions, settings = ["a tiny model and SGD stand in for the real ones"], []
     if scene.startswith("Scale") and not all(map(_may_scale, claim.timeline.effects)):
         raise CannotSlice("the scaler is set up not to scale, so one that does cannot stand in")
-    if scene == "ClippedEarly" and backward and accumulating_accelerator(backward):
+    if scene == "ClippedEarly" and backward and accelerated_accumulation(backward):
         raise CannotSlice(
             "it takes accelerate to skip the steps: `trainlint trace` judges this by the order of the run"
         )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from trainlint.facts.effects import Effect, modulus
 from trainlint.facts.guards import conditions, ingredients
 from trainlint.facts.libraries import framework_of, receiver_of
@@ -12,14 +14,21 @@ from trainlint.program.constants import constant
 from trainlint.program.naming import is_named
 
 
-def accumulating_accelerator(backward: Effect) -> tuple[Value, Value] | None:
-    """Around the pass: the object whose `accumulate` skips steps, and its number of micro-batches."""
-    managers = (region.head for region in backward.value.regions() if region.kind == "with")
-    for accelerator in filter(None, (receiver_of(each, "accumulate") for each in managers if isinstance(each, Call))):
-        built, _ = framework_of(accelerator) or (None, None)
-        count = expanded(built).keywords.get("gradient_accumulation_steps") if isinstance(built, Call) else None
-        if count and constant(count) != 1:
-            return accelerator, count
+class Accumulation(NamedTuple):
+    accelerator: Value
+    micro_batches: Value
+    """Their number or, where that is out of sight, the call of `accumulate`."""
+
+
+def accelerated_accumulation(backward: Effect) -> Accumulation | None:
+    """Where the pass lies under accelerate's `accumulate`, which skips steps."""
+    for manager in (region.head for region in backward.value.regions() if region.kind == "with"):
+        if isinstance(manager, Call) and (accelerator := receiver_of(manager, "accumulate")):
+            built, _ = framework_of(accelerator) or (None, None)
+            given = expanded(built) if isinstance(built, Call) else None
+            count = given.keywords.get("gradient_accumulation_steps") if given else None
+            if constant(count) != 1 and (count or not given or given.unpacked):
+                return Accumulation(accelerator, count or manager)
     return None
 
 

@@ -11,6 +11,7 @@ from trainlint.library import layers, packages
 from trainlint.library import operations as known
 from trainlint.program.calls import expanded
 from trainlint.program.constants import UNKNOWN, constant, feasible
+from trainlint.program.flow import carriers
 from trainlint.program.operations import Operation, operation, operation_at
 from trainlint.program.origins import called, origin
 
@@ -33,6 +34,26 @@ def batch_axis(value: Value) -> tuple[int, Value] | None:
     return found[0] if found and all(each and found[0] and each[0] == found[0][0] for each in found) else None
 
 
+def last_position_taken(call: Value) -> Value | None:
+    """`outputs[:, -1]` of an RNN, which shows that its author has the batch first."""
+    firsts = (user for holder in carriers(call) for user in holder.users if _key_of(user) == 0)
+    for user in (user for first in firsts for holder in carriers(first, leave_function=False) for user in holder.users):
+        index = user.operands[1] if isinstance(user, Operator) and user.name == "getitem" else None
+        if isinstance(index, Items) and index.items[1:] and constant(index.items[1]) == -1:
+            if all(constant(each) is None for each in index.items[0].inputs) and operation(index.items[0], "slice"):
+                return user
+    return None
+
+
+def _key_of(part: Value) -> object:
+    match part:
+        case Element():
+            return part.index
+        case Operator(name="getitem", operands=[_, key]):
+            return constant(key)
+    return part.name if isinstance(part, Attribute) else None
+
+
 def _axis(value: Value) -> tuple[int, Value] | None:
     if isinstance(value, Element | Operator | Attribute) and (taken := _of_a_part(value)):
         return taken
@@ -51,13 +72,7 @@ def _of_a_part(part: Value) -> tuple[int, Value] | None:
     if loader := batch_source(part):
         return _collated(loader)
     whole = origin(part.inputs[0])
-    key = (
-        part.index
-        if isinstance(part, Element)
-        else constant(part.inputs[-1])
-        if isinstance(part, Operator)
-        else spelling(part)
-    )
+    key = _key_of(part)
     if (loader := batch_source(whole)) and (isinstance(key, str) or (isinstance(part, Element) and key is not None)):
         return _collated(loader) if not isinstance(part, Attribute) else None
     if isinstance(whole, Call) and ((key == "input_ids" and tokenizer_of(whole)) or key == "last_hidden_state"):
@@ -128,10 +143,11 @@ def _of_operation(found: Operation) -> tuple[int, Value] | None:
 
 
 def _reshaped(found: Operation) -> tuple[int, Value] | None:
-    """It keeps the first axis if it is given that axis's size."""
+    """It keeps the first axis if it is given that axis's size, or only the sizes of a sample."""
     source, first = batch_axis(found.input), origin(found.rest[0]) if found.rest else None
     sized = operation(first, "size") if first else None
-    is_kept = sized is not None and constant(sized.get("dim")) == 0
+    is_inferred = constant(first) == -1 and len(found.rest) > 2 and constant(found.rest[1]) != 1
+    is_kept = is_inferred or (sized is not None and constant(sized.get("dim")) == 0)
     if isinstance(first, Element | Operator) and spelling(origin(first.inputs[0])) in ("shape", "size"):
         is_kept = (first.index if isinstance(first, Element) else constant(first.inputs[-1])) == 0
     return source if source and source[0] == 0 and is_kept else None

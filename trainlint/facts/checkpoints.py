@@ -99,7 +99,7 @@ def sets_the_start(read: Value, timeline: Timeline) -> bool:
         for each in ingredients(head, limit=6)
         if _is_a_range(each) and isinstance(each, Call)
     )
-    return any(part is read for first in firsts for part in _sources(first))
+    return any(part.spot == read.spot for first in firsts for part in _sources(first))
 
 
 def _is_a_range(value: Value) -> bool:

@@ -36,6 +36,12 @@ def contexts(value: Value, topic: Topic = NO_TOPIC) -> Iterator[tuple[Timeline, 
         yield Timeline(value.scope, topic), value
 
 
+def scripts_around(value: Value, topic: Topic) -> Iterator[Timeline]:
+    """For code that only a framework calls: the timelines of the scripts that hand it over."""
+    scripts = [start.code for start in outermost_starts(value) if isinstance(start.code, Module)]
+    return (timeline_about(each, None, topic) for each in scripts[:MAX_CONTEXTS])
+
+
 def outermost_starts(value: Value) -> list[Start]:
     """The scripts that may run it, then the functions, from the farthest to its own."""
     function = part_of(value.scope)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from trainlint.facts.accumulation import accumulating_accelerator, is_once_a_step
+from trainlint.facts.accumulation import accelerated_accumulation, is_once_a_step
 from trainlint.facts.batches import is_loader, loaders_behind, samplers_of
 from trainlint.facts.effects import Effect
 from trainlint.facts.guards import conditions
@@ -14,7 +14,7 @@ from trainlint.facts.identities import same_object
 from trainlint.facts.libraries import framework_of, receiver_of
 from trainlint.facts.timelines import Timeline
 from trainlint.facts.wrappers import wrappings
-from trainlint.graph.values import Call, Choice, Constant, Operator, Value, spelling
+from trainlint.graph.values import Attribute, Call, Choice, Constant, Operator, Value, spelling
 from trainlint.library import names, ranks, schedules
 from trainlint.program.calls import expanded, returned
 from trainlint.program.constants import constant
@@ -32,6 +32,7 @@ class Unit(NamedTuple):
     batches: int = 0
     micro_batches: int = 0
     processes: int = 0
+    batch_size: int = 0
 
     def times(self, other: Unit, power: int = 1) -> Unit:
         return Unit(*(mine + power * theirs for mine, theirs in zip(self, other, strict=True)))
@@ -64,12 +65,10 @@ def builders_of(scheduler: Value, depth: int = 0) -> Iterator[Value]:
     found = resolve(scheduler)
     if horizon_of(found):
         yield found
-    elif depth < 8 and (
-        inner := found.inputs
-        if isinstance(found, Choice)
-        else [wrapped(found) or (isinstance(found, Call) and returned(found))]
-    ):
-        yield from dict.fromkeys(call for each in inner if each for call in builders_of(each, depth + 1))
+    elif depth < 8:
+        source = wrapped(found) or (returned(found) if isinstance(found, Call) else None)
+        inner = found.inputs if isinstance(found, Choice) else filter(None, [source])
+        yield from dict.fromkeys(call for each in inner for call in builders_of(each, depth + 1))
 
 
 def units_of(factors: list[Value], loop: Loop) -> set[Unit]:
@@ -89,9 +88,13 @@ def _units(number: Value, loop: Loop, depth: int) -> set[Unit]:
 def _factor(number: Value, loop: Loop) -> Unit | None:
     if is_named(number, names.WORLD_SIZE):
         return Unit(processes=1)
-    is_literal = isinstance(number, Constant)
-    for known, unit in ((loop.micro_batches, Unit(micro_batches=1)), (loop.epochs, Unit(epochs=1))):
-        if known and identity(number) == identity(known) and is_literal == isinstance(known, Constant):
+    sizes = [(each.argument(1, "batch_size"), Unit(batch_size=1)) for each in loop.loaders]
+    for known, unit in ((loop.micro_batches, Unit(micro_batches=1)), (loop.epochs, Unit(epochs=1)), *sizes):
+        if (
+            known
+            and identity(number) == identity(known)
+            and isinstance(number, Constant) == isinstance(known, Constant)
+        ):
             return unit
     return Unit(epochs=1) if is_named(number, names.EPOCHS) else None
 
@@ -102,14 +105,12 @@ def _computed(number: Value, loop: Loop, depth: int) -> Iterator[Unit]:
             is_unseen = not any(isinstance(each, Call) for each in objects(inner))
             if any(map(is_loader, objects(inner))) or (is_unseen and is_named(resolve(inner), names.LOADER)):
                 yield Unit(batches=1, processes=-bool(wrappings(inner)))
+            elif any(_is_all_batched(inner, each) for each in loop.loaders):
+                yield Unit(batches=1, batch_size=1)
         case Call(arguments=[inner]) if called(number) in _ROUNDS:
             yield from _units(inner, loop, depth)
         case Call(arguments=[Constant(), inner] | [inner, Constant()]) if called(number) == "builtins.max":
             yield from _units(inner, loop, depth)
-        case Operator(name="div" | "floordiv", operands=[Call(arguments=[data]) as count, size]) if called(
-            count
-        ) == "builtins.len" and any(_batches(each, data, size) for each in loop.loaders):
-            yield Unit(batches=1)
         case Operator(name="mul" | "div" | "floordiv", operands=[left, right]):
             pairs = product(_units(left, loop, depth), _units(right, loop, depth))
             yield from (one.times(other, 1 if number.name == "mul" else -1) for one, other in pairs)
@@ -119,11 +120,12 @@ def _computed(number: Value, loop: Loop, depth: int) -> Iterator[Unit]:
             yield named
 
 
-def _batches(loader: Call, data: Value, size: Value) -> bool:
-    own, own_size = loader.argument(0, "dataset"), loader.argument(1, "batch_size")
-    return (
-        same_object(own, data) and samplers_of(loader) == [] and bool(own_size and identity(own_size) == identity(size))
+def _is_all_batched(data: Value, loader: Call) -> bool:
+    size = loader.argument(1, "batch_size")
+    is_its_own = same_object(loader.argument(0, "dataset"), data) or (
+        isinstance(data, Attribute) and data.name == "dataset" and same_object(data.base, loader)
     )
+    return is_its_own and samplers_of(loader) == [] and size is not None and constant(size) != 1
 
 
 def stepping_of(schedule: Effect, timeline: Timeline) -> tuple[Unit, Loop] | None:
@@ -137,12 +139,9 @@ def stepping_of(schedule: Effect, timeline: Timeline) -> tuple[Unit, Loop] | Non
     loaders = loaders_behind(batches)
     if called(batches) == "builtins.range" and not epochs:
         return None  # It counts steps or epochs, with one batch in each.
-    by_hand, (_, by_accelerate) = (
-        timeline.accumulation(backward, step),
-        accumulating_accelerator(backward) or (None, None),
-    )
-    is_counted = isinstance(epochs, Call) and called(epochs) == "builtins.range" and len(epochs.arguments) < 3
-    loop = Loop(epochs.inputs[-1] if epochs and is_counted else None, by_hand or by_accelerate, tuple(loaders))
+    by_accelerate = accelerated_accumulation(backward)
+    micro_batches = timeline.accumulation(backward, step) or (by_accelerate and by_accelerate.micro_batches)
+    loop = Loop(epochs and _turns_of(epochs), micro_batches, tuple(loaders))
     is_prepared = _advances_for_each_process(schedule.subject)
     tests = {head for _, head in conditions(schedule.value) - conditions(step.value)}
     if is_prepared is None or any(not _is_a_setting(each) for each in tests):
@@ -157,10 +156,16 @@ def stepping_of(schedule: Effect, timeline: Timeline) -> tuple[Unit, Loop] | Non
     return (Unit(processes=is_prepared), loop) if is_once else None
 
 
+def _turns_of(loop: Value) -> Value | None:
+    """The end of the range that it runs through."""
+    ranges = (each for each in _iterated(loop) if isinstance(each, Call) and spelling(each) in ("range", "trange"))
+    return next((each.arguments[:2][-1] for each in ranges if each.arguments), None)
+
+
 def _is_a_setting(test: Value) -> bool:
     """Whether it says if there is a scheduler, or if the gradients are complete, and so picks no other turns."""
     subject = test.operands[0] if isinstance(test, Operator) and test.name in ("is_not", "is") else test
-    return (is_named(subject, names.SCHEDULER) and subject is not test) or spelling(test) == "sync_gradients"
+    return spelling(test) == "sync_gradients" or (not isinstance(subject, Operator) and any(builders_of(subject)))
 
 
 def _iterated(head: Value, depth: int = 0) -> Iterator[Value]:

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
-from trainlint.facts.batches import LOADERS, is_loader, samplers_of
-from trainlint.facts.libraries import last_names, library_class
+from trainlint.facts.batches import LOADERS, is_loader, loaders_behind, samplers_of
+from trainlint.facts.effects import Effect
+from trainlint.facts.gradients import records_gradients
+from trainlint.facts.libraries import last_names, library_class, receiver_of
+from trainlint.facts.modes import model_run_by
+from trainlint.facts.timelines import Timeline
 from trainlint.graph.definitions import Function
 from trainlint.graph.scope import Scope
-from trainlint.graph.values import Attribute, Call, Element, Items, Operator, Parameter, Value
+from trainlint.graph.values import Attribute, Call, Element, Items, Operator, Parameter, Value, spelling
 from trainlint.library import datasets, frameworks, names
-from trainlint.program.calls import expanded
+from trainlint.program.calls import expanded, targets
 from trainlint.program.constants import constant, feasible, reachable
 from trainlint.program.flow import carriers
 from trainlint.program.instances import contents
@@ -37,6 +42,8 @@ class Feed(NamedTuple):
     """The loader or the Trainer."""
     data: Value
     parts: list[Portion]
+    is_named: bool = True
+    """False where only a loop shows what it is for."""
 
 
 def parts_of_data(data: Value) -> list[Portion]:
@@ -45,6 +52,13 @@ def parts_of_data(data: Value) -> list[Portion]:
 
 
 def _part(data: Value) -> Portion:
+    if (
+        isinstance(data, Call)
+        and (source := receiver_of(data, *datasets.KEEP_THE_ROWS, "select"))
+        and not targets(data)
+    ):
+        inner = _part(origin(source))
+        return inner._replace(chosen_by=data, position=None) if spelling(data) == "select" else inner
     if isinstance(data, Call) and called(data) == datasets.SUBSET and len(data.inputs) == 3:
         return Portion(origin(data.argument(0, "dataset") or data), origin(data.inputs[2]))
     is_picked = isinstance(data, Element) or (isinstance(data, Operator) and data.name == "getitem")
@@ -56,7 +70,7 @@ def _part(data: Value) -> Portion:
 
 
 def feeds_of(walk: Walk) -> tuple[list[Feed], list[Feed]]:
-    """Those that are named for training, and those that are named for validation or a test."""
+    """Those for training and those for validation or a test, by their names or else by the loops over them."""
     found: tuple[list[Feed], list[Feed]] = [], []
     for call in filter(reachable, walk.calls()):
         given = expanded(call)
@@ -68,7 +82,31 @@ def feeds_of(walk: Walk) -> tuple[list[Feed], list[Feed]]:
             is_training, is_validation = (any(map(each.search, told)) for each in (names.TRAINING, names.VALIDATION))
             if is_training != is_validation:
                 found[is_validation].append(Feed(call, data, _sampled(call, parts_of_data(data))))
+    for loader, trains in _looped_over(walk).items() if isinstance(walk, Timeline) else ():
+        if (data := expanded(loader).argument(0, "dataset")) and all(each.at is not loader for each in chain(*found)):
+            found[not trains].append(Feed(loader, data, _sampled(loader, parts_of_data(data)), is_named=False))
     return found
+
+
+def _looped_over(timeline: Timeline) -> dict[Call, bool]:
+    """The loaders whose batches a model is run on, each with whether it learns from them."""
+    training = {loop for each in timeline.of("backward") for loop in each.loops}
+    evaluating = {
+        each.loops[0]
+        for each in timeline.of("call")
+        if each.loops and each.loops[0] not in training and _evaluates(each)
+    }
+    loops = sorted(evaluating, key=lambda each: each.order), sorted(training, key=lambda each: each.order)
+    return {
+        loader: trains
+        for trains, some in zip((False, True), loops, strict=True)
+        for each in some
+        for loader in loaders_behind(each)
+    }
+
+
+def _evaluates(effect: Effect) -> bool:
+    return not called(effect.value) and model_run_by(effect) is not None and not records_gradients(effect.value)
 
 
 def _sampled(loader: Call, parts: list[Portion]) -> list[Portion]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from trainlint.facts.effects import Effect
+from trainlint.facts.effects import CLIPS, Effect
 from trainlint.facts.gradients import records_gradients
-from trainlint.facts.guards import are_apart, excludes, ingredients
+from trainlint.facts.guards import are_apart, conditions, excludes, ingredients
 from trainlint.facts.identities import are_distinct, is_part_of, same_object
 from trainlint.facts.libraries import last_names, receiver_of
 from trainlint.facts.modes import feeds, model_run_by
@@ -16,12 +16,12 @@ from trainlint.facts.timelines import Timeline
 from trainlint.graph.definitions import Function
 from trainlint.graph.values import Attribute, AttributeStore, Call, Choice, Name, Operator, Value, call_of, spelling
 from trainlint.library import layers, weights
-from trainlint.program.classes import is_module_class, lineage, method_of
+from trainlint.program.classes import is_module_class, method_of
 from trainlint.program.constants import constant, reachable
 from trainlint.program.flow import carriers
 from trainlint.program.instances import attribute_values, classes_built, instance, objects
 from trainlint.program.order import runs_before
-from trainlint.program.origins import called, resolve
+from trainlint.program.origins import called
 from trainlint.program.reach import Topic, reach_of
 from trainlint.program.variables import is_shared
 from trainlint.source.words import words
@@ -95,7 +95,7 @@ def late_changes(timeline: Timeline) -> Iterator[tuple[Value, str, Value]]:
             is_rebuilt = any(runs_before(change, each) for each in optimizers)
             if (
                 is_held
-                and not (is_rebuilt or are_apart(optimizer, change))
+                and not (is_rebuilt or are_apart(optimizer, change) or _is_a_helpers_choice(change, optimizer))
                 and any(runs_before(change, each) for each in optimizers[optimizer])
             ):
                 yield change, what, optimizer
@@ -103,15 +103,10 @@ def late_changes(timeline: Timeline) -> Iterator[tuple[Value, str, Value]]:
 
 def _changed(step: Value) -> tuple[Value, str] | None:
     if isinstance(step, AttributeStore):
-        is_new = isinstance(made := resolve(step.value), Call) and has_weights(made) and called(made) != "copy.deepcopy"
-        is_new = is_new and all(each.scope is step.scope and runs_before(each, step) for each in objects(step.value))
-        is_wrapped = any(
-            same_object(each, step.base) or isinstance(each, Attribute)
-            for each in made.inputs[1:2]
-            if has_weights(each)
-        )
-        is_frozen = constant(getattr(made, "keywords", {}).get("requires_grad")) is False
-        return (step.base, f"`{step.name}` gets new parameters") if is_new and not (is_wrapped or is_frozen) else None
+        return (step.base, f"`{step.name}` gets new parameters") if _is_new(step.value, step) else None
+    if isinstance(step, Operator):
+        holder, _, item = step.operands
+        return (holder, "this layer is put in") if _is_new(item, step) else None
     if not isinstance(step, Call):
         return None
     if (what := weights.REPLACE_PARAMETERS.get(called(step) or "")) and "use_orig_params" not in step.keywords:
@@ -120,6 +115,23 @@ def _changed(step: Value) -> tuple[Value, str] | None:
         return model, "assign=True replaces the parameters"
     model = receiver_of(step, *weights.METHODS_THAT_REPLACE)
     return (model, weights.METHODS_THAT_REPLACE[spelling(step)]) if model else None
+
+
+def _is_new(layer: Value, store: Value) -> bool:
+    """Whether it is built for this store, and is neither frozen nor a wrapper around layers that were there."""
+    for made in objects(layer):
+        if not isinstance(made, Call) or made.scope is not store.scope or called(made) == "copy.deepcopy":
+            return False
+        is_a_wrapper = any(isinstance(each, Attribute) and has_weights(each) for each in made.inputs[1:])
+        if is_a_wrapper or constant(made.keywords.get("requires_grad")) is False or not has_weights(made):
+            return False
+    return bool(objects(layer))
+
+
+def _is_a_helpers_choice(change: Value, optimizer: Value) -> bool:
+    """A general helper has branches for set-ups that this run may not have."""
+    own = {site.scope for site in optimizer.call_chain()}
+    return any(head.scope not in own for _, head in conditions(change))
 
 
 def left_out(timeline: Timeline) -> Iterator[tuple[Value, Value]]:
@@ -158,11 +170,7 @@ def _not_among(model: Value, held: list[Value]) -> list[Value]:
     forward = method_of(owner.of, "forward") if owner else None
     if not (owner and forward and all(isinstance(each, Attribute) and same_object(each.base, model) for each in parts)):
         return []
-    if any(
-        each.piece.uses.mentions(weights.FREEZES | weights.LOADS_WEIGHTS)
-        for cls in lineage(owner.of)
-        for each in cls.parts
-    ):
+    if any(part.piece.uses.mentions(weights.FREEZES | {"load_state_dict"}) for part in owner.of.parts):
         return []
     fields = sorted(forward.piece.uses.calls.keys() - set(map(spelling, parts)))
     return [layer for name in fields for each in attribute_values(owner.value, name) for layer in objects(each)]
@@ -180,12 +188,9 @@ def _is_random(layer: Value) -> bool:
 
 def _is_dealt_with(model: Value, layer: Value, timeline: Timeline) -> bool:
     """Whether it is loaded, frozen, listed, only evaluated, stored in another model, or given to unknown code."""
-    asked = (
-        receiver_of(each, *weights.LISTS_PARAMETERS, "load_state_dict", "requires_grad_") for each in timeline.calls()
-    )
-    if any(same_object(each, model) or same_object(each, layer) for each in asked) or timeline.may_hide(
-        "load_state_dict"
-    ):
+    calls = (each for each in timeline.calls() if not any(spelling(user) in CLIPS for user in each.users))
+    asked = (receiver_of(each, *weights.LISTS_PARAMETERS, "load_state_dict", "requires_grad_") for each in calls)
+    if timeline.may_hide("load_state_dict") or any(same_object(each, one) for each in asked for one in (model, layer)):
         return True
     modes = {each.kind for each in timeline.of("train", "eval") if same_object(each.subject, model)}
     is_built_here = layer in objects(model)

@@ -70,11 +70,9 @@ class File:
         parts = (part for part in parts_mentioning(self.module, first) if all(_is_near(part, each) for each in others))
         return (value for scope in scopes_of(parts) for value in scope.values)
 
-    def values_keeping(self, sources: Container[str], beside: Iterable[str]) -> Iterator[Value]:
-        """Those of the code that has a word `beside`, and assigns one of the index's sources."""
-        parts = parts_mentioning(self.module, frozenset(beside))
-        keeping = (part for part in parts if any(word in sources for _, word in part.piece.uses.sources))
-        return (value for scope in scopes_of(keeping) for value in scope.values)
+    def values_where(self, is_wanted: Callable[[Part], object]) -> Iterator[Value]:
+        """Those of the code that passes a test of its index."""
+        return (value for scope in scopes_of(filter(is_wanted, self.module.parts)) for value in scope.values)
 
     def operations_using(self, wanted: Collection[str], *groups: Iterable[str]) -> Iterator[Operation]:
         """For operators, which have no word of their own: the named operations among `values_using`."""
@@ -151,18 +149,22 @@ class File:
         parts = [each for each in self.module.parts if not wanted.isdisjoint(each.piece.decorators)]
         for part in parts_mentioning(self.module, wanted) if not self.module.is_test else ():
             if any(map(topic.is_in, near := _with_helpers(part))):
-                leading = {each.piece.name for each in near if any(map(topic.is_in, helpers(each, depth=2)))}
+                leading = {each.piece.name for each in near if topic.is_in(each)}
+                for _ in range(_MAX_HELPER_DEPTH):
+                    leading |= {each.piece.name for each in near if each.piece.uses.calls_any(leading)}
                 parts += [part] * (
                     not {*leading, *topic.names, *topic.keywords}.isdisjoint(called_under(part.piece, wanted))
                 )
         return (Walk([scope], topic) for scope in scopes_of(parts))
 
     def data_walks(self) -> Iterator[Walk]:
-        """Through the script, each function that names training and validation data, and each class's loader hooks."""
+        """Through each training loop or else the script, each function that names both kinds of data, and the hooks."""
         if self.module.is_test or (not self.is_near("DataLoader") and not self.mentions(["eval_dataset"])):
             return
+        own = [each for each in timelines_of(self.module) if each.scope.module is self.module and each.of("backward")]
+        yield from (each.widened(DATA) for each in own)
         if self.run:
-            yield self.run.steps(DATA)
+            yield from [] if own else [self.run.steps(DATA)]
             return
         validation = frozenset(self.words_like(names.VALIDATION_DATA))
         for part in parts_mentioning(self.module, validation):
@@ -366,9 +368,11 @@ def _may_call(value: Value, spelled: Container[str]) -> bool:
 
 
 def _with_helpers(part: Part) -> list[Part]:
-    """Also the methods of the file's classes that it may call on an object."""
-    methods = (each for each in part.module.parts if each.owner and each.piece.name in part.piece.uses.calls)
-    return [*helpers(part, depth=3), *methods]
+    """Also the methods that those may call on an object of a class that one of them, or the file, has."""
+    near = list(helpers(part, depth=3))
+    called = {name for each in near for name in each.piece.uses.calls}
+    methods = (each for one in near for cls in references(one).classes for each in cls.methods())
+    return [*near, *(each for each in chain(methods, part.module.parts) if each.owner and each.piece.name in called)]
 
 
 def _hands_on(part: Part) -> bool:

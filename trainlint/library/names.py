@@ -35,7 +35,7 @@ MAIN_RANK = _any_case(
     r"^_?is_?(?:global_|local_)?(?:master|main|primary|chief|rank_?(?:0|zero))(?:_(?:process|rank|node))?$|^(?:master|main)_process$"
 )
 TELLS_RANKS_APART = _any_case(
-    r"(?:^|_)rank(?:_?0|_zero\w*)?$|process_(?:index|zero)$|^_?is_(?:\w+_)?(?:master|main|primary|chief|zero)|(?:master|main)_process$"
+    r"(?:^|_)rank(?:_?0|_zero\w*)?$|process_(?:index|zero)$|^gpu_id$|^_?is_(?:\w+_)?(?:master|main|primary|chief|zero)|(?:master|main)_process$"
 )
 SEVERAL_PROCESSES = _any_case(r"dist(?:ributed)?(?:_|$)|ddp|is_initialized|world_size|num_processes|multi_?gpu")
 WORLD_SIZE = _any_case(r"^(?:get_)?world_size$|^num_processes$")

@@ -5,7 +5,7 @@ import re
 from trainlint.source.words import words
 
 RANK_CALLS = words("get_rank get_global_rank get_local_rank rank local_rank")
-RANK_FIELDS = words("rank local_rank global_rank process_index local_process_index RANK LOCAL_RANK SLURM_PROCID")
+RANK_FIELDS = words("rank local_rank global_rank process_index local_process_index gpu_id RANK LOCAL_RANK SLURM_PROCID")
 MAIN_FLAGS = words(
     "is_main_process is_local_main_process is_global_zero is_world_process_zero is_local_process_zero should_save"
 )
