@@ -67,7 +67,7 @@ class Prober:
     def verdict(self, claim: Claim | None, precisions: Sequence[Precision], fix: Fix | None = None) -> Verdict:
         device = self._worker.device
         if claim is None:
-            return Verdict("inconclusive", device, "only a real run can settle this")
+            return Verdict("inconclusive", device, "neither the probe nor `trainlint trace` has a test for this")
         if isinstance(claim, claims.ShowsInARun):
             return Verdict(
                 "inconclusive", device, f"only a real run can settle this: `trainlint trace` checks `{claim.check}`"

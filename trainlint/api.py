@@ -55,7 +55,7 @@ from trainlint.facts.collectives import (
 from trainlint.facts.consumers import Consumer, consumers, is_foreign, is_returned
 from trainlint.facts.contexts import contexts, scripts_around
 from trainlint.facts.declared_options import may_be_read, option_of, scripts_with
-from trainlint.facts.deepspeed import blocks, choice_beside
+from trainlint.facts.deepspeed import Block, blocks, choice_beside
 from trainlint.facts.determinism import SWITCHES, Determinism, Kernel, cure, determinism, unrepeatable_kernels
 from trainlint.facts.dtypes import PYTHON_FLOAT, PYTHON_INT, dtype, dtype_meant, dtype_operand, kind
 from trainlint.facts.effects import BACKWARDS, CLIPS, EFFECTS, Effect, frameworks_behind, is_per_batch_hook, modulus
@@ -70,7 +70,7 @@ from trainlint.facts.guards import (
     is_selected,
     is_tested,
 )
-from trainlint.facts.horizons import Loop, Unit, builders_of, horizon_of, stepping_of, units_of
+from trainlint.facts.horizons import Loop, Unit, builders_of, horizon_of, interval_of, stepping_of, units_of
 from trainlint.facts.identities import are_distinct, holders, is_new_in, is_part_of, same_object
 from trainlint.facts.intervals import ANY, interval
 from trainlint.facts.label_sources import were_shifted
@@ -168,9 +168,16 @@ from trainlint.facts.tokens import (
     track,
 )
 from trainlint.facts.training import first_training_step, loaded_models, may_train, only_evaluates, trains, weight_casts
-from trainlint.facts.unheld import built_in_forward, changing_a_model, late_changes, left_out, unpassed_groups
+from trainlint.facts.unheld import (
+    built_in_forward,
+    changing_a_model,
+    late_changes,
+    left_out,
+    optimizers_of,
+    unpassed_groups,
+)
 from trainlint.facts.usage import is_unused
-from trainlint.facts.wrappers import WRAPS, Wrapping, wrappings
+from trainlint.facts.wrappers import WRAPS, Wrapping, bypassed_by, wrappers_built_in, wrappings
 from trainlint.findings import claims
 from trainlint.findings.claims import (
     Claim,
@@ -196,9 +203,11 @@ from trainlint.findings.claims import (
     ShowsInARun,
     Singular,
     SnapshotMoves,
+    SplitsOverlap,
     Stalls,
     StoresATensor,
     TrainsOnPadding,
+    TransformStrays,
     Unregistered,
     Unstable,
     WrongGradient,
@@ -446,6 +455,7 @@ __all__ = [
     "Alignment",
     "Attribute",
     "AttributeStore",
+    "Block",
     "Call",
     "Choice",
     "Claim",
@@ -516,6 +526,7 @@ __all__ = [
     "Site",
     "SnapshotMoves",
     "Span",
+    "SplitsOverlap",
     "Stalls",
     "StoresATensor",
     "Target",
@@ -523,6 +534,7 @@ __all__ = [
     "Topic",
     "Track",
     "TrainsOnPadding",
+    "TransformStrays",
     "Trial",
     "Unit",
     "Unregistered",
@@ -559,6 +571,7 @@ __all__ = [
     "builders_of",
     "built_by",
     "built_in_forward",
+    "bypassed_by",
     "call_of",
     "callables",
     "called",
@@ -639,6 +652,7 @@ __all__ = [
     "ingredients",
     "instance",
     "interval",
+    "interval_of",
     "is_a_column",
     "is_a_main_flag",
     "is_a_merge",
@@ -739,6 +753,7 @@ __all__ = [
     "opposite",
     "optimized_in",
     "optimized_models",
+    "optimizers_of",
     "option_of",
     "option_values",
     "order_matters",
@@ -845,6 +860,7 @@ __all__ = [
     "with_more_context",
     "words",
     "wrapped",
+    "wrappers_built_in",
     "wrappings",
     "written_operation",
 ]

@@ -38,35 +38,24 @@ from collections.abc import Iterator
 from trainlint.api import (
     WRAPS,
     Attribute,
-    AttributeStore,
-    Call,
     Effect,
     File,
-    Items,
-    Operator,
     ReplicasDrift,
     Report,
     Timeline,
     Value,
-    Wrapping,
     are_apart,
     are_distinct,
-    called,
-    carriers,
+    bypassed_by,
     feeds,
-    frameworks,
-    holders,
     is_frozen,
     model_run_by,
-    objects,
     optimized_in,
     outermost,
-    reachable,
     records_gradients,
     rule,
-    runs_before,
     same_object,
-    spelling,
+    wrappers_built_in,
     wrappings,
 )
 
@@ -77,59 +66,28 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    for effect in timeline.of("call") if timeline.reach.leading_to(WRAPS) else ():
-        is_in_training = any(set(effect.loops) & set(each.loops) for each in timeline.of("backward"))
-        model, found = (is_in_training and model_run_by(effect) and _bypassed(effect, timeline)) or (None, None)
-        if not (model and found and _is_learnt_from(effect, timeline)):
-            continue
-        if is_frozen(timeline, model) or timeline.reads_gradients():
-            continue
-        held = optimized_in(timeline)
-        is_idle = bool(held) and all(are_distinct(each, model) for each in held)
-        if not (is_idle or _is_armed(effect, model, timeline)):
-            where = found.unwrapped_at
-            yield Report(
-                effect.value,
-                "this pass goes around the DDP wrapper, so the ranks do not share its gradients; call the wrapper",
-                related=[
-                    (found.wrapper, "the model is wrapped here"),
-                    *([(outermost(where, found.wrapper.scope.depth), "it is unwrapped here")] if where else []),
-                ],
-                claim=ReplicasDrift(timeline, effect, model, found.wrapper),
-            )
+    if not timeline.reach.leading_to(WRAPS):
+        return
+    wrappers = wrappers_built_in(timeline)
+    training = {loop for each in timeline.of("backward") for loop in each.loops}
+    for effect in timeline.of("call"):
+        is_a_pass = not training.isdisjoint(effect.loops) and model_run_by(effect)
+        model, found = (is_a_pass and bypassed_by(effect, wrappers)) or (None, None)
+        if model and found and _trains(effect, model, timeline) and not _is_armed(effect, model, timeline):
+            related: list[tuple[Value, str]] = [(found.wrapper, "the model is wrapped here")]
+            if found.unwrapped_at:
+                related.append((outermost(found.unwrapped_at, found.wrapper.scope.depth), "it is unwrapped here"))
+            message = "this pass goes around the DDP wrapper, so the ranks do not share its gradients; call the wrapper"
+            yield Report(effect.value, message, related, claim=ReplicasDrift(timeline, effect, model, found.wrapper))
 
 
-def _is_learnt_from(effect: Effect, timeline: Timeline) -> bool:
-    return any(feeds(effect, each) for each in timeline.of("backward")) and records_gradients(effect.value)
-
-
-def _bypassed(effect: Effect, timeline: Timeline) -> tuple[Value, Wrapping] | None:
-    """The model that is called, or whose method or layer is."""
-    callee = effect.subject or effect.value
-    for model in (callee, *holders(callee)):
-        if found := wrappings(model):
-            return (model, found[0]) if all(each.unwrapped_at for each in found) else None
-    for wrapper in (
-        each for each in timeline.widened(WRAPS).calls() if called(each) in frameworks.DATA_PARALLEL and reachable(each)
-    ):
-        inner = wrapper.argument(0, "module")
-        for model in (callee, *([callee.base] if isinstance(callee, Attribute) else [])) if inner else ():
-            is_the_same = inner and objects(model) == objects(inner) and isinstance(objects(model)[0], Call)
-            if is_the_same and runs_before(wrapper, effect.value) and not are_apart(wrapper, effect.value):
-                return None if _may_replace(wrapper, model) else (model, Wrapping(wrapper))
-    return None
-
-
-def _may_replace(wrapper: Call, model: Value) -> bool:
-    """Whether the wrapper is put where the model may be read from."""
-    users = (user for holder in carriers(wrapper) for user in holder.users)
-    return any(
-        isinstance(each, Operator | Items)
-        or spelling(each) == "setattr"
-        or (isinstance(each, AttributeStore) and not isinstance(model, Attribute | Call))
-        or (getattr(each, "name", None) == spelling(model) and isinstance(each, AttributeStore))
-        for each in users
-    )
+def _trains(effect: Effect, model: Value, timeline: Timeline) -> bool:
+    """With gradients that the code does not reduce by hand."""
+    if not (any(feeds(effect, each) for each in timeline.of("backward")) and records_gradients(effect.value)):
+        return False
+    held = optimized_in(timeline)
+    is_idle = bool(held) and all(are_distinct(each, model) for each in held)
+    return not (is_idle or is_frozen(timeline, model) or timeline.reads_gradients())
 
 
 def _is_armed(bypass: Effect, model: Value, timeline: Timeline) -> bool:

@@ -44,7 +44,6 @@ def train(model, optimizer, loader, epochs):
 from collections.abc import Iterator
 
 from trainlint.api import (
-    Call,
     File,
     Function,
     Loop,
@@ -57,7 +56,7 @@ from trainlint.api import (
     constant,
     horizon_of,
     ingredients,
-    lineage,
+    interval_of,
     loops_around,
     rule,
     same_object,
@@ -114,35 +113,15 @@ def _fault(length: Unit, calls: Unit, must_end: bool) -> str | None:
 
 
 def _for_lightning(method: Function) -> Iterator[Report]:
-    parts = [part for cls in (lineage(method.owner) if method.owner else ()) for part in cls.parts]
-    if any(
-        part.piece.name == "lr_scheduler_step" or part.piece.uses.mentions(["lr_schedulers", "automatic_optimization"])
-        for part in parts
-    ):
-        return
-    given = [each for result in method.scope.returns for each in ingredients(result, limit=200)]
-    intervals = [
-        constant(item)
-        for each in given
-        for key, item in (
-            *zip(map(constant, getattr(each, "keys", None) or ()), each.inputs, strict=False),
-            *getattr(each, "keywords", {}).items(),
-        )
-        if key == "interval"
-    ]
-    if method.piece.uses.mentions(["interval"]) and intervals not in (["step"], ["epoch"]):
-        return
-    for built in dict.fromkeys(each for each in given if isinstance(each, Call) and horizon_of(each)):
+    interval = interval_of(method)
+    results = (each for result in method.scope.returns for each in ingredients(result, limit=200)) if interval else ()
+    for built in dict.fromkeys(filter(horizon_of, results)):
         factors = horizon_of(built)
         in_steps = any(spelling(part) == "estimated_stepping_batches" for part in ingredients(factors[0], limit=6))
-        units = {1} if in_steps else {each.batches for each in units_of(factors, Loop()) if each.epochs == 1}
-        if units == {1} and intervals != ["step"]:
+        batches = {1} if in_steps else {each.batches for each in units_of(factors, Loop()) if each.epochs == 1}
+        if (batches, interval) == ({1}, "epoch"):
             yield Report(
-                built,
-                'Lightning advances this once an epoch, but its length is in batches; give it "interval": "step"',
+                built, 'Lightning advances this once an epoch, but its length is in steps; set "interval": "step"'
             )
-        elif units == {0} and intervals == ["step"]:
-            yield Report(
-                built,
-                "Lightning advances this on every step, but its length is in epochs; use estimated_stepping_batches",
-            )
+        elif (batches, interval) == ({0}, "step"):
+            yield Report(built, "Lightning advances this on every step, but its length is in epochs; give it in steps")

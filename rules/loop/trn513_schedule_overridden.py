@@ -33,6 +33,7 @@ def train(model, data):
 from collections.abc import Iterator
 
 from trainlint.api import (
+    Block,
     Call,
     File,
     Report,
@@ -72,17 +73,19 @@ def _overridden(trainer: Call, settings: Call | None, file: File) -> Iterator[Re
     for position, (kind, option) in enumerate((("optimizer", "optim"), ("scheduler", "lr_scheduler_type"))):
         own = item_of(pair, pair, position) if pair else None
         for block in blocks(kind, settings, file.module):
-            chosen = (f"the {kind} that is passed here", own) if own and present(own) else None
-            named = choice_beside(block, option, settings, file.module)
-            if named and not _agrees(block.type, str(named[0])):
-                chosen = chosen or (f"`{named[0]}`", named[1])  # type: ignore[assignment]
-            if chosen:
-                related: list[tuple[Value | Span, str]] = [(chosen[1], "this is ignored"), (block.at, "this is used")]
-                yield Report(
-                    chosen[1] if isinstance(chosen[1], Value) else trainer,
-                    f"DeepSpeed's {block.type} replaces {chosen[0]}; delete the `{kind}` block of its configuration",
-                    related,
-                )
+            name, chosen_at = choice_beside(block, option, settings, file.module) or (None, None)
+            if own and present(own):
+                yield _report(kind, block, f"the {kind} that is passed here", own, trainer)
+            elif chosen_at and not _agrees(block.type, str(name)):
+                yield _report(kind, block, f"`{name}`", chosen_at, trainer)
+
+
+def _report(kind: str, block: Block, choice: str, chosen_at: Value | Span, trainer: Call) -> Report:
+    return Report(
+        chosen_at if isinstance(chosen_at, Value) else trainer,
+        f"DeepSpeed's {block.type} replaces {choice}; delete the `{kind}` block of its configuration",
+        related=[(chosen_at, "this is ignored"), (block.at, "this is used")],
+    )
 
 
 def _agrees(block: str, choice: str) -> bool:

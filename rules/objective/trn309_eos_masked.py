@@ -51,6 +51,7 @@ from trainlint.api import (
     constant,
     contexts,
     entries_of,
+    may_train,
     number,
     operation_at,
     origin,
@@ -97,7 +98,8 @@ def _may_mask(part: Part) -> bool:
 def _sharing(timeline: Timeline, mask: Value) -> Value | None:
     """The step that makes EOS the pad token of the mask's tokenizer."""
     tokenizer = _masked_by(mask)
-    for step in timeline if tokenizer else ():
+    script = timeline.scope.module if not timeline.scope.function else None
+    for step in timeline if tokenizer and (not script or may_train(script)) else ():
         if tokenizer and (found := _gets_eos_as_pad(step)) and reachable(step):
             if not (are_distinct(found, tokenizer) or are_apart(step, mask)):
                 return step

@@ -4,7 +4,7 @@ The templates of Llama, Gemma and Mistral write the BOS token, and their tokeniz
 trained on a start that it never sees in use. Pass `add_special_tokens=False`, or let `apply_chat_template` tokenize.
 
 A tokenizer is not reported where the project names only families that add no BOS, such as Qwen, or where its
-`tokenizer_config.json` says so. Code that only generates is reported only where a family that adds one is named.
+`tokenizer_config.json` says so. Code that does not train is reported only where a family that adds one is named.
 
 ## Bad
 
@@ -40,8 +40,9 @@ from trainlint.api import (
     expanded,
     families_near,
     helpers,
+    is_dataset_class,
+    may_train,
     models,
-    only_evaluates,
     part_of,
     rule,
     template_behind,
@@ -92,4 +93,12 @@ def _may_add_a_start(checkpoints: list[str], call: Call, file: File) -> bool:
         return True
     function = part_of(call.scope)
     generates = "generate" in (function.piece.uses if function else file.module.running).calls
-    return not (any(map(models.ADDS_NO_BOS.search, named)) or generates or (file.run and only_evaluates(file.run)))
+    return not any(map(models.ADDS_NO_BOS.search, named)) and not generates and _prepares_training(call, file)
+
+
+def _prepares_training(call: Call, file: File) -> bool:
+    if file.run:
+        return may_train(file.module)
+    function = part_of(call.scope)
+    owner = function.owner if function else None
+    return owner is None or is_dataset_class(owner) or any(each.piece.uses.mentions(["labels"]) for each in owner.parts)

@@ -51,6 +51,7 @@ from trainlint.api import (
     late_changes,
     layers,
     left_out,
+    optimizers_of,
     rule,
     source_of,
     unpassed_groups,
@@ -72,9 +73,10 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _judge(timeline: Timeline) -> Iterator[Report]:
-    for change, what, optimizer in late_changes(timeline):
+    optimizers = optimizers_of(timeline)
+    for change, what, optimizer in late_changes(timeline, optimizers):
         message = f"{what} after the optimizer was built, so it does not train them; build it once the model is final"
         yield Report(change, message, [(optimizer, "the optimizer")], claim=CLAIM)
-    for layer, optimizer in left_out(timeline):
+    for layer, optimizer in left_out(timeline, optimizers):
         message = f"no optimizer is given the parameters of `{source_of(layer)}`, so they stay random; add them here"
         yield Report(optimizer, message, [(layer, "it is built here")], claim=CLAIM)

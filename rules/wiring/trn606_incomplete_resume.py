@@ -77,7 +77,7 @@ from trainlint.api import (
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
     for written in file.calls_in(_may_resume, "load") if file.is_near("load_state_dict") else ():
-        if called(written) != "torch.load" or len(reading_of(written).items) < 2:
+        if called(written) != "torch.load" or not any(map(names.PROGRESS.search, reading_of(written).items)):
             continue
         for timeline, load in contexts(written, CHECKPOINTS):
             reading = reading_of(load)
@@ -94,11 +94,7 @@ def check(file: File) -> Iterator[Report]:
 
 
 def _may_resume(part: Part) -> bool:
-    uses = part.piece.uses
-    is_torchs = any(
-        site.path.partition(".")[0] not in ("json", "yaml", "np", "self") for site in uses.calls.get("load", ())
-    )
-    return is_torchs and any(map(names.PROGRESS.search, uses.words))
+    return any(map(names.PROGRESS.search, part.piece.uses.words))
 
 
 def _is_a_resume(timeline: Timeline, load: Value, reading: Reading) -> bool:

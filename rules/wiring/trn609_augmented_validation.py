@@ -38,6 +38,7 @@ from trainlint.api import (
     File,
     Portion,
     Report,
+    TransformStrays,
     Value,
     are_apart,
     augmentation_of,
@@ -91,13 +92,19 @@ def _on_a_half(found: list[Value]) -> Iterator[Report]:
     for store in stores:
         parts = parts_of_data(store.base)
         if parts and all(each.chosen_by for each in parts):
-            yield Report(store, f"a Subset has no transform of its own, so this does nothing; {CURE}")
+            yield Report(
+                store,
+                f"a Subset has no transform of its own, so this does nothing; {CURE}",
+                claim=TransformStrays(store),
+            )
         elif (half := halves.get(store)) and set(loops_around(store)) <= set(loops_around(half.chosen_by or store)):
             same = [each for each, other in halves.items() if other.whole is half.whole and not are_apart(each, store)]
             is_alike = len(same) > 1 and len({identity(each.value) for each in same}) == 1
             if store is same[-1] and not is_alike and _has_a_sibling(half, store):
                 message = f"the halves share one dataset, so this sets the transform of both; {CURE}"
-                yield Report(store, message, [(each, "this is overwritten") for each in same[:-1]])
+                yield Report(
+                    store, message, [(each, "this is overwritten") for each in same[:-1]], claim=TransformStrays(store)
+                )
 
 
 def _has_a_sibling(half: Portion, store: Value) -> bool:

@@ -39,6 +39,7 @@ from trainlint.api import (
     File,
     Portion,
     Report,
+    SplitsOverlap,
     Value,
     are_apart,
     call_of,
@@ -51,6 +52,7 @@ from trainlint.api import (
     identity,
     last_names,
     origin,
+    parts_of_data,
     randomness,
     reach_of,
     rule,
@@ -66,7 +68,10 @@ def check(file: File) -> Iterator[Report]:
         for feed in validation:
             # Beside a real validation, a loop over the training data gives a metric.
             if (leak := found[feed.at]) and (feed.is_named or all(found.values())):
-                yield Report(feed.data, leak[0], [(leak[1].data, "this is trained on")])
+                message, trained = leak
+                is_plain = feed.parts == parts_of_data(feed.data) and trained.parts == parts_of_data(trained.data)
+                claim = SplitsOverlap(feed.data, trained.data) if is_plain else None  # The probe runs no sampler.
+                yield Report(feed.data, message, [(trained.data, "this is trained on")], claim=claim)
 
 
 def _leak(feed: Feed, training: list[Feed]) -> tuple[str, Feed] | None:

@@ -12,7 +12,7 @@ from ..slice.excerpt.assembly import excerpt
 from ..slice.excerpt.plan import Plan
 from ..slice.excerpt.twins import with_fix
 from ..slice.program import CannotSlice
-from . import data, gradients, kernels, labels, loop, modules, numbers, order, ranks, statement, tokens, wiring
+from . import data, gradients, kernels, labels, loop, modules, numbers, order, ranks, splits, statement, tokens, wiring
 from .numbers import Request
 
 _PLANS: dict[type, Callable[[Any], Plan]] = {
@@ -30,6 +30,8 @@ _PLANS: dict[type, Callable[[Any], Plan]] = {
     claims.SnapshotMoves: wiring.snapshot,
     claims.ParsesAsTrue: wiring.flag,
     claims.MissesTheHorizon: wiring.horizon,
+    claims.SplitsOverlap: splits.overlap,
+    claims.TransformStrays: splits.transform,
     claims.RanksPart: ranks.parted,
     claims.ReplicasDrift: ranks.drift,
 }

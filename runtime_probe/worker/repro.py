@@ -23,6 +23,7 @@ from .scenes import (
     ranks,
     scaling,
     small,
+    splits,
     updates,
     wiring,
 )
@@ -44,6 +45,7 @@ _SCENES = (
     labels,
     wiring,
     ranks,
+    splits,
 )
 """Each uses only those before it."""
 

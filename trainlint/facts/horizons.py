@@ -14,14 +14,17 @@ from trainlint.facts.identities import same_object
 from trainlint.facts.libraries import framework_of, receiver_of
 from trainlint.facts.timelines import Timeline
 from trainlint.facts.wrappers import wrappings
-from trainlint.graph.values import Attribute, Call, Choice, Constant, Operator, Value, spelling
+from trainlint.graph.definitions import Function
+from trainlint.graph.values import Attribute, Call, Choice, Constant, Items, Operator, Value, spelling
 from trainlint.library import names, ranks, schedules
-from trainlint.program.calls import expanded, returned
+from trainlint.program.calls import entries_of, expanded, returned
+from trainlint.program.classes import lineage
 from trainlint.program.constants import constant
 from trainlint.program.instances import objects, wrapped
 from trainlint.program.naming import is_named
 from trainlint.program.origins import alternatives, called, identity, resolve
 
+_STEPS_BY_HAND = ("lr_scheduler_step", "lr_schedulers", "automatic_optimization")
 _ROUNDS = ("builtins.int", "builtins.float", "builtins.round", "math.ceil", "math.floor", "numpy.ceil")
 
 
@@ -154,6 +157,21 @@ def stepping_of(schedule: Effect, timeline: Timeline) -> tuple[Unit, Loop] | Non
         loaders or any(is_named(each, names.LOADER) for each in _iterated(batches))
     )
     return (Unit(processes=is_prepared), loop) if is_once else None
+
+
+def interval_of(hook: Function) -> object:
+    """How often Lightning advances the schedulers that `configure_optimizers` returns. `None` where it is not plain."""
+    parts = [part for cls in (lineage(hook.owner) if hook.owner else ()) for part in cls.parts]
+    if any(each.piece.name in _STEPS_BY_HAND or each.piece.uses.mentions(_STEPS_BY_HAND) for each in parts):
+        return None
+    if not hook.piece.uses.mentions(["interval"]):
+        return "epoch"
+    given = [
+        entries["interval"]
+        for each in hook.scope.values
+        if isinstance(each, Items | Call) and "interval" in (entries := entries_of(each) or {})
+    ]
+    return constant(given[0]) if len(given) == 1 else None
 
 
 def _turns_of(loop: Value) -> Value | None:

@@ -14,7 +14,7 @@ from trainlint.graph.values import Call, Constant, Element, Items, Name, Operato
 from trainlint.library import weights
 from trainlint.program.calls import targets
 from trainlint.program.flow import carriers
-from trainlint.program.origins import called, origin, present
+from trainlint.program.origins import alternatives, called, origin, present
 
 
 def is_an_iterator(value: Value) -> bool:
@@ -34,7 +34,7 @@ def _iterated_by(value: Value) -> list[Value]:
 
 def spenders(iterator: Value, depth: int = 0) -> Iterator[tuple[Value, Value]]:
     """The loops and calls that run through all of it, each with the expression that they are given."""
-    for holder in carriers(iterator, leave_function=False):
+    for holder in (each for each in carriers(iterator, leave_function=False) if iterator in alternatives(each)):
         for user in holder.users:
             if isinstance(user, Element) and user.index is None:
                 if lazy := _generator_around(user):
@@ -51,7 +51,8 @@ def spenders(iterator: Value, depth: int = 0) -> Iterator[tuple[Value, Value]]:
 
 def _reads_all(call: Call) -> bool:
     is_added = spelling(call) in ("extend", *CLIPS) and not targets(call)
-    return called(call) in weights.READS_ALL or is_added or (role(call) == "optimizer" and not targets(call))
+    builds = not (targets(call) or (called(call) and not spelling(call)[:1].isupper()))
+    return called(call) in weights.READS_ALL or is_added or (builds and role(call) == "optimizer")
 
 
 def _generator_around(variable: Element) -> Value | None:

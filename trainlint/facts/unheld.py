@@ -26,6 +26,8 @@ from trainlint.program.reach import Topic, reach_of
 from trainlint.program.variables import is_shared
 from trainlint.source.words import words
 
+Optimizers = dict[Call, list[Value]]
+"""By the call that builds each, with its steps."""
 _CHANGES_A_MODEL = Topic(
     last_names(weights.REPLACE_PARAMETERS)
     | weights.LISTS_PARAMETERS
@@ -82,22 +84,14 @@ def built_in_forward(method: Function) -> Iterator[Value]:
             yield from [layer] if uses and all(uses) else []
 
 
-def late_changes(timeline: Timeline) -> Iterator[tuple[Value, str, Value]]:
-    """What gives a model new parameters between the building of its optimizer and a step, in words too."""
-    optimizers = _optimizers(timeline)
-    if not optimizers or any(spelling(each) == "add_param_group" for each in timeline):
-        return
-    for change in timeline:
-        earlier = [each for each in optimizers if runs_before(each, change)]
-        model, what = (earlier and _changed(change)) or (None, "")
-        for optimizer in earlier if model and reachable(change) else ():
+def late_changes(timeline: Timeline, optimizers: Optimizers) -> Iterator[tuple[Value, str, Value]]:
+    """What gives a model new parameters between the building of its last optimizer and a step, in words too."""
+    for change in timeline if optimizers and not timeline.reach.calling("add_param_group") else ():
+        model, what = (all(runs_before(each, change) for each in optimizers) and _changed(change)) or (None, "")
+        for optimizer, steps in optimizers.items() if model and reachable(change) else ():
             is_held = model and any(is_part_of(model, each) for each in optimized_models(optimizer))
-            is_rebuilt = any(runs_before(change, each) for each in optimizers)
-            if (
-                is_held
-                and not (is_rebuilt or are_apart(optimizer, change) or _is_a_helpers_choice(change, optimizer))
-                and any(runs_before(change, each) for each in optimizers[optimizer])
-            ):
+            is_certain = not (are_apart(optimizer, change) or _is_a_helpers_choice(change, optimizer))
+            if is_held and is_certain and any(runs_before(change, each) for each in steps):
                 yield change, what, optimizer
 
 
@@ -119,6 +113,9 @@ def _changed(step: Value) -> tuple[Value, str] | None:
 
 def _is_new(layer: Value, store: Value) -> bool:
     """Whether it is built for this store, and is neither frozen nor a wrapper around layers that were there."""
+    function = store.scope.function
+    if function and not any(name[:1].isupper() for name in function.piece.uses.calls):
+        return False
     for made in objects(layer):
         if not isinstance(made, Call) or made.scope is not store.scope or called(made) == "copy.deepcopy":
             return False
@@ -134,9 +131,8 @@ def _is_a_helpers_choice(change: Value, optimizer: Value) -> bool:
     return any(head.scope not in own for _, head in conditions(change))
 
 
-def left_out(timeline: Timeline) -> Iterator[tuple[Value, Value]]:
+def left_out(timeline: Timeline, optimizers: Optimizers) -> Iterator[tuple[Value, Value]]:
     """The new layers that the loss is computed from, where all that the optimizers hold is known and is not them."""
-    optimizers = _optimizers(timeline)
     given = [wholly_held(each) for each in optimizers]
     is_open = not all(each.subject and set(objects(each.subject)) <= optimizers.keys() for each in timeline.of("step"))
     if not given or None in given or is_open or timeline.reads_gradients() or timeline.may_hide("step"):
@@ -205,17 +201,10 @@ def _is_a_module(value: Value) -> bool:
     return owner is None or is_module_class(owner.of)
 
 
-def _is_beside_parameters(call: Call) -> bool:
-    uses = call.scope.function.piece.uses if call.scope.function else call.scope.module.running
-    return uses.calls_any(weights.LISTS_PARAMETERS)
-
-
-def _optimizers(timeline: Timeline) -> dict[Call, list[Value]]:
-    """By the call that builds each, with its steps. Those that never step count too."""
-    built = (each for each in timeline.calls() if each.inputs[1:] and _is_beside_parameters(each))
-    found: dict[Call, list[Value]] = {
-        each: [] for each in built if spelling(each)[:1].isupper() and role(each) == "optimizer"
-    }
+def optimizers_of(timeline: Timeline) -> Optimizers:
+    """Those of torch's that never step count too."""
+    built = (each for each in timeline.calls() if (called(each) or "").startswith("torch.optim."))
+    found: Optimizers = {each: [] for each in built if role(each) == "optimizer"}
     for step in timeline.of("step"):
         for each in objects(step.subject) if step.subject else ():
             if isinstance(each, Call):

@@ -233,6 +233,21 @@ class ParsesAsTrue:
 
 
 @dataclass(frozen=True)
+class SplitsOverlap:
+    """Some samples of the first dataset are in the second."""
+
+    held_out: Value
+    trained: Value
+
+
+@dataclass(frozen=True)
+class TransformStrays:
+    """The transform that is stored for one half of a dataset reaches both halves, or neither."""
+
+    store: Value
+
+
+@dataclass(frozen=True)
 class MissesTheHorizon:
     """The loop advances the scheduler far more or less often than its length says."""
 
@@ -293,6 +308,8 @@ Claim = (
     | ComesUpEmpty
     | SnapshotMoves
     | ParsesAsTrue
+    | SplitsOverlap
+    | TransformStrays
     | MissesTheHorizon
     | ReplicasDrift
     | RanksPart

@@ -38,8 +38,8 @@ class StoredParameter(Scene):
         return call
 
     def watch(self, name: str, value: Any) -> Any:
-        if name == "stored value" and self.control:
-            value = self.seen["parameter"][-1] if self.control == "cured" else value.clone()
+        if name == "stored value" and self.control == "cured":
+            value = self.seen["parameter"][-1]
         return super().watch(name, value)
 
     def play(self) -> Observation:
@@ -47,6 +47,7 @@ class StoredParameter(Scene):
         stored = getattr(self.module, self.name)
         if not isinstance(stored, torch.Tensor):
             return None, "the module does not end up with a tensor there"
+        stored = stored.clone() if self.control == "planted" else stored
         is_lost = not any(each is stored for each in self.module.parameters())
         return is_lost, f"after the constructor, `{self.name}` is {'none' if is_lost else 'one'} of the parameters"
 
