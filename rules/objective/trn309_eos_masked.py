@@ -53,8 +53,8 @@ from trainlint.api import (
     entries_of,
     may_train,
     number,
+    operation,
     operation_at,
-    origin,
     reachable,
     resolve,
     rule,
@@ -108,20 +108,22 @@ def _sharing(timeline: Timeline, mask: Value) -> Value | None:
 
 def _masked_by(value: Value) -> Value | None:
     """The tokenizer whose pad id decides which labels are ignored."""
-    if isinstance(value, Call) and called(value) == f"transformers.{COLLATOR}":
+    if isinstance(value, Call) and spelling(value)[:1].isupper() and called(value) == f"transformers.{COLLATOR}":
         return value.argument(0, "tokenizer") if constant(value.argument(1, "mlm")) is False else None
     if isinstance(value, Call) and (ignored := value.keywords.get("ignore_index")):
         return _owner_of_the_pad(ignored)
-    test, filler = None, None
+    test, fillers = None, []
     if isinstance(value, Choice) and len(value.options) == 2 and (region := value.options[0][1]):
-        test, filler = region.head, min(value.inputs, key=lambda each: number(each) or 0)
-    elif (found := operation_at(value)) and found.name in ("setitem", "masked_fill", "where"):
-        test = found.get("index") or found.get("mask") or found.get("condition")
-        filler = found.get("value") or min(found.operands.values(), key=lambda each: number(each) or 0)
-    compared = operation_at(origin(test)) if test and number(filler) == -100 else None
-    if compared is None or compared.name not in ("eq", "ne"):
-        return None
-    return next(filter(None, map(_owner_of_the_pad, compared.operands.values())), None)
+        test, fillers = region.head, list(value.inputs)
+    elif isinstance(value, Operator) or spelling(value).startswith(("masked_fill", "where")):
+        if (found := operation_at(value)) and found.name in ("setitem", "masked_fill", "where"):
+            test, fillers = (
+                found.get("index") or found.get("mask") or found.get("condition"),
+                [*found.operands.values()][1:],
+            )
+    compared = operation(test, "eq", "ne") if test else None
+    tokenizer = next(filter(None, map(_owner_of_the_pad, compared.operands.values())), None) if compared else None
+    return tokenizer if tokenizer and -100 in map(number, fillers) else None
 
 
 def _owner_of_the_pad(value: Value) -> Value | None:

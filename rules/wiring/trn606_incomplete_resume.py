@@ -76,7 +76,9 @@ from trainlint.api import (
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    for written in file.calls_in(_may_resume, "load") if file.is_near("load_state_dict") else ():
+    for written in (
+        file.calls_in(_may_resume, "load") if file.mentions(["load"]) and file.is_near("load_state_dict") else ()
+    ):
         if called(written) != "torch.load" or not any(map(names.PROGRESS.search, reading_of(written).items)):
             continue
         for timeline, load in contexts(written, CHECKPOINTS):

@@ -10,7 +10,7 @@ from trainlint.facts.identities import same_object
 from trainlint.facts.libraries import receiver_of
 from trainlint.facts.roles import role
 from trainlint.facts.timelines import Timeline
-from trainlint.graph.values import Attribute, Call, Choice, Constant, Element, Name, Operator, Value, call_of
+from trainlint.graph.values import Attribute, Call, Choice, Constant, Element, Name, Operator, Value, call_of, spelling
 from trainlint.library import weights
 from trainlint.program.calls import entries_of, follow
 from trainlint.program.constants import constant
@@ -52,7 +52,7 @@ def _reads_nothing(user: Value) -> bool:
 
 def saved_dicts(timeline: Timeline) -> Iterator[dict[str, Value]]:
     for call in timeline.calls():
-        given = call.argument(0, "obj") if called(call) == "torch.save" else None
+        given = call.argument(0, "obj") if "save" in spelling(call) and called(call) == "torch.save" else None
         yield from filter(None, [entries_of(origin(given))] if given else [])
 
 

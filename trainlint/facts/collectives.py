@@ -21,6 +21,7 @@ COLLECTIVES = Topic(
     ranks.IN_TORCH.union(ranks.UNMISTAKABLE_METHODS, last_names(ranks.OTHER_COLLECTIVES), ["save_checkpoint"]),
     keywords=("sync_dist",),
 )
+_SPELLINGS = COLLECTIVES.names.union(*ranks.COLLECTIVE_METHODS.values(), ["log", "log_dict"])
 _OPPOSITE: dict[Side | None, Side] = {"main": "others", "others": "main"}
 _NEGATED = {"eq": "ne", "ne": "eq", "in": "not_in", "not_in": "in", "gt": "le", "le": "gt", "lt": "ge", "ge": "lt"}
 _FOR_THE_MAIN_RANK = {("eq", 0), ("le", 0), ("lt", 1)}
@@ -28,6 +29,8 @@ _FOR_THE_MAIN_RANK = {("eq", 0), ("le", 0), ("lt", 1)}
 
 def collective(call: Call) -> str | None:
     """Its name, where every rank of the default group has to make the call."""
+    if isinstance(call.function, Attribute) and call.function.name not in _SPELLINGS:
+        return None
     package, _, name = (called(call) or "").rpartition(".")
     if call.unpacked or any("group" in keyword for keyword in call.keywords):
         return None

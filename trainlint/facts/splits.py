@@ -72,20 +72,25 @@ def _part(data: Value) -> Portion:
 def feeds_of(walk: Walk) -> tuple[list[Feed], list[Feed]]:
     """Those for training and those for validation or a test, by their names or else by the loops over them."""
     found: tuple[list[Feed], list[Feed]] = [], []
-    for call in filter(reachable, walk.calls()):
+    loaders = sum(map(is_loader, walk.constructions()))
+    for call in filter(reachable, filter(_takes_data, walk.constructions())):
         given = expanded(call)
         if library_class(call, frameworks.TRAINERS):
             for some, keyword in zip(found, ("train_dataset", "eval_dataset"), strict=True):
                 some += [Feed(call, data, parts_of_data(data))] if (data := given.keywords.get(keyword)) else []
-        elif is_loader(call) and (data := given.argument(0, "dataset")):
+        elif data := given.argument(0, "dataset"):
             told = list(_names_given_to(call))
             is_training, is_validation = (any(map(each.search, told)) for each in (names.TRAINING, names.VALIDATION))
             if is_training != is_validation:
                 found[is_validation].append(Feed(call, data, _sampled(call, parts_of_data(data))))
-    for loader, trains in _looped_over(walk).items() if isinstance(walk, Timeline) else ():
+    for loader, trains in _looped_over(walk).items() if isinstance(walk, Timeline) and loaders > 1 else ():
         if (data := expanded(loader).argument(0, "dataset")) and all(each.at is not loader for each in chain(*found)):
             found[not trains].append(Feed(loader, data, _sampled(loader, parts_of_data(data)), is_named=False))
     return found
+
+
+def _takes_data(call: Call) -> bool:
+    return is_loader(call) or library_class(call, frameworks.TRAINERS) is not None
 
 
 def _looped_over(timeline: Timeline) -> dict[Call, bool]:

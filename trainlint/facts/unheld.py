@@ -139,8 +139,9 @@ def left_out(timeline: Timeline, optimizers: Optimizers) -> Iterator[tuple[Value
         return
     held = [model for some in given for model in some or ()]
     for effect in timeline.of("call"):
-        model = effect.subject if _is_beside_a_model(effect) and not _is_any_part(effect.subject, held) else None
-        is_run = model and not called(effect.value) and model_run_by(effect)
+        is_given_data = len(effect.value.inputs) > 1 and _is_beside_a_model(effect) and not called(effect.value)
+        model = effect.subject if is_given_data and not _is_any_part(effect.subject, held) else None
+        is_run = model and model_run_by(effect)
         for layer in _not_among(model, held) if model and is_run else ():
             if _is_random(layer) and any(feeds(effect, each) for each in timeline.of("backward")):
                 if model and records_gradients(effect.value) and not _is_dealt_with(model, layer, timeline):
@@ -203,7 +204,7 @@ def _is_a_module(value: Value) -> bool:
 
 def optimizers_of(timeline: Timeline) -> Optimizers:
     """Those of torch's that never step count too."""
-    built = (each for each in timeline.calls() if (called(each) or "").startswith("torch.optim."))
+    built = (each for each in timeline.constructions() if (called(each) or "").startswith("torch.optim."))
     found: Optimizers = {each: [] for each in built if role(each) == "optimizer"}
     for step in timeline.of("step"):
         for each in objects(step.subject) if step.subject else ():

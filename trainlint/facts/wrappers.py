@@ -59,7 +59,7 @@ def wrappings(value: Value) -> list[Wrapping]:
 def wrappers_built_in(timeline: Timeline) -> list[Call]:
     if not timeline.reach.calling(*last_names(frameworks.DATA_PARALLEL)):
         return []
-    calls = timeline.widened(WRAPS).calls()
+    calls = timeline.widened(WRAPS).constructions()
     return [each for each in calls if called(each) in frameworks.DATA_PARALLEL and reachable(each)]
 
 

@@ -159,14 +159,15 @@ class File:
 
     def data_walks(self) -> Iterator[Walk]:
         """Through each training loop or else the script, each function that names both kinds of data, and the hooks."""
-        if self.module.is_test or (not self.is_near("DataLoader") and not self.mentions(["eval_dataset"])):
+        if self.module.is_test:
             return
         own = [each for each in timelines_of(self.module) if each.scope.module is self.module and each.of("backward")]
-        yield from (each.widened(DATA) for each in own)
+        yield from (each.widened(DATA) for each in own if each.reach.leading_to(DATA))
         if self.run:
             yield from [] if own else [self.run.steps(DATA)]
             return
-        validation = frozenset(self.words_like(names.VALIDATION_DATA))
+        has_data = self.mentions(["eval_dataset"]) or any(self.words_like(names.LOADER)) or self.mentions(["train"])
+        validation = frozenset(self.words_like(names.VALIDATION_DATA) if has_data else ())
         for part in parts_mentioning(self.module, validation):
             if any(map(names.TRAINING.search, part.piece.uses.words)) and any(map(DATA.is_in, helpers(part, depth=1))):
                 yield Walk([part.scope], DATA)

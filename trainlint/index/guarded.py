@@ -9,6 +9,7 @@ from trainlint.index.outline import Piece
 from trainlint.index.reading import uses_of
 from trainlint.source import syntax
 
+_GIVE_A_FLAG = (ast.Compare, ast.BoolOp, ast.UnaryOp, ast.Attribute, ast.Name)
 _LEAVE = (ast.Return, ast.Continue, ast.Break)
 
 
@@ -19,7 +20,7 @@ def called_under(piece: Piece, tested: Set[str]) -> Set[str]:
     except SyntaxError:
         return piece.uses.words
     words = set(tested)
-    for each in (node for node in nodes if type(node) is ast.Assign and type(node.value) is not ast.Call):
+    for each in (node for node in nodes if type(node) is ast.Assign and type(node.value) in _GIVE_A_FLAG):
         if not words.isdisjoint((uses := uses_of([each])).words):
             words.update(uses.assigns)
     found: set[str] = set()

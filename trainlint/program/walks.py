@@ -69,6 +69,10 @@ class Walk:
     def calls(self) -> Iterator[Call]:
         return (step for step in self if type(step) is Call)
 
+    def constructions(self) -> Iterator[Call]:
+        """The calls that are spelled like a class. Finding out what any other runs may cost a constructor."""
+        return (call for call in self.calls() if spelling(call)[:1].isupper())
+
     def entered(self, part: Part) -> bool:
         return (
             bool(self.scopes) and key_of(part) in self._visits

@@ -80,6 +80,11 @@ class Search:
         return not level.isdisjoint(self._answers[key])
 
     def _importers_of(self, path: str) -> set[str]:
+        if (key := f"\0{path}") not in self._answers:
+            self._answers[key] = self._find_importers(path)
+        return self._answers[key]
+
+    def _find_importers(self, path: str) -> set[str]:
         """A package's `__init__.py` passes on what it imports, so its importers count."""
         folder, name = os.path.split(path)
         found = self._importers.get(os.fsencode(os.path.splitext(name)[0]), set())
