@@ -36,6 +36,7 @@ from collections.abc import Iterator
 from trainlint.api import (
     AttributeStore,
     File,
+    Part,
     Portion,
     Report,
     TransformStrays,
@@ -48,6 +49,7 @@ from trainlint.api import (
     loops_around,
     parts_of_data,
     rule,
+    spelling,
     transform_of,
     with_more_context,
 )
@@ -57,11 +59,11 @@ CURE = "build the dataset twice, each with its own transform"
 
 @rule("warning")
 def check(file: File) -> Iterator[Report]:
-    stores = list(file.stores(lambda name: name == "transform")) if file.mentions(["random_split", "Subset"]) else []
+    stores = list(filter(_sets_a_transform, file.values_where(_may_set_a_transform)))
     yield from _on_a_half([next(filter(_is_on_a_half, with_more_context(each)), each) for each in stores])
     for walk in file.data_walks() if file.mentions(["transform", "Compose"]) and not stores else ():
         training, validation = feeds_of(walk)
-        is_reset = any(isinstance(each, AttributeStore) and each.name == "transform" for each in walk)
+        is_reset = any(map(_sets_a_transform, walk))
         for feed in validation if not is_reset else ():
             found = [_augmentation(each) for each in feed.parts]
             used = {_augmentation(part) for each in training if not are_apart(each.at, feed.at) for part in each.parts}
@@ -74,6 +76,17 @@ def check(file: File) -> Iterator[Report]:
             ):
                 message = "this validates with the training augmentation, so the scores are random and too low; "
                 yield Report(feed.at, message + CURE, [(found[0], "this is applied to it")])
+
+
+def _may_set_a_transform(part: Part) -> bool:
+    return "transform" in part.piece.uses.stores and any(
+        path.endswith(".transform") and path != "self.transform" for path in part.piece.uses.reads
+    )
+
+
+def _sets_a_transform(value: Value) -> bool:
+    """From outside the dataset."""
+    return isinstance(value, AttributeStore) and value.name == "transform" and spelling(value.base) != "self"
 
 
 def _augmentation(part: Portion) -> Value | None:
