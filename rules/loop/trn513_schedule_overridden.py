@@ -31,6 +31,7 @@ def train(model, data):
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainlint.api import (
     Block,
@@ -65,7 +66,11 @@ def check(file: File) -> Iterator[Report]:
             built = (
                 each for each in (objects(given) if given else ()) if library_class(each, frameworks.TRAINER_SETTINGS)
             )
-            yield from _overridden(trainer, next((each for each in built if isinstance(each, Call)), None), file)
+            found = list(_overridden(trainer, next((each for each in built if isinstance(each, Call)), None), file))
+            for report in found:  # One script may be launched in several ways.
+                yield replace(
+                    report, related=[place for each in found if each.at is report.at for place in each.related]
+                )
 
 
 def _overridden(trainer: Call, settings: Call | None, file: File) -> Iterator[Report]:

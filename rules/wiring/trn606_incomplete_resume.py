@@ -106,7 +106,9 @@ def _is_a_resume(timeline: Timeline, load: Value, reading: Reading) -> bool:
         return False
     reads = [each for some in reading.items.values() for each in some]
     loads = (user for each in reads for holder in carriers(each) for user in holder.users if isinstance(user, Call))
-    is_trained = any(runs_before(load, each.value) and not excludes(load, each.value) for each in timeline.of("step"))
+    is_trained = any(
+        runs_before(load, each.value) and not excludes(load, each.value) for each in timeline.of("step", "zero")
+    )
     return is_trained and (
         any(role(found) == "optimizer" for each in loads if (found := receiver_of(each, "load_state_dict")))
         or any(sets_the_start(each, timeline) for each in reads)
@@ -125,6 +127,10 @@ def _missing(timeline: Timeline, load: Value, reading: Reading) -> Iterator[tupl
         is_wound_on = effect.kind == "schedule" and _is_wound_on(built, subject, timeline)
         if built and not is_wound_on and (is_saved or all(map(_has_state, built))) and any(map(_may_have_state, built)):
             yield f"the {role(subject) or 'optimizer'}", built[0]
+    for key, value in saved.items() if not timeline.of("update") else ():
+        scaler = state_of(value)
+        if scaler and key not in reading.items and names.SCALER.search(key) and not may_be_restored(scaler, timeline):
+            yield "the scaler", scaler
     if not any(sets_the_start(each, timeline) for some in reading.items.values() for each in some):
         for key, value in saved.items():
             if key not in reading.items and (start := start_of_counter(value)):

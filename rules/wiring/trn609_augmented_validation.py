@@ -5,7 +5,7 @@ random and too hard. `half.dataset.transform = ...` changes both halves, so trai
 `half.transform = ...` does nothing. Build the dataset twice, each with its transform, and take the same indices.
 
 Data counts as validation data by the name that its loader is passed under, or by a loop that only evaluates it.
-A random transform that only the validation data has is taken for test-time augmentation.
+Random transforms that differ from those of the training data are taken for test-time augmentation.
 
 ## Bad
 
@@ -32,9 +32,11 @@ def datasets(augment, resize):
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 from trainlint.api import (
     AttributeStore,
+    Feed,
     File,
     Part,
     Portion,
@@ -42,7 +44,8 @@ from trainlint.api import (
     TransformStrays,
     Value,
     are_apart,
-    augmentation_of,
+    augmentations_of,
+    called,
     feeds_of,
     half_behind,
     identity,
@@ -61,21 +64,22 @@ CURE = "build the dataset twice, each with its own transform"
 def check(file: File) -> Iterator[Report]:
     stores = list(filter(_sets_a_transform, file.values_where(_may_set_a_transform)))
     yield from _on_a_half([next(filter(_is_on_a_half, with_more_context(each)), each) for each in stores])
-    for walk in file.data_walks() if file.mentions(["transform", "Compose"]) and not stores else ():
+    for walk in file.data_walks() if not stores else ():
         training, validation = feeds_of(walk)
         is_reset = any(map(_sets_a_transform, walk))
-        for feed in validation if not is_reset else ():
-            found = [_augmentation(each) for each in feed.parts]
-            used = {_augmentation(part) for each in training if not are_apart(each.at, feed.at) for part in each.parts}
-            if (
-                found
-                and all(found)
-                and found[0]
-                and found[0] in used
-                and all(each.parts != feed.parts for each in training)
-            ):
+        for feed, trained in product(validation, training) if not is_reset else ():
+            if feed.parts != trained.parts and (step := _shared_augmentation(feed, trained)):
                 message = "this validates with the training augmentation, so the scores are random and too low; "
-                yield Report(feed.at, message + CURE, [(found[0], "this is applied to it")])
+                yield Report(feed.at, message + "give it a transform without chance", [(step, "this is applied")])
+
+
+def _shared_augmentation(feed: Feed, trained: Feed) -> Value | None:
+    """The same transforms, or a copy of all of them."""
+    for one, other in product(feed.parts, trained.parts) if not are_apart(feed.at, trained.at) else ():
+        own, theirs = _augmentations(one), _augmentations(other)
+        if own and [*map(called, own)] == [*map(called, theirs)] and not are_apart(one.whole, other.whole):
+            return own[0]
+    return None
 
 
 def _may_set_a_transform(part: Part) -> bool:
@@ -89,9 +93,9 @@ def _sets_a_transform(value: Value) -> bool:
     return isinstance(value, AttributeStore) and value.name == "transform" and spelling(value.base) != "self"
 
 
-def _augmentation(part: Portion) -> Value | None:
+def _augmentations(part: Portion) -> list[Value]:
     transform = transform_of(part.whole)
-    return augmentation_of(transform) if transform else None
+    return augmentations_of(transform) if transform else []
 
 
 def _is_on_a_half(store: Value) -> bool:

@@ -106,7 +106,7 @@ def _is_the_same_data(one: Value, other: Value) -> bool:
     if own and own is callee_class(other):
         is_alike = not reach_of(own).calling(*last_names(randomness.DRAWS), "shuffle", "train_test_split")
     else:
-        is_alike = called(one) == called(other) and (called(one) or "").startswith(datasets.WITHOUT_CHANCE)
+        is_alike = called(one) == called(other) and (called(one) or "").startswith(datasets.PLAIN)
     return is_alike and _settings(one) is not None and _settings(one) == _settings(other)
 
 
@@ -128,7 +128,9 @@ def _settings(dataset: Value) -> object:
 
 
 def _seed(split: Value | None) -> object:
-    """Of a generator that is seeded for this call."""
+    """Its own, or that of a generator which is seeded for this call."""
+    if isinstance(split, Call) and "seed" in split.keywords:
+        return identity(split.keywords["seed"])
     generator = split.argument(2, "generator") if isinstance(split, Call) else None
     seeding = origin(generator) if generator else None
     is_own = (

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from trainlint.facts.batches import batch_source
+from trainlint.facts.batches import batch_source, sample_field
 from trainlint.facts.layer_calls import layers_run_by
 from trainlint.facts.texts import tokenizer_of
 from trainlint.graph.memory import query
 from trainlint.graph.values import Attribute, Call, Element, Items, Operator, Value, spelling
-from trainlint.library import layers, packages
+from trainlint.library import datasets, layers, packages
 from trainlint.library import operations as known
 from trainlint.program.calls import expanded
 from trainlint.program.constants import UNKNOWN, constant, feasible
 from trainlint.program.flow import carriers
+from trainlint.program.instances import objects
 from trainlint.program.operations import Operation, operation, operation_at
 from trainlint.program.origins import called, origin
 
@@ -73,8 +74,11 @@ def _of_a_part(part: Value) -> tuple[int, Value] | None:
         return _collated(loader)
     whole = origin(part.inputs[0])
     key = _key_of(part)
-    if (loader := batch_source(whole)) and (isinstance(key, str) or (isinstance(part, Element) and key is not None)):
-        return _collated(loader) if not isinstance(part, Attribute) else None
+    if (loader := batch_source(whole)) and not isinstance(part, Attribute):
+        is_a_field = isinstance(key, str) or (
+            type(key) is int and (isinstance(part, Element) or _gives_tuples(loader, part))
+        )
+        return _collated(loader) if is_a_field else None
     if isinstance(whole, Call) and ((key == "input_ids" and tokenizer_of(whole)) or key == "last_hidden_state"):
         return 0, whole
     applied = layers_run_by(whole) if key == 0 else None
@@ -86,6 +90,12 @@ def _of_a_part(part: Value) -> tuple[int, Value] | None:
     ):
         return _after_mixing(applied[0], whole)
     return None
+
+
+def _gives_tuples(loader: Call, item: Value) -> bool:
+    """Or else an index would pick a sample."""
+    made = [called(each) or "" for each in objects(loader.argument(0, "dataset") or loader)]
+    return bool(sample_field(item)) or all(each.startswith(datasets.PLAIN) for each in made)
 
 
 def _collated(loader: Call) -> tuple[int, Value] | None:

@@ -10,17 +10,29 @@ from trainlint.facts.identities import same_object
 from trainlint.facts.libraries import receiver_of
 from trainlint.facts.roles import role
 from trainlint.facts.timelines import Timeline
-from trainlint.graph.values import Attribute, Call, Choice, Constant, Element, Name, Operator, Value, call_of, spelling
+from trainlint.graph.values import (
+    Attribute,
+    Call,
+    Choice,
+    Constant,
+    Element,
+    Items,
+    Name,
+    Operator,
+    Value,
+    call_of,
+    spelling,
+)
 from trainlint.library import weights
 from trainlint.program.calls import entries_of, follow
 from trainlint.program.constants import constant
 from trainlint.program.flow import carriers
 from trainlint.program.instances import objects
-from trainlint.program.origins import alternatives, called, origin
+from trainlint.program.origins import alternatives, called, origin, resolve
 from trainlint.program.reach import Topic
 from trainlint.source.words import words
 
-CHECKPOINTS = Topic(words("load save load_state_dict") | weights.RESTORES_EVERYTHING)
+CHECKPOINTS = Topic(words("load state_dict load_state_dict") | weights.RESTORES_EVERYTHING)
 
 
 class Reading(NamedTuple):
@@ -51,9 +63,21 @@ def _reads_nothing(user: Value) -> bool:
 
 
 def saved_dicts(timeline: Timeline) -> Iterator[dict[str, Value]]:
-    for call in timeline.calls():
-        given = call.argument(0, "obj") if "save" in spelling(call) and called(call) == "torch.save" else None
-        yield from filter(None, [entries_of(origin(given))] if given else [])
+    """Those that hold a `state_dict()`, by whichever helper they are written."""
+    scopes = (each for each in timeline.scopes if not each.function or "state_dict" in each.function.piece.uses.calls)
+    for scope in scopes:
+        made = (each for each in reversed(scope.values) if _makes_a_dict(each))
+        for entries in filter(None, map(entries_of, made)):
+            yield from [entries] if any(spelling(resolve(each)) == "state_dict" for each in entries.values()) else []
+
+
+def _makes_a_dict(value: Value) -> bool:
+    is_filled = isinstance(value, Operator) and value.name == "setitem"
+    return (
+        is_filled
+        or (isinstance(value, Items) and bool(value.keys))
+        or (isinstance(value, Call) and spelling(value) == "dict")
+    )
 
 
 def state_of(saved: Value) -> Value | None:

@@ -15,7 +15,7 @@ from trainlint.program.entry_points import is_entry_point, starts_of
 from trainlint.program.flow import carriers
 from trainlint.program.imports import imports_of
 from trainlint.program.naming import is_named
-from trainlint.program.origins import called
+from trainlint.program.origins import api, called
 from trainlint.program.reach import reach_of
 from trainlint.program.references import parts_mentioning
 
@@ -74,7 +74,7 @@ def _may_read(part: Part, name: str, has_a_dict: bool) -> bool:
     paths = [path.split(".") for path in uses.paths if name in path.split(".")[1:]]
     if any(not _is_a_librarys(path[0], part) for path in paths):
         return True
-    is_a_string = name in uses.attributes and not paths
+    is_a_string = name in uses.attributes and not paths and name not in uses.options
     if "_" not in name:  # The index does not tell such a string from a variable or a keyword.
         is_a_string = name in uses.words and (has_a_dict or "getattr" in uses.calls) and name not in uses.options
     return is_a_string or (has_a_dict and (name, PARAMETER) in uses.sources)
@@ -122,5 +122,9 @@ def _reads_any(value: Value) -> bool:
         )
     whole = value.base if isinstance(value, Attribute) and value.name == "__dict__" else None
     whole = value.argument(0) if isinstance(value, Call) and called(value) == "builtins.vars" else whole
-    users = (user for holder in carriers(value) for user in holder.users) if whole and spelling(whole) != "self" else ()
+    users = (
+        (user for holder in carriers(value) for user in holder.users)
+        if whole and spelling(whole) != "self" and not api(whole)
+        else ()
+    )
     return any(isinstance(each, Call) and not _only_records(each) for each in users)

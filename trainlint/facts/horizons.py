@@ -136,7 +136,7 @@ def stepping_of(schedule: Effect, timeline: Timeline) -> tuple[Unit, Loop] | Non
     passes = [each for each in timeline.of("backward") if not set(each.loops).isdisjoint(schedule.loops)]
     backward = next((each for each in passes if not each.excludes(schedule)), None)
     step = timeline.step_after(backward) if backward else None
-    if not (backward and step and schedule.subject and step.loops) or schedule.is_deferred:
+    if not (backward and step and schedule.subject and step.loops) or schedule.value.scope.is_generator:
         return None
     batches, epochs = step.loops[0], next(iter(step.loops[1:]), None)
     loaders = loaders_behind(batches)

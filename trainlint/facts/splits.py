@@ -66,6 +66,8 @@ def _part(data: Value) -> Portion:
     if isinstance(split, Call) and called(split) == datasets.SPLIT:
         position = data.index if isinstance(data, Element) else constant(data.inputs[1])
         return Portion(origin(split.argument(0, "dataset") or data), split, position if type(position) is int else None)
+    if isinstance(split, Call) and (whole := receiver_of(split, "train_test_split")) and not called(split):
+        return Portion(_part(origin(whole)).whole, split, int(constant(data.inputs[-1]) == "test"))
     return Portion(data)
 
 
@@ -146,15 +148,15 @@ def _name_of(scope: Scope) -> str:
     return scope.function.name if isinstance(scope.function, Function) else ""
 
 
-def augmentation_of(transform: Value, depth: int = 0) -> Value | None:
-    """A random transform that it certainly applies."""
-    found: list[Value | None] = []
+def augmentations_of(transform: Value, depth: int = 0) -> list[Value]:
+    """The random transforms that it certainly applies."""
+    found: list[list[Value]] = []
     for each in feasible(transform, None) if depth < 4 else ():
         name = called(each) or ""
         steps = contents(each.inputs[1]) if datasets.COMPOSES.match(name) and each.inputs[1:] else ()
-        inner = (augmentation_of(step, depth + 1) for step in steps if _is_unconditional(step, each))
-        found.append(each if datasets.AUGMENTS.match(name) else next(filter(None, inner), None))
-    return found[0] if found and all(found) else None
+        inner = [one for step in steps if _is_unconditional(step, each) for one in augmentations_of(step, depth + 1)]
+        found.append([each] if datasets.AUGMENTS.match(name) else inner)
+    return found[0] if found and all(found) else []
 
 
 def _is_unconditional(step: Value, composition: Value) -> bool:

@@ -185,11 +185,16 @@ def _is_random(layer: Value) -> bool:
 
 def _is_dealt_with(model: Value, layer: Value, timeline: Timeline) -> bool:
     """Whether it is loaded, frozen, listed, only evaluated, stored in another model, or given to unknown code."""
-    calls = (each for each in timeline.calls() if not any(spelling(user) in CLIPS for user in each.users))
-    asked = (receiver_of(each, *weights.LISTS_PARAMETERS, "load_state_dict", "requires_grad_") for each in calls)
-    if timeline.may_hide("load_state_dict") or any(same_object(each, one) for each in asked for one in (model, layer)):
-        return True
     modes = {each.kind for each in timeline.of("train", "eval") if same_object(each.subject, model)}
+    calls = [each for each in timeline.calls() if not any(spelling(user) in CLIPS for user in each.users)]
+    is_saved = any(same_object(receiver_of(each, "state_dict"), model) for each in calls)
+    # A model that is put in train mode and saved is loaded only to resume.
+    loads = () if is_saved and "train" in modes else ("load_state_dict",)
+    asked = (receiver_of(each, *weights.LISTS_PARAMETERS, "requires_grad_", *loads) for each in calls)
+    if (loads and timeline.may_hide(*loads)) or any(
+        is_part_of(one, each) for each in asked if each for one in (model, layer)
+    ):
+        return True
     is_built_here = layer in objects(model)
     users = [user for each in carriers(layer) for user in each.users] if is_built_here else []
     is_kept = any(isinstance(each, Attribute) and each.name in ("weight", "bias") for each in users)

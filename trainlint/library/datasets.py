@@ -6,8 +6,8 @@ SPLIT, SUBSET = "torch.utils.data.random_split", "torch.utils.data.Subset"
 SUBSET_SAMPLER = "torch.utils.data.SubsetRandomSampler"
 KEEP_THE_ROWS = ("map", "shuffle", "with_format", "with_transform", "remove_columns")
 """Methods of a Hugging Face dataset."""
-WITHOUT_CHANCE = ("torchvision.datasets.", "torch.utils.data.TensorDataset")
-"""Equal arguments give equal data."""
+PLAIN = ("torchvision.datasets.", "torch.utils.data.TensorDataset")
+"""Their samples are tuples, and equal arguments give equal data."""
 WHOLE_SAMPLERS = (".RandomSampler", ".SequentialSampler", ".DistributedSampler")
 COMPOSES = re.compile(r"(?:torchvision|albumentations)\..*Compose$")
 AUGMENTS = re.compile(

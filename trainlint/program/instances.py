@@ -111,6 +111,9 @@ def contents(container: Value, depth: int = 0) -> Iterator[Value]:
             ):
                 yield from contents(call.arguments[-1], depth + 1) if method == "extend" else call.arguments[-1:]
                 yield from contents(before, depth + 1)
+            case Call(arguments=[factory]) if origins.called(found) == "collections.defaultdict":
+                made = replace(found, function=factory, arguments=[])
+                yield from [made] if classes_built(made) else []
             case Call(arguments=[inner]) if origins.called(found) in ("builtins.list", "builtins.tuple"):
                 yield from contents(inner, depth + 1)
 
