@@ -1,4 +1,4 @@
-"""Records operations as they run. Their measurements stay on the device until the tape is settled."""
+"""Records operations as they run. Measurements stay on an accelerator until the tape is settled."""
 
 from __future__ import annotations
 
@@ -126,7 +126,11 @@ class Tape:
         if tensor.dtype in FLOATS:
             if value.fills_storage and not tensor.is_contiguous():
                 tensor = tensor.as_strided((tensor.numel(),), (1,))  # Or the reduction would copy it.
-            self._ranges.append((value, torch.aminmax(tensor)))
+            low, high = torch.aminmax(tensor)
+            if tensor.is_cpu:  # Scalars that lived on would split the heap's free blocks, and cost page faults.
+                value.low, value.high = low.tolist(), high.tolist()
+            else:
+                self._ranges.append((value, (low, high)))
         return value
 
 
