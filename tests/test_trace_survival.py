@@ -4,10 +4,12 @@ import os
 import sys
 
 import pytest
-from trace_scripts import PYTHON, install, lines_of, running, trace, wait_until
+from trace_scripts import FOLDER, PYTHON, install, lines_of, running, trace, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 TRAIN = f"'{sys.executable}' train.py"
+AS_ON_A_GPU = "import torch\ntorch.Tensor.is_cpu = False\n"
+"""So that measurements wait on the device, and are fetched in bulk."""
 
 
 @pytest.fixture
@@ -112,7 +114,25 @@ def test_a_helper_that_is_no_python_is_not_waited_for_although_nothing_has_train
     assert "Still running, and no longer watched: 1 of" in project.read("report")
 
 
+@pytest.mark.parametrize("prelude", ["", AS_ON_A_GPU], ids=["at once", "in bulk"])
+def test_dual_tensors_and_inference_mode_are_measured(project, prelude):
+    script = """
+import torch
+from torch.autograd import forward_ad
+weight = torch.ones(2, requires_grad=True)
+with torch.inference_mode():
+    weight * 2
+with forward_ad.dual_level():
+    forward_ad.make_dual(weight, torch.ones(2)).prod().backward()
+(weight - 3).log().sum().backward()
+"""
+    project.write("train.py", prelude + script)
+    [event] = trace(project, None).events
+    assert (event["operator"], event["operands"]) == ("log", ["fp32[2] -2"])
+
+
 def test_nothing_is_fetched_while_a_graph_is_captured_and_replays_are_steps(project):
-    traced = trace(project, "captures", options=("--steps", 3))
+    project.write("train.py", AS_ON_A_GPU + (FOLDER / "captures.py").read_text())
+    traced = trace(project, None, options=("--steps", 3))
     assert traced.out.splitlines() == ["fetches before: True", "fetches during: False", "replay 1", "replay 2"]
     assert "Not seen: operations in CUDA graphs" in traced.err

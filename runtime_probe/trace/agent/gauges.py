@@ -13,24 +13,25 @@ FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 CHUNK = 2**18
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_is_wrapped, _has_storage = torch._C._functorch.is_functorch_wrapped_tensor, torch._C._has_storage
+_BOUNDS = {dtype: (torch.empty((), dtype=dtype), torch.empty((), dtype=dtype)) for dtype in FLOATS}
 
 
 def is_measurable(item: Any) -> bool:
     return (
         type(item) in PLAIN
         and item.layout is torch.strided
-        and not (item.is_meta or item.is_nested or item.is_quantized or item._is_zerotensor())
-        and not torch._C._functorch.is_functorch_wrapped_tensor(item)
-        and torch._C._has_storage(item)
+        and (item.is_cpu or not (item.is_meta or (item.is_cuda and torch.cuda.is_current_stream_capturing())))
+        and not (item.is_nested or item.is_quantized or item._is_zerotensor() or _is_wrapped(item))
+        and _has_storage(item)
         and item.numel() > 0
         and item.untyped_storage().nbytes() > 0
-        and not (item.is_cuda and torch.cuda.is_current_stream_capturing())
     )
 
 
 def plain(tensor: Any) -> Any:
     """This rank's shard of a DTensor, or the tensor under the wrappers of `torch.func`."""
-    while isinstance(tensor, torch.Tensor) and torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+    while isinstance(tensor, torch.Tensor) and _is_wrapped(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     return getattr(tensor, "_local_tensor", tensor)
 
@@ -47,6 +48,13 @@ def fields_of(batch: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
             yield from fields_of(each, f"{name}[{key!r}]")
     elif is_measurable(batch):
         yield name, batch
+
+
+def bounds_on_cpu(tensor: torch.Tensor) -> tuple[Any, Any]:
+    """Within `bookkeeping`. New scalars for each result would split the heap's free blocks, and cost page faults."""
+    low, high = bounds = _BOUNDS[tensor.dtype]
+    torch.aminmax(tensor, out=bounds)
+    return low.tolist(), high.tolist()
 
 
 def digest(tensor: torch.Tensor) -> torch.Tensor:

@@ -51,6 +51,11 @@ class Operator:
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(self._names, args, strict=False), **kwargs)
 
+    def operands(self, arguments: dict[str, Any]) -> list[Any]:
+        if self.unread.isdisjoint(arguments):
+            return flattened(arguments.values())
+        return flattened([argument for name, argument in arguments.items() if name not in self.unread])
+
     def draws(self, arguments: dict[str, Any]) -> bool:
         """Attention and RNN kernels count as random, yet draw only for dropout."""
         given = {**self._defaults, **arguments}

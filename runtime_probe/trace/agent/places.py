@@ -99,13 +99,14 @@ class Places:
         while frame:
             code = frame.f_code
             kind = kind_of(code.co_filename)
-            if kind >= LIBRARY:
+            if kind == HIDDEN:
+                if code is _MODULE_CALL:
+                    calls.append(frame)
+            elif kind >= LIBRARY:
                 if len(frames) < NEAREST_FRAMES or (kind == PROJECT and not in_project):
                     frames.append(frame)
                     key += code.co_filename, code.co_firstlineno, frame.f_lasti
                     in_project = in_project or kind == PROJECT
-            elif code is _MODULE_CALL:
-                calls.append(frame)
             elif kind == COMPILED:
                 return Place(compiled=True)
             elif kind == ENGINE and code.co_name == "_engine_run_backward":

@@ -10,7 +10,7 @@ import torch
 from torch.autograd.function import BackwardCFunction
 
 from . import blame
-from .gauges import FLOATS, digest, fetch, is_measurable
+from .gauges import FLOATS, PLAIN, bounds_on_cpu, digest, fetch, is_measurable
 from .journal import Journal
 from .messages import OUTSIDE, PART, PATCH, RECEIVED
 from .places import Place, place_of_function
@@ -35,15 +35,16 @@ class Tape:
 
     def follows(self, item: Any) -> bool:
         """Integers and booleans cannot be non-finite, so they matter only to the journal."""
-        return isinstance(item, torch.Tensor) and bool(self._journal or item.dtype in FLOATS) and is_measurable(item)
+        return type(item) in PLAIN and (item.dtype in FLOATS or bool(self._journal)) and is_measurable(item)
 
     def begin(self, name: str, place: Place, arguments: Iterable[Any] = ()) -> Operation:
         """Before the operator runs, as it may overwrite its operands."""
         operation = Operation(name, place, self.step, [], [], [])
         for argument in arguments:
-            if type(argument) in CONSTANTS:
+            kind = type(argument)
+            if kind in CONSTANTS:
                 operation.constants.append(argument)
-            elif self.follows(argument):
+            elif kind in PLAIN and self.follows(argument):
                 operation.operands.append(self.read(argument, place))
                 if self._journal and _is_weight(argument):
                     operation.weights.append(operation.operands[-1])
@@ -118,19 +119,20 @@ class Tape:
         self.pending.append((operation, value))
 
     def _measure(self, tensor: torch.Tensor, storage: torch.UntypedStorage) -> Value:
-        value = Value(tensor.dtype, tensor.shape, tensor.nbytes == storage.nbytes() and _spans(tensor, storage))
-        if not tensor.is_cpu:
+        dtype, is_cpu, is_contiguous = tensor.dtype, tensor.is_cpu, tensor.is_contiguous()
+        fills_storage = tensor.nbytes == storage.nbytes() and (is_contiguous or _spans(tensor, storage))
+        value = Value(dtype, tensor.shape, fills_storage)
+        if not is_cpu:
             self.accelerators.add(tensor.device.type)
         if self._journal:
             self._digests.append((value, digest(tensor)))
-        if tensor.dtype in FLOATS:
-            if value.fills_storage and not tensor.is_contiguous():
+        if dtype in FLOATS:
+            if fills_storage and not is_contiguous:
                 tensor = tensor.as_strided((tensor.numel(),), (1,))  # Or the reduction would copy it.
-            low, high = torch.aminmax(tensor)
-            if tensor.is_cpu:  # Scalars that lived on would split the heap's free blocks, and cost page faults.
-                value.low, value.high = low.tolist(), high.tolist()
+            if is_cpu:
+                value.low, value.high = bounds_on_cpu(tensor)
             else:
-                self._ranges.append((value, (low, high)))
+                self._ranges.append((value, torch.aminmax(tensor)))
         return value
 
 

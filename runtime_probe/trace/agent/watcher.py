@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
+from torch.autograd.forward_ad import _set_fwd_grad_enabled
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode, _pop_mode, _push_mode
 
 from .handlers import bookkeeping
@@ -95,7 +96,13 @@ class Watcher(TorchDispatchMode):
     def own_work(self) -> Iterator[None]:
         """For measuring outside an operator."""
         try:
-            with bookkeeping, self.switched(on=False), torch.no_grad(), torch._C._DisableFuncTorch():
+            with (
+                bookkeeping,
+                self.switched(on=False),
+                torch.no_grad(),
+                _set_fwd_grad_enabled(False),
+                torch._C._DisableFuncTorch(),
+            ):
                 yield
         except Exception as error:
             self.seen.give_up(error)
@@ -109,7 +116,11 @@ class Watcher(TorchDispatchMode):
             try:
                 self.seen.collectives.operators += 1
                 operator = operator_of(func) if self.active else None
-                if operator and (operator.computes or self._examines_views()) and self._looks_at(args):
+                if (
+                    operator
+                    and (operator.computes or (self.labels and not torch._C._current_autograd_node()))
+                    and self._looks_at(args)
+                ):
                     arguments = operator.bind(args, kwargs)
                     if operator.computes:
                         with bookkeeping:
@@ -133,9 +144,6 @@ class Watcher(TorchDispatchMode):
             return output
         finally:
             set_compiler(compiler)
-
-    def _examines_views(self) -> bool:
-        return self.labels is not None and torch._C._current_autograd_node() is None
 
     def _looks_at(self, args: Any) -> bool:
         if not self.is_awake and torch.is_grad_enabled():
@@ -161,7 +169,7 @@ class Watcher(TorchDispatchMode):
         if operation:
             self._end(operator, operation, arguments, output)
             if not operation.place.node:
-                for check in self.seen.checks:
+                for check in self.seen.checks.of_operators:
                     if check.wants_operators:
                         check.operator(operator.name, arguments, output, operation.place, self.places.module_calls)
         # A reentrant checkpoint runs its part of a training pass without gradients.
@@ -180,9 +188,7 @@ class Watcher(TorchDispatchMode):
         if operator.communicates:
             self.tape.receive(list(filter(self.tape.follows, flattened(arguments.values()))), place)
             return None
-        unread = operator.unread
-        read = flattened([argument for name, argument in arguments.items() if name not in unread])
-        operation = self.tape.begin(operator.name, place, read)
+        operation = self.tape.begin(operator.name, place, operator.operands(arguments))
         if operator.name == "binary_cross_entropy" and not arguments["self"].is_cpu and operation.operands:
             self.seen.settle()  # On a NaN it asserts, after which nothing can be fetched.
             self.seen.alarm.fatal_operand(operation.operands[0], self.tape.step)
@@ -191,7 +197,10 @@ class Watcher(TorchDispatchMode):
 
     def _end(self, operator: Operator, operation: Operation, arguments: dict[str, Any], output: Any) -> None:
         tape = self.tape
-        results = flattened(map(arguments.get, operator.written) if operator.writes_only else [output])
+        if type(output) is torch.Tensor:
+            results = [output]
+        else:
+            results = flattened(map(arguments.get, operator.written) if operator.writes_only else [output])
         for tensor in filter(tape.follows, results):
             value = tape.write(operation, tensor)
             if not value.shape and not operation.place.node and _may_give_loss(operator, arguments):

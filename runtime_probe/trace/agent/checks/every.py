@@ -33,6 +33,7 @@ class Checks:
     def __init__(self, precision: str | None) -> None:
         self.run = Run(precision)
         self._checks = [each(self.run) for each in CHECKS]
+        self.of_operators = [each for each in self._checks if type(each).operator is not Check.operator]
 
     def __iter__(self) -> Iterator[Check]:
         return iter(self._checks)
