@@ -61,6 +61,13 @@ def test_flags_count_only_together(project, launch):
     assert project.places() == []
 
 
+@pytest.mark.parametrize("named", ["configs/zero.json", "scripts/run.sh"])
+def test_a_named_configuration_stands_for_the_code_that_it_bears_on(project, named):
+    lay_out(project)
+    project.write("unrelated.py", "def f(x):\n    return x.sigmoid().log()\n")
+    assert project.places(named) == FOUND
+
+
 def test_an_edit_refreshes_the_cache(project):
     lay_out(project)
     assert project.places() == FOUND

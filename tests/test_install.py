@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from conftest import LOG_SIGMOID, ROOT
+from test_configs import lay_out
 
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
 
@@ -75,3 +76,9 @@ def test_the_hooks(repository, project, tmp_path_factory, monkeypatch):
     assert "files were modified" in commit_all(project.root).stderr
     assert "logsigmoid(x)" in project.read("loss.py")
     assert commit_all(project.root).returncode == 0
+
+    project.write(".pre-commit-config.yaml", hooks + "  - id: trainlint-configs\n")
+    lay_out(project, config="{}")
+    assert commit_all(project.root).returncode == 0
+    lay_out(project)
+    assert "TRN513" in commit_all(project.root).stderr

@@ -10,11 +10,14 @@ from trainlint.linting.config import Configuration
 from trainlint.source.discovery import belongs_to_a_tool, leaves_out, walk
 from trainlint.source.errors import UsageError
 from trainlint.source.repository import Repository
+from trainlint.source.search import CONFIG_SUFFIXES
+from trainlint.source.workspace import Workspace
 
 
 def find_files(paths: Sequence[str], configuration: Configuration, force_exclude: bool) -> list[str]:
     """A path that is named is linted even where it is excluded, unless `force_exclude` is set."""
     found: list[str] = []
+    workspace = Workspace()
     for named in paths:
         path = os.path.abspath(named)
         if not os.path.lexists(path):
@@ -24,6 +27,10 @@ def find_files(paths: Sequence[str], configuration: Configuration, force_exclude
             continue
         if is_folder:
             found += walk(path, lambda folder: configuration.for_folder(folder).exclude)
+        elif path.lower().endswith(CONFIG_SUFFIXES):
+            root = workspace.project_root(os.path.dirname(path)) or os.path.dirname(path)
+            configured = workspace.search(root).code_configured_by(path)
+            found += (each for each in configured if not is_excluded(each, configuration))
         elif os.path.isfile(path) or os.path.islink(path):
             found.append(path)
         else:

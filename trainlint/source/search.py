@@ -92,6 +92,15 @@ class Search:
         package = self._importers.get(os.fsencode(os.path.basename(folder)), set()) if is_passed_on else set()
         return found | package if len(package) <= MAX_PACKAGE_IMPORTERS else found
 
+    def code_configured_by(self, path: str) -> set[str]:
+        """The code that names the file, or that it names, also by way of launch scripts and other configurations."""
+        chain = [path]
+        for each in chain:
+            chain += [other for other in self.configs_mentioning(os.path.basename(each)) if other not in chain]
+        named = {os.fsdecode(word) for each in chain for word in _IDENTIFIER.findall(self.configs.get(each, b""))}
+        started = {each for each in self._code if os.path.splitext(os.path.basename(each))[0] in named}
+        return started.union(*(self.mentioning(os.path.basename(each)) for each in chain))
+
     def configs_mentioning(self, word: str) -> dict[str, bytes]:
         """A flag may have dashes where its option has underscores."""
         spellings = {word.encode(), word.replace("_", "-").encode()}
