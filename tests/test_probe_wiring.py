@@ -1,6 +1,9 @@
 """The probe disagrees with a wiring rule: its claim is raised by force on the same program with a cure."""
 
+import re
+
 import pytest
+from conftest import ROOT
 from snippets import SNIPPETS, without_marks
 from trainlint.runtime_probe.prober import Prober
 from trainlint.runtime_probe.slice.excerpt.twins import moved_to
@@ -35,3 +38,10 @@ def test_a_cured_twin_is_dismissed(project, prober, folder):
     project.write("main.py", project.read("main.py").replace(old, new))
     verdict = prober.verdict(moved_to(api.Project(api.Workspace()), claim), [api.Precision.FP32])
     assert verdict.outcome == "dismissed", verdict.reason
+
+
+def test_no_two_stand_ins_share_a_name():
+    """They make up one namespace, in the worker and in a repro script."""
+    scenes = (ROOT / "runtime_probe/worker/scenes").glob("*.py")
+    defined = [name for each in scenes for name in re.findall(r"(?m)^(?:class|def) (\w+)", each.read_text())]
+    assert len(defined) == len(set(defined))

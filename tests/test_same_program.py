@@ -73,6 +73,7 @@ LOST_IN_A_HELPER = {
     ("eps-underflow", "spellings"): "the epsilon is a parameter of the helper",
     ("exhausted-parameters", "two groups from one generator"): "the helper returns the generator",
     ("missing-from-optimizer", "a group that is not passed"): "the helper returns the group",
+    ("validates-on-train", "the whole of what was split"): "only the helper names the two kinds of data",
     ("half-accumulator", "average"): "the decay is a parameter of the helper",
     ("mask-overflow", "spellings"): "the helper fills its caller's tensor, or returns the constant",
     ("half-positions", "spellings"): "the helper lies in another file than the sines",

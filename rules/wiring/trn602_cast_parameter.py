@@ -50,6 +50,7 @@ from trainlint.api import (
     downstream,
     identity,
     ingredients,
+    is_literal,
     is_module_class,
     operation_at,
     rule,
@@ -109,6 +110,7 @@ def _moved_inside(step: Operation, parameter: Operation) -> Fix | None:
     if not (step.name in MOVES and isinstance(cast, Call) and isinstance(cast.function, Attribute)):
         return None
     rewrite.require(cast.function.base is parameter.value and not cast.unpacked and parameter.get("data"))
+    rewrite.require(not is_literal(parameter["data"]))
     given = [
         *map(rewrite.text, cast.arguments),
         *(f"{name}={rewrite.text(each)}" for name, each in cast.keywords.items()),

@@ -76,6 +76,7 @@ from trainlint.api import (
 
 USES = Topic(words("load_state_dict save"))
 KEEPS = {RESULT_OF + "state_dict", RESULT_OF + "copy", CONTAINER}
+FEW_VALUES = 12
 TRAINS = words("backward step train fit")
 
 
@@ -112,10 +113,10 @@ def _may_keep(part: Part) -> bool:
 
 
 def _is_at_once(fate: Fate, state: Value) -> bool:
-    """Used before the end of its own statement, or of a stretch without a call that could train."""
+    """Used in a helper, or too soon for a training step to lie between."""
     between = state.scope.values[state.order + 1 : fate.at.order] if fate.at.scope is state.scope else []
     is_alike = fate.at.place.region == state.place.region or fate.at.scope is not state.scope
-    return fate.kind in ("saved", "restored") and is_alike and len(between) < 12
+    return fate.kind in ("saved", "restored") and is_alike and len(between) < FEW_VALUES
 
 
 def _overwritten(timeline: Timeline, state: Value) -> tuple[Effect, Fate] | None:

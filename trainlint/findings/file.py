@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import chain
 
@@ -148,13 +148,7 @@ class File:
         wanted = frozenset(tested)
         parts = [each for each in self.module.parts if not wanted.isdisjoint(each.piece.decorators)]
         for part in parts_mentioning(self.module, wanted) if not self.module.is_test else ():
-            if any(map(topic.is_in, near := _with_helpers(part))):
-                leading = {each.piece.name for each in near if topic.is_in(each)}
-                for _ in range(_MAX_HELPER_DEPTH):
-                    leading |= {each.piece.name for each in near if each.piece.uses.calls_any(leading)}
-                parts += [part] * (
-                    not {*leading, *topic.names, *topic.keywords}.isdisjoint(called_under(part.piece, wanted))
-                )
+            parts += [part] * _may_lead(part, called_under(part.piece, wanted), topic)
         return (Walk([scope], topic) for scope in scopes_of(parts))
 
     def data_walks(self) -> Iterator[Walk]:
@@ -368,12 +362,12 @@ def _may_call(value: Value, spelled: Container[str]) -> bool:
     return not isinstance(callee, Name | Attribute) or callee.target is not None or callee.name in spelled
 
 
-def _with_helpers(part: Part) -> list[Part]:
-    """Also the methods that those may call on an object of a class that one of them, or the file, has."""
-    near = list(helpers(part, depth=3))
-    called = {name for each in near for name in each.piece.uses.calls}
-    methods = (each for one in near for cls in references(one).classes for each in cls.methods())
-    return [*near, *(each for each in chain(methods, part.module.parts) if each.owner and each.piece.name in called)]
+def _may_lead(part: Part, calls: Set[str], topic: Topic) -> bool:
+    """Whether those of its calls may get to the topic."""
+    if not calls.isdisjoint((*topic.names, *topic.keywords)):
+        return True
+    reach = reach_of(part if isinstance(part, Function) else part.module) if calls - packages.RECORDING_CALLS else None
+    return any(each.piece.name in calls for each in (reach.leading_to(topic) if reach else ()))
 
 
 def _hands_on(part: Part) -> bool:

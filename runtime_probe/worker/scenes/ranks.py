@@ -18,7 +18,7 @@ from .loop import Model
 from .loss import Loss
 
 
-class Ranks(Scene):
+class TwoRanks(Scene):
     PATIENCE = timedelta(seconds=5)
     rank = 0
 
@@ -49,7 +49,7 @@ class Ranks(Scene):
         return not both[0].equal(both[1])
 
 
-class PartedRanks(Ranks):
+class PartedRanks(TwoRanks):
     """Each collective exchanges its kind. Cured, the flagged one is not made. Planted, this rank makes it twice."""
 
     def __init__(self, rank: int) -> None:
@@ -103,7 +103,7 @@ class Replica(Model):
         return torch.nn.Linear.forward(self, batch) if isinstance(batch, torch.Tensor) else Free("output")
 
 
-class DriftingReplicas(Ranks):
+class DriftingReplicas(TwoRanks):
     """Each rank has its own data. Cured, the flagged pass calls the wrapper. Planted, it calls the bare model."""
 
     def __init__(self) -> None:

@@ -89,7 +89,9 @@ class MovingSnapshot(Loop):
         if name == "snapshot":
             tensors = [each for each in contents(value) if isinstance(each, torch.Tensor)]
             self.has_tensors = bool(tensors)
-            self.is_live |= self.control == "planted" or any(each.is_set_to(self.model.weight) for each in tensors)
+            self.is_live |= self.control == "planted" or any(
+                each.data_ptr() == self.model.weight.data_ptr() for each in tensors
+            )
 
     def play(self) -> Observation:
         self.has_tensors = False

@@ -32,6 +32,8 @@ _WORD = re.compile(r"\w\w")
 
 def span_of(value: Value, node: cst.CSTNode | None = None) -> Span:
     """Of the value, or of another node in the same statement."""
+    while node is None and isinstance(value, Choice) and value.options and value.inputs[0].node is value.node:
+        value = value.inputs[0]  # A merge of branches is written nowhere.
     return value.scope.module.document.span(*value.place.parsed.extent(node or value.node))
 
 
