@@ -70,7 +70,16 @@ from trainlint.facts.guards import (
     is_selected,
     is_tested,
 )
-from trainlint.facts.horizons import Loop, Unit, builders_of, horizon_of, interval_of, stepping_of, units_of
+from trainlint.facts.horizons import (
+    Loop,
+    Unit,
+    builders_of,
+    drops_by_epochs,
+    horizon_of,
+    interval_of,
+    stepping_of,
+    units_of,
+)
 from trainlint.facts.identities import are_distinct, holders, is_new_in, is_part_of, same_object
 from trainlint.facts.intervals import ANY, interval
 from trainlint.facts.label_sources import were_shifted
@@ -606,6 +615,7 @@ __all__ = [
     "determinism",
     "downstream",
     "draws_its_order",
+    "drops_by_epochs",
     "drops_last",
     "dtype",
     "dtype_meant",

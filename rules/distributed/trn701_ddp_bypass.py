@@ -40,6 +40,7 @@ from trainlint.api import (
     Attribute,
     Effect,
     File,
+    Part,
     ReplicasDrift,
     Report,
     Timeline,
@@ -87,7 +88,11 @@ def _trains(effect: Effect, model: Value, timeline: Timeline) -> bool:
         return False
     held = optimized_in(timeline)
     is_idle = bool(held) and all(are_distinct(each, model) for each in held)
-    return not (is_idle or is_frozen(timeline, model) or timeline.reads_gradients())
+    return not (is_idle or is_frozen(timeline, model) or any(map(_reduces_gradients, timeline.reach.parts)))
+
+
+def _reduces_gradients(part: Part) -> bool:
+    return part.piece.uses.mentions(["grad"]) and part.piece.uses.calls_any(["all_reduce", "reduce"])
 
 
 def _is_armed(bypass: Effect, model: Value, timeline: Timeline) -> bool:

@@ -47,7 +47,6 @@ from trainlint.api import (
     candidates,
     collective,
     constant,
-    may_run_after,
     names,
     objects,
     opposite,
@@ -56,6 +55,7 @@ from trainlint.api import (
     reach_of,
     reachable,
     rule,
+    runs_before,
     side_of,
     spelling,
     tests_for_several_processes,
@@ -149,4 +149,4 @@ def _shares_buffers(wrapper: Call, model: Value) -> bool:
 def _meets_another(forward: Value, timeline: Timeline) -> bool:
     """Otherwise its broadcast pairs up with that of the other ranks' next pass."""
     calls = timeline.widened(COLLECTIVES).calls()
-    return any(collective(each) and may_run_after(each, forward) and not _guard(each) for each in calls)
+    return any(collective(each) and runs_before(forward, each) and not _guard(each) for each in calls)

@@ -9,6 +9,8 @@ a scheduler once an epoch unless it is given `"interval": "step"`.
 
 A length is judged only where all its factors are understood: epochs, the length of a loader or its dataset, the
 batch size, and the numbers of micro-batches and of processes. Schedules with restarts are not judged.
+`StepLR` and `MultiStepLR` are taken to count epochs where they at least halve the rate, at numbers
+within the run's epochs.
 
 ## Bad
 
@@ -54,6 +56,7 @@ from trainlint.api import (
     are_apart,
     builders_of,
     constant,
+    drops_by_epochs,
     horizon_of,
     ingredients,
     interval_of,
@@ -83,7 +86,10 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
                 outlasts_an_epoch = loop.epochs is not None and constant(loop.epochs) != 1 and not loops_around(built)
                 must_end = outlasts_an_epoch and spelling(built) != "CosineAnnealingLR"  # Its cycles may be meant.
                 faults = {_fault(each, calls, must_end) for each in units_of(horizon_of(built), loop)}
-                if faults and None not in faults:
+                if calls.batches and drops_by_epochs(built, loop):
+                    message = "this runs on every batch, but the rate's drops are set in epochs; step it once an epoch"
+                    yield Report(schedule.value, message, [(built, "they are set here")])
+                elif horizon_of(built) and faults and None not in faults:
                     related, claim = [(built, "its length is set here")], MissesTheHorizon(timeline, schedule, built)
                     yield Report(schedule.value, min(map(str, faults)), related, claim=claim)
 

@@ -53,6 +53,7 @@ from trainlint.api import (
     entries_of,
     may_train,
     number,
+    objects,
     operation,
     operation_at,
     reachable,
@@ -101,7 +102,8 @@ def _sharing(timeline: Timeline, mask: Value) -> Value | None:
     script = timeline.scope.module if not timeline.scope.function else None
     for step in timeline if tokenizer and (not script or may_train(script)) else ():
         if tokenizer and (found := _gets_eos_as_pad(step)) and reachable(step):
-            if not (are_distinct(found, tokenizer) or are_apart(step, mask)):
+            is_loaded_alike = {each.spot for each in objects(found)} & {each.spot for each in objects(tokenizer)}
+            if (is_loaded_alike or not are_distinct(found, tokenizer)) and not are_apart(step, mask):
                 return step
     return None
 

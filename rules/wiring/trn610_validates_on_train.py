@@ -30,6 +30,7 @@ def loaders(data):
 """
 
 from collections.abc import Iterator
+from itertools import product
 
 from trainlint.api import (
     Attribute,
@@ -37,6 +38,7 @@ from trainlint.api import (
     Call,
     Feed,
     File,
+    Operator,
     Portion,
     Report,
     SplitsOverlap,
@@ -76,7 +78,8 @@ def check(file: File) -> Iterator[Report]:
 
 def _leak(feed: Feed, training: list[Feed]) -> tuple[str, Feed] | None:
     for trained in training:
-        faults = {_overlap(one, other) for one in feed.parts for other in trained.parts}
+        pairs = product(feed.parts, trained.parts)
+        faults = {_overlap(*pair) for pair in pairs if not are_apart(*(each.chosen_by or each.whole for each in pair))}
         if len(faults) == 1 and (fault := faults.pop()) and not are_apart(feed.at, trained.at):
             return fault, trained
     return None
@@ -122,9 +125,17 @@ def _settings(dataset: Value) -> object:
     assert isinstance(dataset, Call)
     given = expanded(dataset)
     named = {
-        name: identity(each) for name, each in given.keywords.items() if "transform" not in name and name != "download"
+        name: _text(each) for name, each in given.keywords.items() if "transform" not in name and name != "download"
     }
-    return None if given.unpacked else ([*map(identity, given.arguments)], named)
+    return None if given.unpacked else ([*map(_text, given.arguments)], named)
+
+
+def _text(value: Value) -> object:
+    """Equal for two paths that are put together alike."""
+    found = origin(value)
+    if called(found) == "os.path.join" or (isinstance(found, Operator) and found.name in ("add", "div")):
+        return [_text(each) for each in found.inputs[isinstance(found, Call) :]]
+    return identity(found)
 
 
 def _seed(split: Value | None) -> object:

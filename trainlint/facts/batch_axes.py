@@ -62,6 +62,8 @@ def _axis(value: Value) -> tuple[int, Value] | None:
         if (loader := batch_source(value)) or called(value) == "torch.nn.utils.rnn.pad_sequence":
             flag = constant(value.argument(1, "batch_first")) if value.argument(1, "batch_first") else False
             return _collated(loader) if loader else None if flag is UNKNOWN else (0 if flag else 1, value)
+        if called(value) == "torch.autograd.Variable" and value.arguments:
+            return batch_axis(value.arguments[0])
         if (applied := layers_run_by(value)) and value.arguments:
             return _after_layers(applied, value)
     found = operation_at(value)

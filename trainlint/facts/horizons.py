@@ -19,8 +19,8 @@ from trainlint.graph.values import Attribute, Call, Choice, Constant, Items, Ope
 from trainlint.library import names, ranks, schedules
 from trainlint.program.calls import entries_of, expanded, returned
 from trainlint.program.classes import lineage
-from trainlint.program.constants import constant
-from trainlint.program.instances import objects, wrapped
+from trainlint.program.constants import constant, number, numbers
+from trainlint.program.instances import contents, objects, wrapped
 from trainlint.program.naming import is_named
 from trainlint.program.origins import alternatives, called, identity, resolve
 
@@ -66,12 +66,23 @@ def horizon_of(scheduler: Value) -> list[Value]:
 def builders_of(scheduler: Value, depth: int = 0) -> Iterator[Value]:
     """The calls that may build it, and that are told its length."""
     found = resolve(scheduler)
-    if horizon_of(found):
+    if horizon_of(found) or (called(found) or "").rpartition(".")[2] in schedules.DECAYS:
         yield found
     elif depth < 8:
         source = wrapped(found) or (returned(found) if isinstance(found, Call) else None)
         inner = found.inputs if isinstance(found, Choice) else filter(None, [source])
         yield from dict.fromkeys(call for each in inner for call in builders_of(each, depth + 1))
+
+
+def drops_by_epochs(scheduler: Value, loop: Loop) -> bool:
+    """Whether a step schedule cuts the rate sharply at numbers that all lie within the run's epochs."""
+    keyword = schedules.DECAYS.get((called(scheduler) or "").rpartition(".")[2])
+    given = scheduler.argument(1, keyword) if keyword and isinstance(scheduler, Call) else None
+    if not (given and loop.epochs and isinstance(scheduler, Call)):
+        return False
+    gamma, marks = scheduler.argument(2, "gamma"), [number(each) for each in [*contents(given)] or [given]]
+    epochs = max(numbers(loop.epochs), default=0)
+    return (not gamma or (number(gamma) or 1) <= 0.5) and all(each and each <= epochs for each in marks)
 
 
 def units_of(factors: list[Value], loop: Loop) -> set[Unit]:
@@ -82,44 +93,40 @@ def units_of(factors: list[Value], loop: Loop) -> set[Unit]:
     return found
 
 
-def _units(number: Value, loop: Loop, depth: int) -> set[Unit]:
-    if named := _factor(number, loop):
+def _units(count: Value, loop: Loop, depth: int) -> set[Unit]:
+    if named := _factor(count, loop):
         return {named}
-    return {unit for each in (alternatives(number) if depth < 10 else ()) for unit in _computed(each, loop, depth + 1)}
+    return {unit for each in (alternatives(count) if depth < 10 else ()) for unit in _computed(each, loop, depth + 1)}
 
 
-def _factor(number: Value, loop: Loop) -> Unit | None:
-    if is_named(number, names.WORLD_SIZE):
+def _factor(count: Value, loop: Loop) -> Unit | None:
+    if is_named(count, names.WORLD_SIZE):
         return Unit(processes=1)
     sizes = [(each.argument(1, "batch_size"), Unit(batch_size=1)) for each in loop.loaders]
     for known, unit in ((loop.micro_batches, Unit(micro_batches=1)), (loop.epochs, Unit(epochs=1)), *sizes):
-        if (
-            known
-            and identity(number) == identity(known)
-            and isinstance(number, Constant) == isinstance(known, Constant)
-        ):
+        if known and identity(count) == identity(known) and isinstance(count, Constant) == isinstance(known, Constant):
             return unit
-    return Unit(epochs=1) if is_named(number, names.EPOCHS) else None
+    return Unit(epochs=1) if is_named(count, names.EPOCHS) else None
 
 
-def _computed(number: Value, loop: Loop, depth: int) -> Iterator[Unit]:
-    match number:
-        case Call(arguments=[inner]) if called(number) == "builtins.len":
+def _computed(count: Value, loop: Loop, depth: int) -> Iterator[Unit]:
+    match count:
+        case Call(arguments=[inner]) if called(count) == "builtins.len":
             is_unseen = not any(isinstance(each, Call) for each in objects(inner))
             if any(map(is_loader, objects(inner))) or (is_unseen and is_named(resolve(inner), names.LOADER)):
                 yield Unit(batches=1, processes=-bool(wrappings(inner)))
             elif any(_is_all_batched(inner, each) for each in loop.loaders):
                 yield Unit(batches=1, batch_size=1)
-        case Call(arguments=[inner]) if called(number) in _ROUNDS:
+        case Call(arguments=[inner]) if called(count) in _ROUNDS:
             yield from _units(inner, loop, depth)
-        case Call(arguments=[Constant(), inner] | [inner, Constant()]) if called(number) == "builtins.max":
+        case Call(arguments=[Constant(), inner] | [inner, Constant()]) if called(count) == "builtins.max":
             yield from _units(inner, loop, depth)
         case Operator(name="mul" | "div" | "floordiv", operands=[left, right]):
             pairs = product(_units(left, loop, depth), _units(right, loop, depth))
-            yield from (one.times(other, 1 if number.name == "mul" else -1) for one, other in pairs)
+            yield from (one.times(other, 1 if count.name == "mul" else -1) for one, other in pairs)
         case Operator(name="sub", operands=[left, _]) | Operator(name="add", operands=[left, Constant()]):
             yield from _units(left, loop, depth)
-        case _ if named := _factor(number, loop):
+        case _ if named := _factor(count, loop):
             yield named
 
 

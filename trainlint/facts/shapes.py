@@ -18,7 +18,7 @@ Shape = tuple[object, ...]
 """A size is 1, `MANY` or `None` where it is not known. It may start with `...`, for any number of axes."""
 MANY = "many"
 _REDUCES = words("sum mean max min amax amin logsumexp norm")
-_MAKE_ARRAYS = words("torch.FloatTensor torch.Tensor numpy.array numpy.asarray")
+_MAKE_ARRAYS = words("torch.FloatTensor torch.Tensor torch.autograd.Variable numpy.array numpy.asarray")
 _SIZED = words("zeros ones rand randn empty")
 
 

@@ -54,11 +54,11 @@ def parts_of_data(data: Value) -> list[Portion]:
 def _part(data: Value) -> Portion:
     if (
         isinstance(data, Call)
-        and (source := receiver_of(data, *datasets.KEEP_THE_ROWS, "select"))
+        and (source := receiver_of(data, *datasets.KEEP_THE_ROWS, *datasets.CHOOSE_ROWS))
         and not targets(data)
     ):
         inner = _part(origin(source))
-        return inner._replace(chosen_by=data, position=None) if spelling(data) == "select" else inner
+        return inner._replace(chosen_by=data, position=None) if spelling(data) in datasets.CHOOSE_ROWS else inner
     if isinstance(data, Call) and called(data) == datasets.SUBSET and len(data.inputs) == 3:
         return Portion(origin(data.argument(0, "dataset") or data), origin(data.inputs[2]))
     is_picked = isinstance(data, Element) or (isinstance(data, Operator) and data.name == "getitem")

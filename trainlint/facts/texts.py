@@ -47,13 +47,14 @@ def checkpoints_of(tokenizer: Value) -> list[str]:
 
 
 def families_near(value: Value) -> list[str]:
-    """The checkpoints that the scripts which run it name, in their code or in the project's configuration files."""
+    """The checkpoints and tokenizer classes that its scripts, its file or the project's configs name."""
     module = value.scope.module
     parts = (part for start in outermost_starts(value) for part in start.reach.parts)
     written = {word for part in parts for word in part.piece.uses.words if "/" in word}
     configured = (
         each.value for option in models.CHECKPOINT_OPTIONS for each in module.project.settings_of(option, module)
     )
+    written.update(name for name, _ in module.outline.imports if "Tokenizer" in name and "Auto" not in name)
     return sorted(written.union(each for each in configured if isinstance(each, str)))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 
 from trainlint.facts.algebra import overflows_only_in_fp16
+from trainlint.facts.contexts import NO_TOPIC, timeline_about
 from trainlint.facts.dtypes import dtype
 from trainlint.facts.guards import ingredients
 from trainlint.facts.loops import anchors, timeline_from, timelines_of
@@ -155,7 +156,7 @@ class File:
         """Through each training loop or else the script, each function that names both kinds of data, and the hooks."""
         if self.module.is_test:
             return
-        own = [each for each in timelines_of(self.module) if each.scope.module is self.module and each.of("backward")]
+        own = self._training_runs()
         yield from (each.widened(DATA) for each in own if each.reach.leading_to(DATA))
         if self.run:
             yield from [] if own else [self.run.steps(DATA)]
@@ -247,9 +248,15 @@ class File:
         self, topic: Callable[[Timeline], Topic], judge: Callable[[Timeline], Iterable[Report]]
     ) -> Iterator[Report]:
         """Judges each training loop with its set-up, as far as that leads to the topic. Its start gets the findings."""
-        for timeline in timelines_of(self.module):
-            if timeline.scope.module is self.module and timeline.of("backward"):
-                yield from judge(timeline.widened(topic(timeline)))
+        for timeline in self._training_runs():
+            yield from judge(timeline.widened(topic(timeline)))
+
+    def _training_runs(self) -> list[Timeline]:
+        """Those that start in this file. A script may leave the whole loop to another."""
+        own = [each for each in timelines_of(self.module) if each.scope.module is self.module]
+        if not own and self.run and self.run.reach.calling("backward"):
+            own = [timeline_about(self.module, None, NO_TOPIC)]
+        return [each for each in own if each.of("backward")]
 
     def may_be(self, dtypes: Container[str], value: Value) -> list[Precision]:
         """The precisions in which the value is computed, and in one of those dtypes."""

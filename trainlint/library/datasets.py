@@ -4,6 +4,7 @@ import re
 
 SPLIT, SUBSET = "torch.utils.data.random_split", "torch.utils.data.Subset"
 SUBSET_SAMPLER = "torch.utils.data.SubsetRandomSampler"
+CHOOSE_ROWS = ("select", "take", "skip")
 KEEP_THE_ROWS = ("map", "shuffle", "with_format", "with_transform", "remove_columns")
 """Methods of a Hugging Face dataset."""
 PLAIN = ("torchvision.datasets.", "torch.utils.data.TensorDataset")

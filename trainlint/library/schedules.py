@@ -11,6 +11,8 @@ HORIZONS = {
     "get_polynomial_decay_schedule_with_warmup": (2, "num_training_steps"),
 }
 """By their last name: the position and the keyword of the number of calls of `step` that the schedule takes."""
+DECAYS = {"StepLR": "step_size", "MultiStepLR": "milestones"}
+"""Each with the keyword that says after how many calls of `step` the rate drops."""
 
 DEEPSPEED_SCHEDULES = {
     "WarmupLR": ("constant", "constant_with_warmup"),
