@@ -108,7 +108,7 @@ def _looped_over(timeline: Timeline) -> dict[Call, bool]:
         loader: trains
         for trains, some in zip((False, True), loops, strict=True)
         for each in some
-        for loader in loaders_behind(each)
+        for loader in filter(reachable, loaders_behind(each))
     }
 
 
