@@ -5,6 +5,8 @@
 attention mask, or give the tokenizer a pad token of its own. The assignment alone is harmless, and so are
 `DataCollatorForSeq2Seq` and SFTTrainer's own collator.
 
+The rule is opt-in: it cannot see whether the texts end in EOS, and some projects mask it on purpose.
+
 ## Bad
 
 ```python
@@ -70,7 +72,7 @@ IGNORED = (NEGATIVE_NUMBER, "IGNORE_INDEX", "IGNORE_TOKEN_ID")
 SETS_THE_PAD = Topic(PAD, words("eos_token eos_token_id"))
 
 
-@rule("warning")
+@rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     is_set = file.mentions([COLLATOR, "pad_token_id"]) and file.is_near("eos_token")
     for written in file.values_where(_may_mask) if is_set else ():

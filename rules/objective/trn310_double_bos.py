@@ -6,6 +6,8 @@ trained on a start that it never sees in use. Pass `add_special_tokens=False`, o
 A tokenizer is not reported where the project names only families that add no BOS, such as Qwen, or where its
 `tokenizer_config.json` says so. Code that does not train is reported only where a family that adds one is named.
 
+The rule is opt-in: it cannot see whether the template in use writes BOS. Select it if you tune one of those families.
+
 ## Bad
 
 ```python
@@ -50,7 +52,7 @@ from trainlint.api import (
 )
 
 
-@rule("warning")
+@rule("warning", default=False)
 def check(file: File) -> Iterator[Report]:
     tokenizers = file.words_like(models.TOKENIZES) if not file.module.is_test else []
     if not (tokenizers and file.module.project.paths_mentioning(models.CHAT_TEMPLATE, file.module)):
