@@ -70,7 +70,7 @@ def _judge(timeline: Timeline) -> Iterator[Report]:
     if not timeline.reach.leading_to(WRAPS):
         return
     wrappers = wrappers_built_in(timeline)
-    training = {loop for each in timeline.of("backward") for loop in each.loops}
+    training = timeline.training_loops
     for effect in timeline.of("call"):
         is_a_pass = not training.isdisjoint(effect.loops) and model_run_by(effect)
         model, found = (is_a_pass and bypassed_by(effect, wrappers)) or (None, None)

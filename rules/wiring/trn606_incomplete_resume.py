@@ -149,7 +149,7 @@ def _may_have_state(built: Call) -> bool:
 
 def _is_wound_on(built: list[Call], scheduler: Value, timeline: Timeline) -> bool:
     """By `last_epoch`, or by steps in a loop that does not train."""
-    training = {loop for each in timeline.of("backward") for loop in each.loops}
+    training = timeline.training_loops
     steps = (each for each in timeline.of("schedule") if same_object(each.subject, scheduler))
     is_told = any("last_epoch" in each.keywords and constant(each.keywords["last_epoch"]) != -1 for each in built)
     is_set = any(getattr(each, "name", "") == "last_epoch" for each in timeline)

@@ -116,7 +116,7 @@ def start_of_counter(saved: Value) -> Value | None:
 
 def sets_the_start(read: Value, timeline: Timeline) -> bool:
     """Whether a training loop begins at that item of a checkpoint."""
-    heads = {loop for each in timeline.of("backward") for loop in each.loops}
+    heads = timeline.training_loops
     firsts = (
         each.arguments[0]
         for head in heads

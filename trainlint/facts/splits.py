@@ -97,7 +97,7 @@ def _takes_data(call: Call) -> bool:
 
 def _looped_over(timeline: Timeline) -> dict[Call, bool]:
     """The loaders whose batches a model is run on, each with whether it learns from them."""
-    training = {loop for each in timeline.of("backward") for loop in each.loops}
+    training = timeline.training_loops
     evaluating = {
         each.loops[0]
         for each in timeline.of("call")

@@ -90,6 +90,11 @@ class Timeline(Walk):
             self._selections[kinds, within] = [each for each in chosen if within is None or within in each.loops]
         return self._selections[kinds, within]
 
+    @cached_property
+    def training_loops(self) -> frozenset[Value]:
+        """The heads of the loops around a backward pass."""
+        return frozenset(loop for each in self.of("backward") for loop in each.loops)
+
     def between(self, first: Effect, second: Effect, loop: Value | None = None) -> list[Effect]:
         """What runs from one effect to the next turn of the other, around the loop if need be."""
         if first.index < second.index:
